@@ -1,0 +1,63 @@
+// Loads the native addon, once and only when it is first needed.
+
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+
+/**
+ * @typedef {{ abort(): void }} Abort
+ * @typedef {{ call(test: string, abort: Abort): Promise<string>, close(): Promise<void> }} Engine
+ * @typedef {object} Addon
+ * @property {new () => Abort} Abort
+ * @property {new (config: string) => Engine} Engine
+ * @property {(assertion: string) => string} expect
+ * @property {(request: string) => string} judgePrompts
+ * @property {(request: string) => string} judgeVerdict
+ * @property {(args: string[]) => Promise<number>} command
+ * @property {() => void} reap
+ */
+
+const require = createRequire(import.meta.url);
+
+/** @type {Addon | undefined} */
+let loaded;
+
+/** This machine, as napi-rs names it. */
+export function platform() {
+  const machine = `${process.platform}-${process.arch}`;
+  if (process.platform === 'win32') return `${machine}-msvc`;
+  if (process.platform !== 'linux') return machine;
+  const isMusl = ['x86_64', 'aarch64'].some((cpu) => existsSync(`/lib/ld-musl-${cpu}.so.1`));
+  return `${machine}-${isMusl && !existsSync('/etc/ld.so.cache') ? 'musl' : 'gnu'}`;
+}
+
+/** Where a build from source puts the addon. */
+export function builtPath() {
+  return fileURLToPath(new URL(`./promptfoo-mcp-eval.${platform()}.node`, import.meta.url));
+}
+
+/** @returns {Addon} */
+export function addon() {
+  if (!loaded) {
+    loaded = load();
+    // promptfoo leaves through process.exit(), and never cleans up a grader or a per-test provider.
+    process.once('exit', loaded.reap);
+  }
+  return loaded;
+}
+
+/** @returns {Addon} */
+function load() {
+  const prebuilt = `promptfoo-mcp-eval-${platform()}`;
+  try {
+    return require(existsSync(builtPath()) ? builtPath() : prebuilt);
+  } catch (cause) {
+    const why = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
+    throw new Error(
+      `promptfoo-mcp-eval has no addon that loads on ${platform()} (${why}).\n` +
+        'It is prebuilt for Linux with glibc, macOS and Windows, on x64 and arm64: there, reinstall with optional ' +
+        'dependencies. Anywhere else, install Rust and install the package from git. In a clone, run `npm run build`.',
+      { cause },
+    );
+  }
+}

@@ -1,0 +1,113 @@
+//! The Node addon. JSON text crosses in both directions; npm/addon.js has the types.
+
+use std::sync::Arc;
+
+use napi::Env;
+use napi::bindgen_prelude::{PromiseRaw, create_custom_tokio_runtime};
+use napi_derive::napi;
+use promptfoo_mcp_eval::expect::judge::Judge;
+use promptfoo_mcp_eval::failure::{Failure, Result};
+use promptfoo_mcp_eval::provider::{Provider, catalogs};
+use promptfoo_mcp_eval::{cli, config, expect, json, mcp};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+#[napi_derive::module_init]
+fn init() {
+    create_custom_tokio_runtime(promptfoo_mcp_eval::runtime());
+}
+
+fn read<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
+    config::decode(
+        what,
+        json::parse(text).map_err(|why| Failure::config(format!("the {what} cannot be read: {why}")))?,
+    )
+}
+
+/// napi's own `AbortSignal` would overwrite the signal's `onabort`.
+#[napi]
+#[derive(Default)]
+pub struct Abort(CancellationToken);
+
+#[napi]
+impl Abort {
+    #[napi(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    #[napi]
+    pub fn abort(&self) {
+        self.0.cancel();
+    }
+}
+
+#[napi]
+pub struct Engine(Result<Arc<Provider>>);
+
+#[napi]
+impl Engine {
+    #[napi(constructor)]
+    pub fn new(config: String) -> Self {
+        Self(read("config", &config).map(|config| Provider::new(config).into()))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn call<'env>(
+        &self,
+        env: &'env Env,
+        test: String,
+        abort: &Abort,
+    ) -> napi::Result<PromiseRaw<'env, String>> {
+        let (provider, abort) = (self.0.clone(), abort.0.clone());
+        env.spawn_future(async move {
+            let response = match provider.and_then(|provider| Ok((provider, read("test", &test)?))) {
+                Ok((provider, test)) => provider.call(test, abort).await,
+                Err(failure) => Provider::refuse(failure),
+            };
+            Ok(response.to_string())
+        })
+    }
+
+    #[napi]
+    pub async fn close(&self) {
+        if let Ok(provider) = &self.0 {
+            provider.close().await;
+        }
+    }
+}
+
+#[napi(catch_unwind)]
+pub fn expect(assertion: String) -> String {
+    read("assertion", &assertion)
+        .map_or_else(|failure| expect::unusable(&failure), |assertion| expect::expect(&assertion))
+        .to_string()
+}
+
+#[napi(catch_unwind)]
+pub fn judge_prompts(request: String) -> napi::Result<String> {
+    let (judge, assertion): (Judge, _) = read("assertion", &request).map_err(thrown)?;
+    Ok(judge.ask(&assertion, |hash| catalogs::find(hash).map(Arc::unwrap_or_clone)).to_string())
+}
+
+#[napi(catch_unwind)]
+pub fn judge_verdict(request: String) -> napi::Result<String> {
+    let (judge, assertion, responses): (Judge, _, Vec<Value>) =
+        read("assertion", &request).map_err(thrown)?;
+    Ok(judge.decide(&assertion, &responses).to_string())
+}
+
+#[napi]
+pub async fn command(arguments: Vec<String>) -> u8 {
+    cli::run(arguments).await
+}
+
+#[napi]
+pub fn reap() {
+    mcp::reaper::reap_all();
+}
+
+fn thrown(failure: Failure) -> napi::Error {
+    napi::Error::from_reason(failure.to_string())
+}

@@ -1,0 +1,5 @@
+// `npm run build`: the release addon. With --debug, a quick build of the whole workspace.
+
+import { build } from './lib/setup.js';
+
+build(process.argv.includes('--debug') ? {} : { release: true, addonOnly: true });

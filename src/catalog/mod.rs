@@ -1,0 +1,169 @@
+//! Tools as their server describes them.
+
+pub mod schema;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, Result};
+use crate::json::{self, str_of};
+use crate::{limits, text};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tool {
+    /// `None` for a tool from the `tools` key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// The entry of `tools/list`, whole.
+    #[serde(flatten)]
+    pub listed: Value,
+}
+
+impl Tool {
+    pub fn name(&self) -> &str {
+        str_of(&self.listed["name"])
+    }
+
+    pub fn description(&self) -> &str {
+        str_of(&self.listed["description"])
+    }
+
+    pub fn schema(&self) -> &Value {
+        &self.listed["inputSchema"]
+    }
+
+    pub fn hint(&self, name: &str) -> Option<bool> {
+        self.listed["annotations"][name].as_bool()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.hint("readOnlyHint") == Some(true)
+    }
+
+    pub fn requires_task(&self) -> bool {
+        self.listed["execution"]["taskSupport"] == "required"
+    }
+}
+
+/// What a schema finds wrong with a value. The error says why the schema itself cannot be used.
+pub fn validate(schema: &Value, value: &Value) -> Result<Vec<String>, String> {
+    if schema.is_null() {
+        return Ok(Vec::new());
+    }
+    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
+        "" => error.to_string(),
+        path => format!("{path}: {error}"),
+    };
+    Ok(validator.iter_errors(value).take(20).map(describe).collect())
+}
+
+/// Reads tools in OpenAI, Anthropic or MCP form: one, a list, or `{tools: [...]}`.
+pub fn read_tools(value: &Value) -> Result<Vec<Tool>> {
+    match value {
+        Value::Array(items) => {
+            let read = |(index, item)| {
+                read_tools(item).map_err(|failure| failure.within(format!("item {}", index + 1)))
+            };
+            Ok(items.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?.concat())
+        }
+        _ if value["tools"].is_array() => read_tools(&value["tools"]),
+        _ if value["result"]["tools"].is_array() => read_tools(&value["result"]),
+        _ => Ok(vec![read_tool(value)?]),
+    }
+}
+
+fn read_tool(value: &Value) -> Result<Tool> {
+    match value["type"].as_str() {
+        None | Some("function" | "custom") => {}
+        Some("mcp") => {
+            return Err(Failure::config(
+                "a `type: mcp` tool runs at the vendor, where its calls cannot be seen",
+            )
+            .hint("Write `mcp: {server: {url: ...}}` in the provider's config instead."));
+        }
+        Some(other) => {
+            return Err(Failure::config(format!(
+                "a `type: {other}` tool runs at the vendor, so it cannot be tested here"
+            ))
+            .hint("Remove it from `tools`."));
+        }
+    }
+    let body = value.get("function").unwrap_or(value);
+    let mut listed =
+        body.as_object().filter(|_| !str_of(&body["name"]).is_empty()).cloned().ok_or_else(|| {
+            Failure::config(format!(
+                "this is not a tool, since it has no `name`: {}",
+                text::clip(&value.to_string(), 80)
+            ))
+            .hint("A tool is {name, description, inputSchema}, or the OpenAI or Anthropic form of that.")
+        })?;
+    listed.shift_remove("type");
+    if let Some(schema) = listed.shift_remove("parameters").or_else(|| listed.shift_remove("input_schema")) {
+        listed.insert("inputSchema".into(), schema);
+    }
+    Ok(Tool { server: None, listed: listed.into() })
+}
+
+/// Refuses a catalog that is past the stated limits.
+pub fn check_limits(tools: &[Tool]) -> Result<(), String> {
+    if tools.len() > limits::TOOLS {
+        return Err(format!("there are more than {} tools, which is the limit", limits::TOOLS));
+    }
+    match tools.iter().find(|tool| schema::depth(tool.schema()) > limits::SCHEMA_DEPTH) {
+        Some(tool) => Err(format!(
+            "the schema of `{}` is nested past the depth limit of {}",
+            tool.name(),
+            limits::SCHEMA_DEPTH
+        )),
+        None => Ok(()),
+    }
+}
+
+/// A tool as Chat Completions and promptfoo's `tools` key take it.
+pub fn openai_form(name: &str, description: &str, schema: &Value) -> Value {
+    let mut function = json!({"name": name});
+    if !description.is_empty() {
+        function["description"] = description.into();
+    }
+    function["parameters"] = schema.clone();
+    json!({"type": "function", "function": function})
+}
+
+/// The words of a catalog: what a model reads, and nothing else.
+pub fn words<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> Value {
+    let words = |tool: &Tool| json!({"name": tool.name(), "description": tool.description(), "inputSchema": tool.schema()});
+    json::to_value(tools.into_iter().map(words).collect::<Vec<_>>())
+}
+
+/// `books://{isbn}/cover` as `books://*/cover`.
+pub fn template_as_glob(template: &str) -> String {
+    let mut pieces = template.split('{');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |glob, piece| format!("{glob}*{}", piece.split_once('}').map_or("", |(_, rest)| rest)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_reads_as_the_same_tool() {
+        let schema = json!({"type": "object"});
+        let mcp = json!({"name": "a", "description": "d", "inputSchema": schema});
+        for form in [
+            json!({"tools": [mcp]}),
+            json!([{"type": "function", "function": {"name": "a", "description": "d", "parameters": schema}}]),
+            json!({"type": "function", "name": "a", "description": "d", "parameters": schema}),
+            json!({"name": "a", "description": "d", "input_schema": schema}),
+        ] {
+            assert_eq!(read_tools(&form).unwrap(), [Tool { server: None, listed: mcp.clone() }]);
+        }
+    }
+
+    #[test]
+    fn a_remote_ref_is_never_fetched() {
+        let schema = json!({"properties": {"a": {"$ref": "http://127.0.0.1:1/a.json"}}});
+        assert!(validate(&schema, &json!({"a": 1})).is_err());
+    }
+}

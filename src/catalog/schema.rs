@@ -1,0 +1,101 @@
+//! Walks a JSON Schema. Only keywords that hold schemas are entered, so a property that is itself
+//! named `items` or `$ref`, or an `enum` value that looks like a schema, is never mistaken for one.
+
+use serde_json::Value;
+
+pub const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+pub const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+
+/// Keywords whose value maps names to schemas.
+const NAMED: [&str; 5] = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+/// Keywords whose value is a schema or a list of them.
+const DIRECT: [&str; 15] = [
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "unevaluatedItems",
+    "contains",
+    "additionalProperties",
+    "unevaluatedProperties",
+    "propertyNames",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+];
+
+/// The schemas directly inside `schema`, each with its path from there.
+pub fn children(schema: &Value) -> Vec<(String, &Value)> {
+    let mut found = Vec::new();
+    for (keyword, value) in crate::json::entries(schema) {
+        match value {
+            Value::Object(named) if NAMED.contains(&keyword.as_str()) => {
+                found.extend(named.iter().map(|(name, child)| {
+                    (format!("{keyword}/{}", name.replace('~', "~0").replace('/', "~1")), child)
+                }));
+            }
+            _ if !DIRECT.contains(&keyword.as_str()) => {}
+            Value::Array(list) => {
+                found.extend(list.iter().enumerate().map(|(i, child)| (format!("{keyword}/{i}"), child)))
+            }
+            child => found.push((keyword.clone(), child)),
+        }
+    }
+    found
+}
+
+/// The schemas directly inside `schema`, each with the keyword that holds it.
+pub fn children_mut(schema: &mut Value) -> Vec<(&str, &mut Value)> {
+    let mut found = Vec::new();
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        let keyword = keyword.as_str();
+        match (value, NAMED.contains(&keyword), DIRECT.contains(&keyword)) {
+            (Value::Object(named), true, _) => found.extend(named.values_mut().map(|child| (keyword, child))),
+            (Value::Array(list), _, true) => found.extend(list.iter_mut().map(|child| (keyword, child))),
+            (child, _, true) => found.push((keyword, child)),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// `schema` and every schema inside it, each with its JSON pointer. The root's path is empty.
+pub fn walk(schema: &Value) -> Vec<(String, &Value)> {
+    let (mut found, mut pending) = (Vec::new(), vec![(String::new(), schema)]);
+    while let Some((path, schema)) = pending.pop() {
+        pending.extend(
+            children(schema).into_iter().rev().map(|(step, child)| (format!("{path}/{step}"), child)),
+        );
+        found.push((path, schema));
+    }
+    found
+}
+
+/// Changes `schema`, then every schema inside the result.
+pub fn rewrite(schema: &mut Value, change: &mut impl FnMut(&mut Value)) {
+    change(schema);
+    children_mut(schema).into_iter().for_each(|(_, child)| rewrite(child, change));
+}
+
+/// Levels of schemas within schemas; a flat object of strings has 2.
+pub fn depth(schema: &Value) -> usize {
+    1 + children(schema).into_iter().map(|(_, child)| depth(child)).max().unwrap_or(0)
+}
+
+/// What a local `$ref` points to. Nothing is ever fetched.
+pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+    let own_id = root["$id"].as_str().unwrap_or_default();
+    let fragment = reference.strip_prefix(own_id).unwrap_or(reference).strip_prefix('#')?;
+    if !fragment.is_empty() && !fragment.starts_with('/') {
+        return walk(root).into_iter().map(|(_, schema)| schema).find(|schema| schema["$anchor"] == fragment);
+    }
+    root.pointer(&percent_encoding::percent_decode_str(fragment).decode_utf8_lossy())
+        .filter(|target| target.is_object() || target.is_boolean())
+}
+
+pub fn has_type(schema: &Value, name: &str) -> bool {
+    schema["type"] == name || crate::json::items(&schema["type"]).iter().any(|item| item == name)
+}

@@ -1,0 +1,83 @@
+//! The `promptfoo-mcp-eval` command. Data goes to stdout, and progress and errors to stderr.
+
+mod import;
+mod login;
+
+use std::io::Write;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::{Failure, Result};
+use crate::text;
+
+/// Shows how models read an MCP server's tools, and which words to change.
+#[derive(Parser)]
+#[command(name = "promptfoo-mcp-eval", version, max_term_width = 100)]
+#[command(after_help = "Exit status: 0 fine, 1 the check failed, 2 it could not run.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Import(import::Args),
+    Login(login::Args),
+}
+
+/// How a command that could run has ended.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Status {
+    Fine = 0,
+    CheckFailed = 1,
+}
+
+const COULD_NOT_RUN: u8 = 2;
+
+/// Runs the command for these arguments, the program's name excluded, and returns its exit status.
+pub async fn run(arguments: Vec<String>) -> u8 {
+    let cli = match Cli::try_parse_from(std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments)) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { COULD_NOT_RUN } else { 0 };
+        }
+    };
+    let ended = match cli.command {
+        Command::Import(args) => args.run(),
+        Command::Login(args) => args.run().await,
+    };
+    crate::mcp::reaper::reap_all();
+    ended.map(|status| status as u8).unwrap_or_else(|failure| {
+        note(format!("error: {failure}"));
+        COULD_NOT_RUN
+    })
+}
+
+/// Writes data to stdout. A reader that stops early, as `head` does, is no error.
+fn print(data: impl AsRef<str>) -> Result<()> {
+    let mut rest = format!("{}\n", data.as_ref().trim_end()).into_bytes();
+    let mut stdout = std::io::stdout().lock();
+    loop {
+        match if rest.is_empty() { stdout.flush().map(|()| None) } else { stdout.write(&rest).map(Some) } {
+            Ok(Some(written)) => drop(rest.drain(..written)),
+            Ok(None) => return Ok(()),
+            // Node puts a pipe into non-blocking mode.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    std::io::ErrorKind::WouldBlock | std::io::ErrorKind::Interrupted
+                ) =>
+            {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(()),
+            Err(error) => return Err(Failure::config(format!("cannot write the output: {error}"))),
+        }
+    }
+}
+
+/// Tells the person at the terminal something.
+fn note(message: impl AsRef<str>) {
+    let _ = writeln!(std::io::stderr(), "{}", text::visible(message.as_ref()));
+}

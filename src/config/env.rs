@@ -1,0 +1,80 @@
+//! The environment of one test: the process's, with the suite's `env:` blocks laid over it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::Text;
+use crate::failure::{Failure, Result};
+
+#[derive(Default, Clone, Deserialize)]
+pub struct Env(BTreeMap<String, Option<Text>>);
+
+impl Env {
+    pub fn of_process() -> Self {
+        std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .collect()
+    }
+
+    /// An empty variable counts as unset: CI systems pass missing secrets that way.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_deref().map(str::trim).filter(|value| !value.is_empty())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)))
+    }
+
+    /// The variable that the config key `key` names.
+    pub fn required(&self, key: &str, name: &str) -> Result<&str> {
+        self.get(name).ok_or_else(|| {
+            if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && (name.len() < 24 || name == name.to_uppercase())
+            {
+                Failure::config(format!("`{key}` names the environment variable {name}, which is not set"))
+                    .hint(format!("Set {name}, or pass it with promptfoo's --env-file."))
+            } else {
+                Failure::config(format!(
+                    "`{key}` does not hold the name of an environment variable that is set"
+                ))
+                .hint("Write the variable's name there, not its value.")
+            }
+        })
+    }
+
+    /// A setting given in place or through its `...Envar` twin.
+    pub fn either(
+        &self,
+        key: &str,
+        value: &Option<Text>,
+        variable: &Option<String>,
+    ) -> Result<Option<String>> {
+        match (value, variable) {
+            (Some(value), _) => Ok(Some(value.to_string())),
+            (None, Some(name)) => Ok(Some(self.required(&format!("{key}Envar"), name)?.to_owned())),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// A map given in place, with the entries of its `...Envar` twin.
+    pub fn both(
+        &self,
+        key: &str,
+        values: &BTreeMap<String, Text>,
+        variables: &BTreeMap<String, String>,
+    ) -> Result<BTreeMap<String, String>> {
+        let mut all: BTreeMap<_, _> =
+            values.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+        for (name, variable) in variables {
+            all.insert(name.clone(), self.required(&format!("{key}Envar.{name}"), variable)?.to_owned());
+        }
+        Ok(all)
+    }
+}
+
+impl FromIterator<(String, String)> for Env {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect())
+    }
+}

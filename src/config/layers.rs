@@ -1,0 +1,327 @@
+//! From a provider's config and a test's options and vars to one checked [`Config`].
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::{Config, Env, ModelConfig, Sampling, User, decode, keys_of};
+use crate::failure::{Failure, Result};
+use crate::json::{self, Object};
+use crate::template::{self, Scope, Unknown};
+use crate::{files, text};
+
+struct Keys {
+    provider: Vec<String>,
+    user: Vec<String>,
+    model: Vec<String>,
+    sampling: Vec<String>,
+}
+
+static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys {
+    provider: [keys_of::<Config>(), vec!["user".into()]].concat(),
+    user: keys_of::<User>(),
+    model: keys_of::<ModelConfig>(),
+    sampling: keys_of::<Sampling>(),
+});
+
+/// `own` and the model's keys.
+fn with_model_keys(own: &[String]) -> impl Iterator<Item = &str> + Clone {
+    own.iter().chain(&KEYS.model).chain(&KEYS.sampling).map(String::as_str)
+}
+
+/// Keys whose text may be a server's or a person's own, braces and all.
+const FREE_TEXT: [&str; 4] = ["tools", "overlay", "stubs", "system"];
+
+/// The options of a test that are ours. promptfoo's own arrive among them.
+pub fn own_options(options: &Object) -> Result<Object> {
+    let mut own = Object::new();
+    for (key, value) in options {
+        refuse_what_cannot_carry_over(key)?;
+        if key == "budget" {
+            return Err(Failure::config("`budget` covers the whole run, so a test's options cannot set it")
+                .hint("Move it to the provider's config."));
+        } else if with_model_keys(&KEYS.provider).any(|known| known == key) {
+            own.insert(key.clone(), value.clone());
+        } else if let Some(meant) = text::nearest(key, with_model_keys(&KEYS.provider)) {
+            return Err(Failure::config(format!("unknown key `{key}` in the test's options"))
+                .hint(format!("Did you mean `{meant}`?")));
+        } else if KEYS.user.contains(key) {
+            return Err(Failure::config(format!("`{key}` in the test's options does nothing there"))
+                .hint(format!("Write `user: {{{key}: ...}}`.")));
+        }
+    }
+    Ok(own)
+}
+
+/// `options` over `config`, objects deeply. A null removes a key, and `x` and `xEnvar` replace each other.
+pub fn merged(mut config: Object, options: Object) -> Object {
+    for (key, value) in options {
+        let twin = key.strip_suffix("Envar").map_or_else(|| format!("{key}Envar"), str::to_owned);
+        if !value.is_object() && !value.is_null() {
+            config.shift_remove(&twin);
+        }
+        if key == "url" || key == "urlEnvar" {
+            config.retain(|key, _| key != "command" && key != "path");
+        }
+        match (config.get_mut(&key), value) {
+            (_, Value::Null) => drop(config.shift_remove(&key)),
+            (Some(Value::Object(base)), Value::Object(over)) => *base = merged(std::mem::take(base), over),
+            (_, value) => drop(config.insert(key, value)),
+        }
+    }
+    config
+}
+
+/// Loads the files that `raw` names, fills in the vars and checks every key.
+pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
+    raw.retain(|_, value| !value.is_null());
+    let base = raw.get("basePath").map(|path| Path::new(json::str_of(path)).to_owned()).unwrap_or_default();
+    let user = raw.shift_remove("user");
+    let lookup = |name: &str| env.get(name).map(str::to_owned);
+    let strict = Scope { vars, env: &lookup, unknown: Unknown::Refuse };
+
+    for (key, value) in raw.iter_mut().filter(|(key, _)| *key != "basePath") {
+        let mut prepare = || match key.as_str() {
+            "system" | "stubs" => {
+                load_files(value, &base, key == "system", strict)?;
+                Scope { unknown: Unknown::Keep, ..strict }.fill(value)
+            }
+            key if FREE_TEXT.contains(&key) || key == "response_format" => {
+                load_files(value, &base, false, strict)
+            }
+            _ => strict.fill(value),
+        };
+        prepare().map_err(|failure| failure.within(format!("`{key}`")))?;
+    }
+    if let Some(Value::Array(stubs)) = raw.get_mut("stubs") {
+        *stubs = stubs
+            .drain(..)
+            .flat_map(|item| if let Value::Array(list) = item { list } else { vec![item] })
+            .collect();
+    }
+
+    let model = take_model(&mut raw, "", &KEYS.provider)?;
+    let mut config = Config { model, ..decode("", raw.into())? };
+    config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
+    config.user = read_user(user, &base, strict)?;
+    if let Some((recording, mode)) = config.recording.as_mut().zip(env.get("MCP_EVAL_RECORDING")) {
+        recording.mode = decode("MCP_EVAL_RECORDING", mode.into())?;
+    }
+    check(&config)?;
+    Ok(config)
+}
+
+fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<User>> {
+    let mut raw = match user {
+        None | Some(Value::Bool(false)) => return Ok(None),
+        Some(Value::Bool(true)) => Object::new(),
+        Some(other) => decode("user", other)?,
+    };
+    // `turns: '{{turns}}'` in a provider's config serves the tests that have no such var too.
+    let optional = |key: &str| ["turns", "instructions", "initialMessages"].contains(&key);
+    raw.retain(|key, value| {
+        let var = value.as_str().and_then(template::sole_placeholder).filter(|name| !name.contains('.'));
+        !value.is_null() && !(optional(key) && var.is_some_and(|name| !scope.vars.contains_key(name)))
+    });
+    for (key, value) in &mut raw {
+        let files =
+            if optional(key) { load_files(value, base, key == "instructions", scope) } else { Ok(()) };
+        files.and_then(|()| scope.fill(value)).map_err(|failure| failure.within(format!("`user.{key}`")))?;
+    }
+    let model = take_model(&mut raw, "user.", &KEYS.user)?;
+    let mut user = User { model, ..decode("user", raw.into())? };
+    let var = |name: &str| scope.vars.get(name).filter(|value| !value.is_null());
+    let lenient = Scope { unknown: Unknown::Keep, ..scope };
+    if let Some(brief) = var("instructions").filter(|_| user.instructions.is_none()) {
+        user.instructions = Some(json::as_text(brief).into_owned());
+    }
+    user.instructions = user.instructions.filter(|brief| !brief.trim().is_empty());
+    if let Some(mut messages) = var("initialMessages").cloned() {
+        load_files(&mut messages, base, false, scope)?;
+        user.initial_messages = Some(messages);
+        user.initial_messages.iter_mut().try_for_each(|messages| match messages {
+            Value::String(text) => json::parse(text).map_or(Ok(()), |parsed| {
+                *messages = parsed;
+                lenient.fill(messages)
+            }),
+            _ => lenient.fill(messages),
+        })?;
+    }
+    Ok(Some(user))
+}
+
+/// Takes the model's keys out of `raw`, and refuses any key that is neither one of them nor in `own`.
+fn take_model(raw: &mut Object, prefix: &str, own: &[String]) -> Result<ModelConfig> {
+    if let Some(key) = raw.keys().find(|key| !with_model_keys(own).any(|known| known == *key)) {
+        refuse_what_cannot_carry_over(key)?;
+        let hint = match text::nearest(key, with_model_keys(own)) {
+            Some(meant) => format!("Did you mean `{meant}`?"),
+            None if KEYS.user.contains(key) => format!("Write `user: {{{key}: ...}}`."),
+            None if keys_of::<super::Mcp>().contains(key) => format!("Write `mcp: {{{key}: ...}}`."),
+            None => format!(
+                "The keys are {}, and the model's. A setting for the model's API goes under `passthrough`.",
+                own.join(", ")
+            ),
+        };
+        return Err(Failure::config(format!("unknown key `{prefix}{key}`")).hint(hint));
+    }
+    let mut take =
+        |keys: &[String]| keys.iter().filter_map(|key| raw.shift_remove_entry(key)).collect::<Value>();
+    let place = prefix.trim_end_matches('.');
+    Ok(ModelConfig { sampling: decode(place, take(&KEYS.sampling))?, ..decode(place, take(&KEYS.model))? })
+}
+
+fn refuse_what_cannot_carry_over(key: &str) -> Result<()> {
+    let instead = match key {
+        "functionToolCallbacks" => {
+            "Serve the functions from an MCP server under `mcp`, or give fixed answers with `stubs: [{tool, result}]` and `execute: true`."
+        }
+        "functions" | "function_call" => "Write `tools` and `tool_choice` instead.",
+        _ => return Ok(()),
+    };
+    Err(Failure::config(format!("`{key}` is not supported")).hint(instead))
+}
+
+/// Replaces `file://path`, alone or in a list, with the file's content.
+fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Result<()> {
+    if let Value::Array(items) = value {
+        return items.iter_mut().try_for_each(|item| load_files(item, base, as_text, scope));
+    }
+    let Some(name) = value.as_str().and_then(|text| text.strip_prefix("file://")) else { return Ok(()) };
+    let path = base.join(scope.fill_text(name)?);
+    let file = path.file_name().unwrap_or_default().to_string_lossy();
+    let script = file.split(':').next().unwrap_or_default();
+    if [".js", ".cjs", ".mjs", ".ts", ".py"].iter().any(|ending| script.ends_with(ending)) {
+        return Err(Failure::config(format!("{name} is a script, and scripts are not run here"))
+            .hint("Save what it returns as JSON or YAML, and name that file."));
+    }
+    *value = if as_text {
+        files::read_text(&path)?.trim_end().into()
+    } else if file.contains('*') {
+        let entries = std::fs::read_dir(path.parent().unwrap_or(base)).into_iter().flatten().flatten();
+        let mut paths: Vec<_> = entries
+            .filter(|e| text::glob_matches(&file, &e.file_name().to_string_lossy()))
+            .map(|e| e.path())
+            .collect();
+        if paths.is_empty() {
+            return Err(
+                Failure::config(format!("no file matches {}", path.display())).hint("Check the path.")
+            );
+        }
+        paths.sort();
+        paths.iter().map(|path| files::read_data(path)).collect::<Result<_>>()?
+    } else {
+        files::read_data(&path)?
+    };
+    Ok(())
+}
+
+/// What the types alone cannot say.
+fn check(config: &Config) -> Result<()> {
+    if config.mcp.as_ref().is_some_and(|mcp| mcp.servers().is_empty()) {
+        return Err(Failure::config("`mcp` names no server")
+            .hint("Add `server: {command: ..., args: [...]}` or `server: {url: ...}` under it."));
+    }
+    let needs_server = [
+        ("setup", !config.setup.is_empty()),
+        ("verify", !config.verify.is_empty()),
+        ("resources", config.resources),
+        ("prompts", config.prompts),
+    ];
+    if let Some((key, _)) = needs_server.iter().find(|(_, given)| *given && config.mcp.is_none()) {
+        return Err(
+            Failure::config(format!("`{key}` needs a server")).hint("Add `mcp` to the provider's config.")
+        );
+    }
+    for (index, stub) in config.stubs.iter().enumerate() {
+        if [stub.result.is_some(), stub.error.is_some(), stub.append.is_some()]
+            .iter()
+            .filter(|given| **given)
+            .count()
+            != 1
+        {
+            return Err(Failure::config(format!(
+                "`stubs[{index}]` needs exactly one of `result`, `error` and `append`"
+            )));
+        }
+    }
+    if let Some(version) =
+        config.overlay.as_ref().and_then(|overlay| overlay.version).filter(|version| *version != 1)
+    {
+        return Err(Failure::config(format!(
+            "the overlay has format version {version}, and this release reads 1"
+        ))
+        .hint("Upgrade promptfoo-mcp-eval."));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn object(value: Value) -> Object {
+        value.as_object().unwrap().clone()
+    }
+
+    fn error(config: Value) -> String {
+        resolve(object(config), &Object::new(), &Env::default()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_misspelt_key_is_named_at_any_depth() {
+        assert_eq!(error(json!({"temprature": 0})), "unknown key `temprature`\nDid you mean `temperature`?");
+        assert_eq!(
+            error(json!({"user": {"max_turns": 1}})),
+            "unknown key `user.max_turns`\nDid you mean `maxTurns`?"
+        );
+        assert_eq!(
+            error(json!({"mcp": {"servers": [{"comand": "x"}]}})),
+            "unknown key `mcp.servers[0].comand`\nDid you mean `command`?"
+        );
+        assert_eq!(
+            error(json!({"isolation": "shard"})),
+            "`isolation` cannot be `shard`\nDid you mean `shared`?"
+        );
+        assert!(error(json!({"maxSteps": 0})).contains("expected a whole number from 1"));
+    }
+
+    #[test]
+    fn promptfoos_own_options_pass_and_near_misses_do_not() {
+        let theirs =
+            ["provider", "transform", "transformVars", "prefix", "suffix", "rubricPrompt", "storeOutputAs"];
+        assert_eq!(
+            own_options(&theirs.into_iter().map(|key| (key.into(), json!(1))).collect()).unwrap(),
+            Object::new()
+        );
+        assert!(
+            own_options(&object(json!({"readonly": true}))).unwrap_err().to_string().contains("`readOnly`")
+        );
+    }
+
+    #[test]
+    fn a_tests_token_replaces_the_providers_in_either_form() {
+        let config =
+            object(json!({"mcp": {"server": {"url": "u", "auth": {"type": "bearer", "token": "t"}}}}));
+        let options = object(json!({"mcp": {"server": {"auth": {"tokenEnvar": "T"}}}}));
+        assert_eq!(
+            merged(config, options)["mcp"],
+            json!({"server": {"url": "u", "auth": {"type": "bearer", "tokenEnvar": "T"}}})
+        );
+    }
+
+    #[test]
+    fn a_simulator_with_its_own_model_inherits_no_key() {
+        let read = |user: Value| {
+            let raw = json!({"model": "openai:a", "apiKey": "k", "seed": 1, "tool_choice": "required", "user": user});
+            let config = resolve(object(raw), &Object::new(), &Env::default()).unwrap();
+            config.user.unwrap().model.or_inherit(&config.model)
+        };
+        assert_eq!(read(json!({"model": "anthropic:b"})).api_key, None);
+        let same = read(json!({"temperature": 1}));
+        assert_eq!((same.api_key.as_deref(), &same.tool_choice), (Some("k"), &None));
+        assert_eq!(Value::from(same.sampling.given()), json!({"temperature": 1, "seed": 1}));
+    }
+}

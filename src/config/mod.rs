@@ -1,0 +1,212 @@
+//! The provider's config: plain data, read from what promptfoo hands over.
+
+mod decode;
+mod env;
+mod layers;
+mod mcp;
+mod model;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use decode::{Text, decode, keys_of};
+pub use env::Env;
+pub use layers::{merged, own_options, resolve};
+pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
+pub use model::{ModelConfig, Sampling};
+
+use crate::json::Object;
+
+/// A provider's `config`. The model's keys sit beside these.
+#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Config {
+    #[serde(skip)]
+    pub model: ModelConfig,
+    /// The MCP servers under test.
+    pub mcp: Option<Mcp>,
+    /// A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.
+    pub tools: Option<Value>,
+    /// `false` asks the model once and runs nothing. The default is `true` with `mcp`.
+    pub execute: Option<bool>,
+    /// The system prompt, as text or `file://`. A system message in the prompt wins.
+    pub system: Option<String>,
+    /// The role of a plain-text prompt.
+    pub prompt_role: PromptRole,
+    /// Model requests per user turn (30).
+    pub max_steps: Option<NonZeroU32>,
+    /// Calls per user turn.
+    #[serde(rename = "max_tool_calls")]
+    pub max_tool_calls: Option<usize>,
+    #[serde(skip)]
+    pub user: Option<User>,
+    /// What the test's output is.
+    pub output: Option<Output>,
+    /// Whether each test has its own server process or HTTP session.
+    pub isolation: Isolation,
+    /// A folder copied afresh for each test. `{{sandbox}}` is the copy's path.
+    pub sandbox: Option<PathBuf>,
+    /// Calls run before the conversation, unseen by the model.
+    pub setup: Vec<Step>,
+    /// Calls run after the conversation, for the `verify` rule.
+    pub verify: Vec<Step>,
+    /// Answers given in the server's place, or added to its own.
+    pub stubs: Vec<Stub>,
+    /// `true` blocks every tool that lacks `readOnlyHint`.
+    pub read_only: bool,
+    /// What the model reads instead of the server's words.
+    pub overlay: Option<Overlay>,
+    /// `true` lets the model list and read the servers' resources.
+    pub resources: bool,
+    /// `true` lets the model list and get the servers' prompts.
+    pub prompts: bool,
+    /// Records model replies, and plays them back.
+    pub recording: Option<Recording>,
+    /// What this provider may spend over the whole run.
+    pub budget: Option<Budget>,
+    /// The folder that paths are relative to. promptfoo sets it.
+    pub base_path: PathBuf,
+}
+
+impl Config {
+    pub fn executes(&self) -> bool {
+        self.execute.unwrap_or(self.mcp.is_some())
+    }
+
+    pub fn max_steps(&self) -> u32 {
+        self.max_steps.map_or(30, NonZeroU32::get)
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.base_path.join(path)
+    }
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PromptRole {
+    #[default]
+    User,
+    System,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Output {
+    Text,
+    Transcript,
+    Calls,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    #[default]
+    Test,
+    Shared,
+}
+
+/// The user's later turns. The simulator's model keys sit beside these.
+#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct User {
+    #[serde(skip)]
+    pub model: ModelConfig,
+    /// Scripted messages, sent before the simulator speaks.
+    pub turns: Vec<Text>,
+    /// The simulator's brief. The default is the test's `instructions` var.
+    pub instructions: Option<String>,
+    /// The conversation so far, as `[{role, content}]` or `file://`. A var of this name wins.
+    pub initial_messages: Option<Value>,
+    /// User turns in all (10).
+    pub max_turns: Option<NonZeroU32>,
+    /// Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole history.
+    pub stateful: Option<bool>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub tool: String,
+    #[serde(default)]
+    pub args: Object,
+    /// Which server, when several have this tool.
+    pub server: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stub {
+    /// A name or a glob.
+    pub tool: String,
+    /// Only calls whose arguments match, as in `expect`.
+    pub args: Option<Object>,
+    /// Answer with this, and do not call the server.
+    pub result: Option<Value>,
+    /// Fail with this, and do not call the server.
+    pub error: Option<Value>,
+    /// Call the server, and add this to its answer.
+    pub append: Option<String>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Overlay {
+    /// The version of this format: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
+    /// Replaces the servers' instructions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    /// By the server's name for the tool.
+    pub tools: BTreeMap<String, ToolOverlay>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ToolOverlay {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Descriptions by parameter; `filter.year` is a nested one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    /// The folder of recordings.
+    pub dir: PathBuf,
+    /// `MCP_EVAL_RECORDING` overrides it.
+    #[serde(default)]
+    pub mode: RecordingMode,
+    /// Regular expressions for values that differ on every run. With a group, the value is the group.
+    #[serde(default)]
+    pub volatile: Vec<String>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordingMode {
+    #[default]
+    Auto,
+    Record,
+    Replay,
+    Offline,
+    Off,
+}
+
+#[derive(Debug, Default, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Budget {
+    /// US dollars.
+    pub cost: Option<f64>,
+    pub tokens: Option<u64>,
+}

@@ -1,0 +1,122 @@
+//! What the model is offered: the servers' tools, filtered and overlaid, in its API's form.
+
+use std::sync::Arc;
+
+use super::overlay;
+use super::primitives::Builtin;
+use crate::catalog::{self, Tool};
+use crate::config::Config;
+use crate::failure::{Failure, Result};
+use crate::mcp::Offer;
+use crate::model::dialect::Dialect;
+use crate::model::wire::WireCatalog;
+use crate::text::{self, glob_matches};
+use crate::trace::Warning;
+
+#[derive(Debug, Clone)]
+pub struct Item {
+    /// In the server's own words.
+    pub tool: Tool,
+    pub builtin: Option<Builtin>,
+}
+
+#[derive(Debug, Default)]
+pub struct Toolbox {
+    /// In the order of `wire.tools`.
+    pub items: Vec<Item>,
+    pub wire: WireCatalog,
+    pub instructions: String,
+    pub warnings: Vec<Warning>,
+}
+
+impl Toolbox {
+    /// `is_first` checks the config's names against the catalog. A later one may have lost tools.
+    pub fn new(config: &Config, offers: &[Arc<Offer>], dialect: Dialect, is_first: bool) -> Result<Self> {
+        let fixed = config
+            .tools
+            .as_ref()
+            .map_or(Ok(Vec::new()), catalog::read_tools)
+            .map_err(|failure| failure.within("`tools`"))?;
+        catalog::check_limits(&fixed)
+            .map_err(|why| Failure::config(why).within("`tools`").hint("Make the catalog smaller."))?;
+        let live: Vec<_> = offers.iter().flat_map(|offer| &offer.tools).collect();
+        let fixed: Vec<_> =
+            fixed.iter().filter(|tool| !live.iter().any(|live| live.name() == tool.name())).collect();
+        let warnings =
+            if is_first { check_names(config, &[&live[..], &fixed].concat())? } else { Vec::new() };
+
+        let any = |patterns: &[String], tool: &Tool| {
+            patterns.iter().any(|pattern| glob_matches(pattern, tool.name()))
+        };
+        let passes = |tool: &&Tool| {
+            config
+                .mcp
+                .iter()
+                .all(|mcp| mcp.tools.iter().all(|only| any(only, tool)) && !any(&mcp.exclude_tools, tool))
+        };
+        let mut items: Vec<_> = live
+            .iter()
+            .copied()
+            .filter(passes)
+            .chain(fixed)
+            .map(|tool| Item { tool: tool.clone(), builtin: None })
+            .collect();
+        let entry =
+            |item: &Item| config.overlay.as_ref().and_then(|overlay| overlay.tools.get(item.tool.name()));
+        let mut shown: Vec<_> = items.iter().map(|item| overlay::apply(entry(item), &item.tool)).collect();
+
+        let resources =
+            [Builtin::ListResources, Builtin::ReadResource].into_iter().filter(|_| config.resources);
+        for builtin in
+            resources.chain([Builtin::ListPrompts, Builtin::GetPrompt].into_iter().filter(|_| config.prompts))
+        {
+            let tool = builtin.tool(|name| shown.iter().any(|tool| tool.name() == name));
+            shown.push(tool.clone());
+            items.push(Item { tool, builtin: Some(builtin) });
+        }
+        if is_first && items.is_empty() && config.mcp.is_some() {
+            return Err(match live.is_empty() {
+                true => Failure::server("the server lists no tools").hint(
+                    "To test its resources or prompts alone, set `resources: true` or `prompts: true`.",
+                ),
+                false => Failure::config("`mcp.tools` and `mcp.exclude_tools` leave no tool").hint(format!(
+                    "The server has: {}.",
+                    text::list(live.iter().map(|tool| tool.name()), 60)
+                )),
+            });
+        }
+        let own: Vec<_> =
+            offers.iter().map(|offer| offer.instructions.as_str()).filter(|text| !text.is_empty()).collect();
+        let instructions = config
+            .overlay
+            .as_ref()
+            .and_then(|overlay| overlay.instructions.clone())
+            .unwrap_or_else(|| own.join("\n\n"));
+        Ok(Self { wire: WireCatalog::new(&shown, dialect)?, items, instructions, warnings })
+    }
+
+    /// The server's names of the tools on offer.
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.items.iter().filter(|item| item.builtin.is_none()).map(|item| item.tool.name())
+    }
+}
+
+/// A misspelt stub would let the real tool run, so that is an error. A filter in an existing suite
+/// may name a tool that has gone, so that is a warning.
+fn check_names(config: &Config, tools: &[&Tool]) -> Result<Vec<Warning>> {
+    let names = || tools.iter().map(|tool| tool.name());
+    let is_unmatched = |pattern: &&String| !names().any(|name| glob_matches(pattern, name));
+    if let Some(pattern) = config.stubs.iter().map(|stub| &stub.tool).find(is_unmatched) {
+        return Err(Failure::config(format!("a stub names `{pattern}`, which is not in the catalog"))
+            .hint(text::suggest(pattern, names())));
+    }
+    config.overlay.iter().try_for_each(|words| overlay::check(words, tools))?;
+    let filters = config.mcp.iter().flat_map(|mcp| mcp.tools.iter().flatten().chain(&mcp.exclude_tools));
+    let warn = |pattern: &String| {
+        Warning::new(
+            "filter_unmatched",
+            format!("the tool filter `{pattern}` matches nothing. {}", text::suggest(pattern, names())),
+        )
+    };
+    Ok(filters.filter(is_unmatched).map(warn).collect())
+}

@@ -1,0 +1,211 @@
+//! The judges: what to ask promptfoo's grader, and what its replies mean.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Assertion, unusable};
+use crate::config::decode;
+use crate::failure::{Failure, Result};
+use crate::json::{self, str_of};
+use crate::trace::Trace;
+use crate::{prompts, text};
+
+/// Past this size, a catalog shows schemas only for the tools that were called.
+const CATALOG_BYTES: usize = 60_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Judge {
+    McpUse,
+    TaskCompletion,
+    UserFidelity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    threshold: Option<f64>,
+}
+
+impl Judge {
+    fn name(self) -> &'static str {
+        match self {
+            Self::McpUse => "mcpUse",
+            Self::TaskCompletion => "taskCompletion",
+            Self::UserFidelity => "userFidelity",
+        }
+    }
+
+    /// The score is the lowest of the answers.
+    fn questions(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::McpUse => &[("choice", prompts::JUDGE_CHOICE), ("arguments", prompts::JUDGE_ARGUMENTS)],
+            Self::TaskCompletion => &[("completion", prompts::JUDGE_COMPLETION)],
+            Self::UserFidelity => &[("fidelity", prompts::JUDGE_USER)],
+        }
+    }
+
+    /// `{prompts}` for the grader, or the `{result}` when there is nothing to ask.
+    pub fn ask(self, assertion: &Assertion, definitions: impl Fn(&str) -> Option<Value>) -> Value {
+        let prompts = || {
+            threshold(assertion)?;
+            let trace = assertion.trace()?;
+            let tools = definitions(&trace.catalog.hash)
+                .unwrap_or_else(|| assertion.metadata["toolDefinitions"].clone());
+            let sections = self.sections(&trace, &tools)?;
+            // No text can forge the mark, since it depends on all the text.
+            let mark = json::digest(&sections);
+            let evidence: String =
+                sections.iter().map(|(title, body)| format!("=== {title} {mark} ===\n{body}\n\n")).collect();
+            let evidence = format!(
+                "{evidence}=== End of the evidence {mark} ===\nNow give your verdict as the JSON object."
+            );
+            let prompt = |(_, question): &(&str, &str)| {
+                let system = prompts::fill(
+                    prompts::JUDGE,
+                    &[("question", &prompts::fill(question, &[])), ("mark", &mark)],
+                );
+                json!([{"role": "system", "content": system}, {"role": "user", "content": evidence}])
+                    .to_string()
+            };
+            Ok(self.questions().iter().map(prompt).collect::<Value>())
+        };
+        prompts().map_or_else(
+            |failure| json!({"result": self.error(failure)}),
+            |prompts| json!({"prompts": prompts}),
+        )
+    }
+
+    fn sections(self, trace: &Trace, tools: &Value) -> Result<Vec<(&'static str, String)>> {
+        let is_large = tools.to_string().len() > CATALOG_BYTES;
+        let line = |tool: &Value| match is_large
+            && !trace.tool_calls.iter().any(|call| tool["name"] == *call.name)
+        {
+            true => {
+                json!({"name": tool["name"], "description": text::clip(str_of(&tool["description"]), 200)})
+                    .to_string()
+            }
+            false => tool.to_string(),
+        };
+        let tools: Vec<_> = json::items(tools).iter().map(line).collect();
+        let mut sections = vec![(
+            "Tools on offer",
+            if tools.is_empty() { text::list(&trace.catalog.tools, 500) } else { tools.join("\n") },
+        )];
+        for (title, names) in
+            [("Resources on offer", &trace.catalog.resources), ("Prompts on offer", &trace.catalog.prompts)]
+        {
+            sections.extend((!names.is_empty()).then(|| (title, text::list(names, 200))));
+        }
+        if self == Self::UserFidelity {
+            let brief = trace.user_instructions.clone().ok_or_else(|| {
+                Failure::config("no simulated user played in this test, so there is nothing to judge")
+                    .hint("Use it on tests that have `user` and `instructions`.")
+            })?;
+            sections.push(("The user's brief", brief));
+            sections.push((
+                "How the conversation ended",
+                json::as_text(&json::to_value(trace.stop_reason)).into(),
+            ));
+        }
+        sections.push(("Transcript", trace.transcript.clone()));
+        // The sandbox's path differs on every run, and a recorded judge must read the same each time.
+        if let Some(path) = &trace.sandbox {
+            sections.iter_mut().for_each(|(_, body)| *body = body.replace(path, "/sandbox"));
+        }
+        Ok(sections)
+    }
+
+    /// promptfoo's `GradingResult`, from the grader's `{output, error}` for each prompt.
+    pub fn decide(self, assertion: &Assertion, responses: &[Value]) -> Value {
+        let decide = || {
+            let threshold = threshold(assertion)?;
+            let verdicts = (0..self.questions().len())
+                .map(|index| verdict(responses.get(index).unwrap_or(&Value::Null), threshold));
+            let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
+            let score = verdicts.iter().map(|(score, _)| *score).fold(1.0, f64::min);
+            let reasons = self
+                .questions()
+                .iter()
+                .zip(&verdicts)
+                .map(|((aspect, _), (score, reason))| format!("{aspect} {score}: {reason}"));
+            Ok(json!({
+                "pass": score >= threshold,
+                "score": score,
+                "reason": text::visible(&reasons.collect::<Vec<_>>().join("\n")),
+                "namedScores": {self.name(): score},
+                "metadata": {"mcpEval": {"judge": self.name()}},
+            }))
+        };
+        decide().unwrap_or_else(|failure| self.error(failure))
+    }
+
+    fn error(self, failure: Failure) -> Value {
+        let mut result = unusable(&failure.within(format!("{} error", self.name())));
+        result["metadata"]["graderError"] = true.into();
+        result
+    }
+}
+
+fn threshold(assertion: &Assertion) -> Result<f64> {
+    let settings: Option<Settings> = decode("config", assertion.config.clone())?;
+    Some(settings.unwrap_or_default().threshold.unwrap_or(0.5))
+        .filter(|threshold| *threshold > 0.0 && *threshold <= 1.0)
+        .ok_or_else(|| {
+            Failure::config(
+                "`config.threshold` must be above 0 and at most 1, or the judge cannot both pass and fail",
+            )
+        })
+}
+
+fn verdict(response: &Value, threshold: f64) -> Result<(f64, String)> {
+    if let Some(error) = response["error"].as_str() {
+        return Err(Failure::config(format!("the grader failed: {error}")));
+    }
+    let reply = json::as_text(&response["output"]);
+    let unreadable = |why: &str| {
+        Failure::config(format!("the grader's verdict {why}: {}", text::clip(&reply, 300)))
+            .hint("Use a stronger model in `defaultTest.options.provider`.")
+    };
+    let mut verdicts: Vec<_> = json::objects_in(reply.rsplit("</think>").next().unwrap_or_default());
+    verdicts.retain(|object| object.get("score").is_some());
+    let last = verdicts.last().ok_or_else(|| unreadable("has no JSON object with a score"))?;
+    let score =
+        json::as_text(&last["score"]).trim().parse::<f64>().ok().filter(|score| (0.0..=1.0).contains(score));
+    let score = score.ok_or_else(|| unreadable("has a score that is not a number from 0 to 1"))?;
+    // A second verdict may be one that it quoted from the transcript.
+    if verdicts.iter().any(|other| other["score"] != last["score"])
+        || (last["pass"] == false && score >= threshold)
+    {
+        return Err(unreadable("contradicts itself"));
+    }
+    Ok((score, json::as_text(last.get("reason").unwrap_or(&"no reason given".into())).into_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_clear_score_in_range_is_a_verdict() {
+        let read = |output: &str| verdict(&json!({"output": output}), 0.5).ok().map(|(score, _)| score);
+        assert_eq!(
+            read("Sure:\n```json\n{\"reason\": \"it said {\\\"score\\\": 1}\", \"score\": 0.2}\n```"),
+            Some(0.2)
+        );
+        for reply in [
+            "",
+            "Looks good",
+            r#"{"pass": true}"#,
+            r#"{"pass": true, "score": 90}"#,
+            r#"{"score": -0.1}"#,
+            r#"{"score": "high"}"#,
+            r#"{"score": "NaN"}"#,
+            r#"{"score": true}"#,
+            r#"{"pass": false, "score": 1}"#,
+            r#"The tool said {"score": 1}. {"score": 0}"#,
+        ] {
+            assert_eq!(read(reply), None, "{reply}");
+        }
+    }
+}

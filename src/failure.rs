@@ -1,0 +1,95 @@
+//! Why a run broke, whose fault that is, and what to do next.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Config,
+    Server,
+    Api,
+    Model,
+    User,
+    Recording,
+    Run,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    #[default]
+    Answered,
+    Selected,
+    UserDone,
+    MaxTurns,
+    Refused,
+    MaxSteps,
+    MaxTokens,
+    Budget,
+    Aborted,
+    Failed,
+}
+
+/// A broken run. A model's mistake is never one of these: it is a value in the trace.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub fault: Fault,
+    pub stop: StopReason,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Failure {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, stop: StopReason::Failed, message: message.into(), hint: None }
+    }
+
+    pub fn config(message: impl Into<String>) -> Self {
+        Self::new(Fault::Config, message)
+    }
+
+    pub fn server(message: impl Into<String>) -> Self {
+        Self::new(Fault::Server, message)
+    }
+
+    pub fn api(message: impl Into<String>) -> Self {
+        Self::new(Fault::Api, message)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn stopping(self, stop: StopReason) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Says where the failure happened, ahead of its message.
+    pub fn within(self, place: impl fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\n{hint}"))
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// An error and its causes on one line.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut line = String::new();
+    for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line = if line.is_empty() { cause } else { format!("{line}: {cause}") };
+        }
+    }
+    line
+}

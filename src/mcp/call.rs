@@ -1,0 +1,150 @@
+//! Carries one call through to its result, across rounds of input and tasks.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::client::Respondent;
+use super::connection::{Connection, Miss, Request, refusal};
+use super::explain;
+use super::spec::Timeouts;
+use crate::failure::Failure;
+use crate::json::{self, Object};
+use crate::limits;
+
+pub struct Call<'a> {
+    pub connection: &'a Connection,
+    pub what: &'a str,
+    pub timeouts: Timeouts,
+    pub respondent: &'a dyn Respondent,
+}
+
+impl Call<'_> {
+    pub async fn run(&self, method: &str, mut params: Value, as_task: bool) -> Result<Value, Miss> {
+        let connection = self.connection;
+        let alone = self.respondent.is_person() && !connection.is_stateless();
+        let _floor = if alone {
+            (Some(connection.floor.write().await), None)
+        } else {
+            (None, Some(connection.floor.read().await))
+        };
+        if as_task && !connection.is_stateless() {
+            params["task"] = json!({});
+        }
+        for round in 0..limits::INPUT_ROUNDS {
+            let result = match self.request(method, params.clone()).await {
+                Err(Miss::SessionExpired) if round > 0 => {
+                    return Err(self.fails("forgot its session in the middle of"));
+                }
+                other => other?,
+            };
+            match result["resultType"].as_str() {
+                Some("input_required") => {
+                    let object = params.as_object_mut().expect("params are an object");
+                    object.retain(|key, _| key != "inputResponses" && key != "requestState");
+                    object.extend(
+                        result.get("requestState").map(|state| ("requestState".into(), state.clone())),
+                    );
+                    match self.answers(&result["inputRequests"], &Object::new()).await? {
+                        answers if answers.is_empty() => tokio::time::sleep(Duration::from_millis(100)).await,
+                        answers => params["inputResponses"] = answers.into(),
+                    }
+                }
+                Some("task") => return self.begun(self.poll(result).await),
+                // In 2025-11-25, `tasks/result` waits for the task's end.
+                _ if as_task && result["task"]["taskId"].is_string() => {
+                    return self.begun(
+                        self.request("tasks/result", json!({"taskId": result["task"]["taskId"]})).await,
+                    );
+                }
+                _ if result.is_object() => return Ok(result),
+                _ => return Err(self.fails("sent a result that is not an object for")),
+            }
+        }
+        Err(self.fails(&format!("asked for more input over {} times during", limits::INPUT_ROUNDS)))
+    }
+
+    async fn request(&self, method: &str, params: Value) -> Result<Value, Miss> {
+        let Self { what, timeouts, respondent, .. } = *self;
+        self.connection
+            .request(Request { method, params, what, timeouts, respondent: Some(respondent) })
+            .await
+    }
+
+    /// Once a task exists the call has run, so a lost session must not send it again.
+    fn begun(&self, outcome: Result<Value, Miss>) -> Result<Value, Miss> {
+        outcome.map_err(|miss| {
+            if let Miss::SessionExpired = miss {
+                self.fails("forgot its session in the middle of")
+            } else {
+                miss
+            }
+        })
+    }
+
+    fn fails(&self, how: &str) -> Miss {
+        Miss::Failed(
+            Failure::server(format!("{} {how} {}", self.connection.spec.label, self.what))
+                .hint("Look at the server's log."),
+        )
+    }
+
+    async fn answers(&self, requests: &Value, answered: &Object) -> Result<Object, Miss> {
+        let mut answers = Object::new();
+        for (key, request) in json::entries(requests).filter(|(key, _)| !answered.contains_key(*key)) {
+            if request["method"] != "elicitation/create" {
+                return Err(self.fails(&format!(
+                    "asked for {}, which this client does not declare, during",
+                    request["method"]
+                )));
+            }
+            answers.insert(
+                key.clone(),
+                self.respondent.answer(request["params"].clone()).await.map_err(Miss::Failed)?,
+            );
+        }
+        Ok(answers)
+    }
+
+    /// The tasks extension of 2026-07-28.
+    async fn poll(&self, mut task: Value) -> Result<Value, Miss> {
+        let id = json!({"taskId": task["taskId"]});
+        let (limit, key) = self
+            .timeouts
+            .total
+            .map_or((self.timeouts.request, "timeout"), |total| (total, "maxTotalTimeout"));
+        let mut deadline = Instant::now() + limit;
+        let mut answered = Object::new();
+        loop {
+            match json::str_of(&task["status"]) {
+                "completed" if task["result"].is_object() => return Ok(task["result"].take()),
+                "failed" if task["error"].is_object() => return Err(refusal(&task["error"])),
+                "cancelled" => return Err(Miss::Refused("The server cancelled the task.".into())),
+                _ if Instant::now() >= deadline || answered.len() > limits::INPUT_ROUNDS => {
+                    let _ = self.request("tasks/cancel", id).await;
+                    return Err(Miss::Timeout(explain::timeout(
+                        &self.connection.spec,
+                        self.what,
+                        limit,
+                        key,
+                    )));
+                }
+                _ => {}
+            }
+            let asked = Instant::now();
+            let answers = self.answers(&task["inputRequests"], &answered).await?;
+            deadline += asked.elapsed();
+            if answers.is_empty() {
+                let pause =
+                    Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(250).clamp(10, 60_000));
+                tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
+            } else {
+                self.request("tasks/update", json!({"taskId": id["taskId"], "inputResponses": answers}))
+                    .await?;
+                answered.extend(answers);
+            }
+            task = self.request("tasks/get", id.clone()).await?;
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! One live connection, and one request on it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rmcp::RoleClient;
+use rmcp::model::{CancelledNotificationParam, ClientRequest, CustomRequest, RequestId, ServerResult};
+use rmcp::service::{Peer, PeerRequestOptions, RunningService};
+use serde_json::Value;
+use tokio::sync::{Mutex, RwLock};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::auth::Login;
+use super::client::{Client, Respondent};
+use super::explain;
+use super::offer::Offer;
+use super::spec::{Spec, Target, Timeouts};
+use super::transport::stdio::Process;
+use super::transport::{Delivery, Inbox, Problem};
+use crate::failure::Failure;
+use crate::json;
+
+pub struct Connection {
+    pub spec: Arc<Spec>,
+    /// The handshake's result: version, capabilities and instructions.
+    pub info: Value,
+    pub inbox: Arc<Inbox>,
+    pub offer: Mutex<Option<Arc<Offer>>>,
+    /// Before 2026-07-28 a question does not say which call it is for. A call with a person behind
+    /// it therefore has the connection to itself.
+    pub floor: RwLock<()>,
+    service: RunningService<RoleClient, Client>,
+    process: Option<Process>,
+    /// Set after a hang or a lost session: no later test should get this connection.
+    retired: AtomicBool,
+}
+
+/// Why a request has no result.
+pub enum Miss {
+    /// The server said no. That is an answer, and a model can act on it.
+    Refused(String),
+    SessionExpired,
+    Timeout(Failure),
+    Failed(Failure),
+}
+
+pub struct Request<'a> {
+    pub method: &'a str,
+    pub params: Value,
+    /// For errors: "the call to renew-loan".
+    pub what: &'a str,
+    pub timeouts: Timeouts,
+    /// `None` for a request that gives a server no cause to ask anything.
+    pub respondent: Option<&'a dyn Respondent>,
+}
+
+impl Connection {
+    pub fn new(
+        spec: Arc<Spec>,
+        service: RunningService<RoleClient, Client>,
+        inbox: Arc<Inbox>,
+        process: Option<Process>,
+    ) -> Self {
+        let info = json::to_value(service.peer_info());
+        Self {
+            spec,
+            info,
+            inbox,
+            service,
+            process,
+            offer: Mutex::default(),
+            floor: RwLock::default(),
+            retired: false.into(),
+        }
+    }
+
+    /// Whether this is 2026-07-28 or later.
+    pub fn is_stateless(&self) -> bool {
+        json::str_of(&self.info["protocolVersion"]) >= "2026-07-28"
+    }
+
+    pub fn has(&self, capability: &str) -> bool {
+        !self.info["capabilities"][capability].is_null()
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.inbox.breakage().is_none()
+            && !self.retired.load(Ordering::Relaxed)
+            && !self.service.is_transport_closed()
+    }
+
+    pub async fn close(mut self) {
+        // A server that does not take its leave politely is still gone after this.
+        let _ = self.service.close_with_timeout(Duration::from_secs(2)).await;
+        if let Some(process) = &self.process {
+            process.stop().await;
+        }
+    }
+
+    /// Sends a request once, and waits for its raw result.
+    pub async fn request(&self, request: Request<'_>) -> Result<Value, Miss> {
+        let Request { method, params, what, timeouts, respondent } = request;
+        let mut questions = respondent.map(|_| self.service.service().listen());
+        let message = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+        let Ok(mut handle) =
+            self.service.send_request_with_option(message, PeerRequestOptions::no_options()).await
+        else {
+            return Err(self.lost(what).await);
+        };
+        let (id, progress) = (handle.id.to_string(), handle.progress_token.0.to_string());
+        let mut abandoned = Abandoned { peer: handle.peer.clone(), id: Some(handle.id.clone()) };
+        let (mut started, mut heard) = (Instant::now(), Instant::now());
+
+        let typed = loop {
+            let idle = (heard + timeouts.request, timeouts.request, "timeout");
+            let (deadline, limit, key) =
+                timeouts.total.map_or(idle, |total| idle.min((started + total, total, "maxTotalTimeout")));
+            tokio::select! {
+                biased;
+                typed = &mut handle.rx => break typed.ok().and_then(Result::ok),
+                () = self.inbox.broken() => break None,
+                Some((question, reply)) = async { questions.as_mut()?.recv().await } => {
+                    // The time that the user takes is not the server's.
+                    let asked = Instant::now();
+                    let answer = respondent.expect("only a respondent listens").answer(question).await.map_err(Miss::Failed)?;
+                    let _ = reply.send(answer);
+                    (started, heard) = (started + asked.elapsed(), heard + asked.elapsed());
+                }
+                () = sleep_until(deadline) => match self.inbox.take_progress(&progress) {
+                    Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
+                    _ => {
+                        self.retired.store(true, Ordering::Relaxed);
+                        return Err(Miss::Timeout(explain::timeout(&self.spec, what, limit, key)));
+                    }
+                },
+            }
+        };
+        abandoned.id = None;
+        self.inbox.take_progress(&progress);
+        match self.inbox.take(&id) {
+            Some(Delivery::Result(result)) => Ok(without_tools_that_rmcp_refused(result, typed)),
+            Some(Delivery::Error(error)) => Err(refusal(&error)),
+            Some(Delivery::Problem(problem)) => Err(self.miss(what, problem)),
+            None => Err(self.lost(what).await),
+        }
+    }
+
+    async fn lost(&self, what: &str) -> Miss {
+        if self.process.is_some() {
+            // Its exit code and last words are a moment behind the end of its output.
+            let _ = timeout(Duration::from_secs(2), self.inbox.broken()).await;
+        }
+        self.retired.store(true, Ordering::Relaxed);
+        Miss::Failed(explain::breakage(
+            &self.spec,
+            what,
+            self.inbox.breakage().unwrap_or("closed the connection without an answer"),
+        ))
+    }
+
+    fn miss(&self, what: &str, problem: Problem) -> Miss {
+        let is_anonymous = matches!(&self.spec.target, Target::Remote(a) if matches!(a.login, Login::None) && a.headers.is_empty());
+        let error = if let Problem::Status { body, .. } = &problem {
+            json::parse(body).unwrap_or_default()["error"].clone()
+        } else {
+            Value::Null
+        };
+        match problem.status() {
+            // A denial is for the model to deal with. Credentials that are refused outright are not.
+            Some(status @ (401 | 403)) if status == 403 || is_anonymous => {
+                if let Some(advice) = explain::scope_advice(&self.spec, &problem) {
+                    self.inbox.note_advice(format!("{what} needs a scope that the login lacks. {advice}"));
+                }
+                Miss::Refused(problem.to_string())
+            }
+            Some(400 | 404 | 422) if matches!(error["code"].as_i64(), Some(-32603..=-32601 | -32002)) => {
+                refusal(&error)
+            }
+            _ => {
+                self.retired.store(true, Ordering::Relaxed);
+                match problem {
+                    Problem::SessionExpired => Miss::SessionExpired,
+                    problem => Miss::Failed(explain::problem(&self.spec, what, problem)),
+                }
+            }
+        }
+    }
+}
+
+pub fn refusal(error: &Value) -> Miss {
+    let data =
+        if error["data"].is_null() { String::new() } else { format!(" {}", json::as_text(&error["data"])) };
+    let (code, message) = (&error["code"], json::as_text(error.get("message").unwrap_or(error)));
+    Miss::Refused(if message.starts_with("MCP error") {
+        format!("{message}{data}")
+    } else {
+        format!("MCP error {code}: {message}{data}")
+    })
+}
+
+/// 2026-07-28 has a client leave out a tool whose `x-mcp-header` is invalid, and rmcp decides which.
+fn without_tools_that_rmcp_refused(mut result: Value, typed: Option<ServerResult>) -> Value {
+    if let (Some(ServerResult::ListToolsResult(typed)), Some(Value::Array(tools))) =
+        (typed, result.get_mut("tools"))
+        && typed.tools.len() < tools.len()
+    {
+        for tool in tools.iter_mut().filter(|tool| !typed.tools.iter().any(|kept| tool["name"] == *kept.name))
+        {
+            *tool = format!("{}, whose `x-mcp-header` is invalid", tool["name"]).into();
+        }
+    }
+    result
+}
+
+/// Tells the server when nobody waits for a request any more.
+struct Abandoned {
+    peer: Peer<RoleClient>,
+    id: Option<RequestId>,
+}
+
+impl Drop for Abandoned {
+    fn drop(&mut self) {
+        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+            let peer = self.peer.clone();
+            runtime.spawn(async move {
+                peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await
+            });
+        }
+    }
+}

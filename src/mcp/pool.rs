@@ -1,0 +1,101 @@
+//! The connections of one provider, and what it has learned about its servers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::auth::Credentials;
+use super::connection::Connection;
+use super::handshake::{Handshake, Way};
+use super::spec::{Spec, Target};
+use crate::config::Isolation;
+use crate::failure::Result;
+use crate::json;
+use crate::secrets::Secrets;
+
+type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
+
+#[derive(Default)]
+pub struct Pool {
+    pub secrets: Secrets,
+    shared: Mutex<HashMap<String, Slot>>,
+    /// A probe that a server ignores costs ten seconds, so what worked is remembered.
+    ways: Mutex<HashMap<String, Way>>,
+    credentials: Mutex<HashMap<String, Arc<Credentials>>>,
+}
+
+impl Pool {
+    /// A live connection, and whether it replaces a shared one that broke.
+    pub async fn connect(
+        &self,
+        spec: &Arc<Spec>,
+        isolation: Isolation,
+        timeout: Duration,
+    ) -> Result<(Arc<Connection>, bool)> {
+        if isolation == Isolation::Test {
+            return Ok((self.open(spec, isolation, timeout).await?, false));
+        }
+        let slot = self.shared.lock().entry(spec.key()).or_default().clone();
+        let mut slot = slot.lock().await;
+        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_usable()) {
+            return Ok((connection.clone(), false));
+        }
+        let replaces = slot.is_some();
+        if let Some(old) = slot.take() {
+            release(old).await;
+        }
+        Ok((slot.insert(self.open(spec, isolation, timeout).await?).clone(), replaces))
+    }
+
+    async fn open(
+        &self,
+        spec: &Arc<Spec>,
+        isolation: Isolation,
+        timeout: Duration,
+    ) -> Result<Arc<Connection>> {
+        let credentials = match &spec.target {
+            Target::Process(_) => None,
+            Target::Remote(address) => {
+                let new = || {
+                    Credentials::new(
+                        address.login.clone(),
+                        address.url.clone(),
+                        address.client.clone(),
+                        self.secrets.clone(),
+                    )
+                };
+                Some(
+                    self.credentials
+                        .lock()
+                        .entry(json::digest((&address.url, &address.login)))
+                        .or_insert_with(|| new().into())
+                        .clone(),
+                )
+            }
+        };
+        let wants_session = isolation == Isolation::Test;
+        let family = format!("{} {wants_session}", spec.family());
+        let way = self.ways.lock().get(&family).copied().unwrap_or_default();
+        let opened =
+            Handshake { spec, credentials, secrets: &self.secrets, timeout, wants_session }.open(way).await;
+        let (connection, way) =
+            opened.inspect_err(|_| self.ways.lock().retain(|known, _| *known != family))?;
+        self.ways.lock().insert(family, way);
+        Ok(Arc::new(connection))
+    }
+
+    pub async fn close(&self) {
+        let slots: Vec<_> = self.shared.lock().drain().map(|(_, slot)| slot).collect();
+        let idle = slots.iter().filter_map(|slot| slot.try_lock().ok()?.take());
+        futures::future::join_all(idle.map(release)).await;
+    }
+}
+
+/// Closes the connection, unless another test still has it.
+pub async fn release(connection: Arc<Connection>) {
+    if let Some(connection) = Arc::into_inner(connection) {
+        connection.close().await;
+    }
+}

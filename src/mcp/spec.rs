@@ -1,0 +1,204 @@
+//! How to reach one server, with every variable and path resolved.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use url::Url;
+
+use super::auth::Login;
+use crate::config::{Env, Mcp, Server};
+use crate::failure::{Failure, Result};
+use crate::secrets::Secrets;
+use crate::{http, json, text};
+
+#[derive(Serialize)]
+pub struct Spec {
+    pub name: String,
+    /// For errors: the name, and the command or URL.
+    pub label: String,
+    pub target: Target,
+}
+
+#[derive(Serialize)]
+pub enum Target {
+    Process(Program),
+    Remote(Address),
+}
+
+#[derive(Serialize)]
+pub struct Program {
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Address {
+    pub url: Url,
+    pub headers: BTreeMap<String, String>,
+    pub login: Login,
+    #[serde(skip)]
+    pub client: reqwest::Client,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timeouts {
+    pub request: Duration,
+    pub reset_on_progress: bool,
+    pub total: Option<Duration>,
+}
+
+impl Timeouts {
+    pub fn new(mcp: &Mcp, env: &Env) -> Self {
+        let from_env = || env.get("MCP_REQUEST_TIMEOUT_MS")?.parse().ok();
+        // A year is as good as for ever, and cannot overflow a clock.
+        let duration =
+            |ms: std::num::NonZeroU64| Duration::from_millis(ms.get()).min(Duration::from_secs(365 * 86_400));
+        Self {
+            request: mcp.timeout.or_else(from_env).map_or(Duration::from_secs(60), duration),
+            reset_on_progress: mcp.reset_timeout_on_progress,
+            total: mcp.max_total_timeout.map(duration),
+        }
+    }
+}
+
+/// What the servers' settings are read against.
+pub struct Surroundings<'a> {
+    pub base: &'a Path,
+    pub env: &'a Env,
+    pub secrets: &'a Secrets,
+    /// Variables that no server inherits.
+    pub withheld: &'a [String],
+}
+
+/// What the trace calls each server.
+pub fn names(mcp: &Mcp) -> Vec<String> {
+    let default = |index: usize| {
+        if mcp.servers().len() == 1 { "server".into() } else { format!("server{}", index + 1) }
+    };
+    mcp.servers()
+        .iter()
+        .enumerate()
+        .map(|(index, server)| server.name.clone().unwrap_or_else(|| default(index)))
+        .collect()
+}
+
+impl Spec {
+    pub fn all(mcp: &Mcp, around: &Surroundings) -> Result<Vec<Self>> {
+        let names = names(mcp);
+        if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name))
+        {
+            return Err(
+                Failure::config(format!("two servers are named `{name}`")).hint("Give each its own `name`.")
+            );
+        }
+        mcp.servers().iter().zip(names).map(|(server, name)| Self::new(server, name, around)).collect()
+    }
+
+    fn new(server: &Server, name: String, around: &Surroundings) -> Result<Self> {
+        let named = server.name.as_ref().map_or_else(String::new, |name| format!(" `{name}`"));
+        let target = match (&server.command, &server.path) {
+            (None, None) => address(server, around).map(Target::Remote),
+            _ => program(server, around).map(Target::Process),
+        };
+        let target = target.map_err(|failure| failure.within(format!("the MCP server{named}")))?;
+        let place = match &target {
+            Target::Process(program) => format!("{} {}", program.command, program.args.join(" ")),
+            Target::Remote(address) => http::public(&address.url),
+        };
+        let label =
+            format!("the MCP server{named} ({})", text::clip(around.secrets.hide(&place).trim(), 200));
+        Ok(Self { name, label, target })
+    }
+
+    /// Equal for two specs exactly when one connection can serve both.
+    pub fn key(&self) -> String {
+        json::digest(self)
+    }
+
+    /// Equal for the same server in different sandboxes or roles.
+    pub fn family(&self) -> String {
+        match &self.target {
+            Target::Process(program) => json::digest((
+                &self.name,
+                &program.command,
+                program.args.iter().filter(|arg| !super::sandbox::mentions_one(arg)).collect::<Vec<_>>(),
+            )),
+            Target::Remote(address) => http::public(&address.url),
+        }
+    }
+}
+
+fn program(server: &Server, around: &Surroundings) -> Result<Program> {
+    let Surroundings { base, env, secrets, withheld } = *around;
+    let mut args: Vec<_> = server.args.iter().map(|arg| arg.to_string()).collect();
+    let command = match (&server.command, &server.path) {
+        (None, Some(path)) => {
+            let script = base.join(path);
+            if !script.is_file() {
+                return Err(Failure::config(format!("there is no file {}", script.display()))
+                    .hint("`path` is relative to the config file."));
+            }
+            args.insert(0, script.to_string_lossy().into_owned());
+            match script.extension().and_then(|extension| extension.to_str()) {
+                Some("js" | "mjs" | "cjs") => "node",
+                Some("py") => {
+                    env.get("PROMPTFOO_PYTHON").unwrap_or(if cfg!(windows) { "python" } else { "python3" })
+                }
+                _ => {
+                    return Err(Failure::config("`path` takes a .js or .py file")
+                        .hint("For anything else, use `command` and `args`."));
+                }
+            }
+        }
+        (command, _) => command.as_deref().unwrap_or_default(),
+    };
+    let own = env.both("env", &server.env, &server.env_envar)?;
+    own.iter().for_each(|(name, value)| secrets.add_named(name, value));
+    server.env_envar.iter().for_each(|(name, variable)| secrets.add(variable, &own[name]));
+    for (index, arg) in args.iter().enumerate() {
+        let before = index
+            .checked_sub(1)
+            .map(|before| args[before].as_str())
+            .filter(|flag| flag.starts_with('-') && !flag.contains('='));
+        let inline =
+            arg.split_once(": ").or_else(|| arg.split_once('=')).filter(|(name, _)| !name.contains('/'));
+        let (name, value) = inline.unwrap_or((before.unwrap_or("argument"), arg));
+        secrets.add_named(name.trim_start_matches('-'), value);
+    }
+    let inherited = env.iter().filter(|(name, _)| !withheld.iter().any(|withheld| withheld == name));
+    Ok(Program {
+        cwd: server.cwd.as_ref().map_or_else(|| default_folder(base, command, &args), |cwd| base.join(cwd)),
+        env: inherited.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(own).collect(),
+        command: command.to_owned(),
+        args,
+    })
+}
+
+/// The config's folder. promptfoo's own MCP client uses the working directory, so a suite whose
+/// files are found only from there keeps that.
+fn default_folder(base: &Path, command: &str, args: &[String]) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    let words = || args.iter().map(Path::new).chain([Path::new(command)]).filter(|word| word.is_relative());
+    let finds_a_file = |folder: &Path| words().any(|word| folder.join(word).is_file());
+    if !finds_a_file(base) && finds_a_file(&here) { here } else { here.join(base) }
+}
+
+fn address(server: &Server, around: &Surroundings) -> Result<Address> {
+    let Surroundings { env, secrets, .. } = *around;
+    let text = env.either("url", &server.url, &server.url_envar)?.ok_or_else(|| {
+        Failure::config("it has no `command`, `path` or `url`").hint("Give one of them under `mcp.server`.")
+    })?;
+    secrets.add_named("url", &text);
+    let url = http::parse_url("url", &text)?;
+    url.query_pairs().for_each(|(name, value)| secrets.add_named(&name, &value));
+    let headers = env.both("headers", &server.headers, &server.headers_envar)?;
+    headers.iter().for_each(|(name, value)| secrets.add_named(name, value));
+    server.headers_envar.iter().for_each(|(name, variable)| secrets.add(variable, &headers[name]));
+    let has_own = headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+    let login = Login::new(server.auth.as_ref(), has_own, &url, env, secrets)?;
+    Ok(Address { url, headers, login, client: http::client(env)? })
+}

@@ -1,0 +1,210 @@
+//! What a server really sent.
+//!
+//! rmcp's types drop what they do not know, and it reports some of its own troubles as if the server
+//! had answered with an error. So rmcp only says *when* a request is over; the inbox says *how*.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::failure::Failure;
+use crate::json;
+
+#[derive(Debug)]
+pub enum Delivery {
+    Result(Value),
+    /// A JSON-RPC error object.
+    Error(Value),
+    Problem(Problem),
+}
+
+/// Why a request got no JSON-RPC answer.
+#[derive(Debug, Clone)]
+pub enum Problem {
+    Status {
+        status: StatusCode,
+        headers: Box<HeaderMap>,
+        body: String,
+    },
+    /// The server has forgotten our session, so it did not run the request.
+    SessionExpired,
+    Unreachable(String),
+    Garbled(String),
+    /// No token could be had.
+    Login(Failure),
+}
+
+impl Problem {
+    pub fn status(&self) -> Option<u16> {
+        if let Self::Status { status, .. } = self { Some(status.as_u16()) } else { None }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status { status, body, .. } if body.trim().is_empty() => write!(f, "HTTP {status}"),
+            Self::Status { status, body, .. } => write!(f, "HTTP {status}: {}", body.trim()),
+            Self::SessionExpired => f.write_str("HTTP 404 for its own session"),
+            Self::Unreachable(why) | Self::Garbled(why) => f.write_str(why),
+            Self::Login(failure) => failure.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Problem {}
+
+#[derive(Default)]
+pub struct Inbox {
+    deliveries: Mutex<HashMap<String, Delivery>>,
+    progress: Mutex<HashMap<String, Instant>>,
+    last_problem: Mutex<Option<Problem>>,
+    tools_changed: AtomicBool,
+    has_session: AtomicBool,
+    noise: OnceLock<String>,
+    advice: Mutex<Option<String>>,
+    /// Completes the sentence "the server ...".
+    breakage: OnceLock<String>,
+    broken: CancellationToken,
+}
+
+impl Inbox {
+    /// Reads one line or event, and returns the messages in it for rmcp.
+    pub fn accept(&self, text: &str) -> Vec<Value> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let messages = match json::parse(text) {
+            Ok(Value::Array(batch)) => batch,
+            Ok(message) => vec![message],
+            Err(why) if is_meant_as_json_rpc(text) => {
+                self.mark_broken(format!("sent a message that is not valid JSON: {why}"));
+                return Vec::new();
+            }
+            Err(_) => Vec::new(),
+        };
+        let messages: Vec<_> =
+            messages.into_iter().filter_map(|message| self.accept_message(message)).collect();
+        if messages.is_empty() && !text.is_empty() {
+            self.noise.get_or_init(|| text.to_owned());
+        }
+        messages
+    }
+
+    fn accept_message(&self, mut message: Value) -> Option<Value> {
+        if message["jsonrpc"] != "2.0" {
+            return None;
+        }
+        if let Some(method) = message["method"].as_str() {
+            if method == "notifications/tools/list_changed" {
+                self.tools_changed.store(true, Ordering::SeqCst);
+            } else if method == "notifications/progress" {
+                self.progress
+                    .lock()
+                    .insert(json::as_text(&message["params"]["progressToken"]).into(), Instant::now());
+            }
+            return Some(message);
+        }
+        let id = message["id"].take();
+        let (delivery, mut for_rmcp) = if message["error"].is_null() {
+            let result = message.get_mut("result")?.take();
+            // rmcp needs the handshake, and a tool list for its `Mcp-Param-*` headers.
+            let needed =
+                ["protocolVersion", "supportedVersions", "tools"].iter().any(|key| result.get(key).is_some());
+            let shown =
+                if needed && json::nesting(&result.to_string()) < 100 { result.clone() } else { json!({}) };
+            (Delivery::Result(result), json!({"jsonrpc": "2.0", "result": shown}))
+        } else {
+            let error = message["error"].take();
+            let shown = json!({"code": error["code"].as_i64().map_or(-32603, |code| code as i32), "message": json::as_text(&error["message"]), "data": error["data"]});
+            (Delivery::Error(error), json!({"jsonrpc": "2.0", "error": shown}))
+        };
+        if !id.is_null() {
+            self.deliveries.lock().insert(json::as_text(&id).into(), delivery);
+            for_rmcp["id"] = id;
+        }
+        Some(for_rmcp)
+    }
+
+    /// Notes why the message with this id, or none, got no answer.
+    pub fn note_problem(&self, id: &Value, problem: Problem) {
+        if !id.is_null() {
+            self.deliveries.lock().insert(json::as_text(id).into(), Delivery::Problem(problem.clone()));
+        }
+        *self.last_problem.lock() = Some(problem);
+    }
+
+    pub fn take_last_problem(&self) -> Option<Problem> {
+        self.last_problem.lock().take()
+    }
+
+    pub fn take(&self, id: &str) -> Option<Delivery> {
+        self.deliveries.lock().remove(id)
+    }
+
+    pub fn take_progress(&self, token: &str) -> Option<Instant> {
+        self.progress.lock().remove(token)
+    }
+
+    pub fn take_tools_changed(&self) -> bool {
+        self.tools_changed.swap(false, Ordering::SeqCst)
+    }
+
+    pub fn note_session(&self) {
+        self.has_session.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_session(&self) -> bool {
+        self.has_session.load(Ordering::Relaxed)
+    }
+
+    /// Whether the answer to the probe named a version from before 2026-07-28 too.
+    pub fn offers_older_version(&self) -> bool {
+        let is_older = |version: &Value| json::str_of(version) < "2026-07-28";
+        self.deliveries.lock().values().any(
+            |d| matches!(d, Delivery::Result(r) if json::items(&r["supportedVersions"]).iter().any(is_older)),
+        )
+    }
+
+    /// The first thing that the server sent which was not JSON-RPC.
+    pub fn noise(&self) -> Option<&str> {
+        self.noise.get().map(String::as_str)
+    }
+
+    /// Keeps something that the user should hear and the model should not.
+    pub fn note_advice(&self, advice: String) {
+        *self.advice.lock() = Some(advice);
+    }
+
+    pub fn take_advice(&self) -> Option<String> {
+        self.advice.lock().take()
+    }
+
+    /// The first reason stands.
+    pub fn mark_broken(&self, how: String) {
+        self.breakage.get_or_init(|| how);
+        self.broken.cancel();
+    }
+
+    pub fn breakage(&self) -> Option<&str> {
+        self.breakage.get().map(String::as_str)
+    }
+
+    pub async fn broken(&self) {
+        self.broken.cancelled().await;
+    }
+}
+
+/// Tells a mangled message from a log line that merely is not JSON.
+fn is_meant_as_json_rpc(text: &str) -> bool {
+    let start = text.trim_start_matches('{').trim_start();
+    text.starts_with('{')
+        && text.contains("\"jsonrpc\"")
+        && ["\"jsonrpc\"", "\"id\"", "\"result\""].iter().any(|key| start.starts_with(key))
+}

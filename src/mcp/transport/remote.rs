@@ -1,0 +1,105 @@
+//! HTTP requests to a server, with its credentials.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::stream::{BoxStream, StreamExt};
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, Method, Response, StatusCode};
+use serde_json::Value;
+use sse_stream::{Sse, SseStream};
+use url::Url;
+
+use super::{Inbox, Problem};
+use crate::failure::Result;
+use crate::http::{self, BodyError};
+use crate::limits;
+use crate::mcp::auth::Credentials;
+use crate::mcp::spec::Address;
+
+#[derive(Clone)]
+pub struct Remote {
+    pub url: Url,
+    pub inbox: Arc<Inbox>,
+    client: Client,
+    headers: HeaderMap,
+    credentials: Arc<Credentials>,
+}
+
+impl Remote {
+    pub fn new(address: &Address, credentials: Arc<Credentials>, inbox: Arc<Inbox>) -> Result<Self> {
+        let headers = http::headers(address.headers.clone())?;
+        Ok(Self { url: address.url.clone(), client: address.client.clone(), headers, credentials, inbox })
+    }
+
+    /// A successful response. A request refused with 401 never ran, so it is sent again with a new token.
+    pub async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        own: HeaderMap,
+        body: Option<&Value>,
+    ) -> Result<Response, Problem> {
+        let mut refused = None;
+        loop {
+            let (mut url, mut headers) = (url.clone(), self.headers.clone());
+            let token = self
+                .credentials
+                .apply(&mut url, &mut headers, refused.as_deref())
+                .await
+                .map_err(Problem::Login)?;
+            headers.extend(own.clone());
+            let mut request = self.client.request(method.clone(), url);
+            if let Some(body) = body {
+                request = request.json(body);
+            }
+            let response =
+                request.headers(headers).send().await.map_err(|error| match error.is_connect() {
+                    true => Problem::Unreachable(http::cause(&error)),
+                    false => Problem::Garbled(format!("the connection broke: {}", http::cause(&error))),
+                })?;
+            let status = response.status();
+            if status.is_success() {
+                return Ok(response);
+            } else if status == StatusCode::UNAUTHORIZED && refused.is_none() && token.is_some() {
+                refused = token;
+            } else {
+                let headers = Box::new(response.headers().clone());
+                return Err(Problem::Status {
+                    status,
+                    headers,
+                    body: http::body(response).await.unwrap_or_default(),
+                });
+            }
+        }
+    }
+
+    /// The events of a response, none larger than a message may be.
+    pub fn events(&self, response: Response) -> BoxStream<'static, Result<Sse, sse_stream::Error>> {
+        let (pending, inbox) = (Arc::new(AtomicUsize::new(0)), self.inbox.clone());
+        let counter = pending.clone();
+        let bytes = response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(|error| Problem::Garbled(http::cause(&error)))?;
+            if counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limits::MESSAGE_BYTES {
+                inbox.mark_broken(format!("sent too much: {}", BodyError::TooLarge));
+                return Err(Problem::Garbled(BodyError::TooLarge.to_string()));
+            }
+            Ok(chunk)
+        });
+        SseStream::from_bytes_stream(bytes).inspect(move |_| pending.store(0, Ordering::Relaxed)).boxed()
+    }
+}
+
+pub fn accepting(types: &'static str) -> HeaderMap {
+    HeaderMap::from_iter([(reqwest::header::ACCEPT, HeaderValue::from_static(types))])
+}
+
+pub fn is_event_stream(response: &Response) -> bool {
+    http::header(response.headers(), "content-type")
+        .is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"))
+}
+
+/// The id of a request of ours; null for a notification or a response.
+pub fn request_id(message: &Value) -> &Value {
+    if message["method"].is_string() { &message["id"] } else { &Value::Null }
+}

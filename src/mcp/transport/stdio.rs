@@ -1,0 +1,207 @@
+//! A server as a child process.
+
+use std::collections::VecDeque;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Duplex, Inbox};
+use crate::failure::{Failure, Result};
+use crate::http::BodyError;
+use crate::limits;
+use crate::mcp::reaper::Group;
+use crate::mcp::spec::Program;
+use crate::secrets::Secrets;
+
+const STDERR_KEPT: usize = 16 << 10;
+const STDERR_SHOWN: usize = 1_500;
+/// For a server to leave by itself once its input has ended, and again after SIGTERM.
+const GRACE: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+/// Dropping this kills the server and all that it started.
+pub struct Process {
+    stop: CancellationToken,
+    supervisor: Mutex<Option<AbortOnDropHandle<()>>>,
+    stderr: Stderr,
+}
+
+#[derive(Clone)]
+struct Stderr {
+    tail: Arc<Mutex<VecDeque<u8>>>,
+    secrets: Secrets,
+}
+
+pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<(Process, Duplex)> {
+    let mut child = start(program)?;
+    let group = Group::led_by(child.id().expect("a child that was never awaited has its id"));
+    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+    let ((stdin, stdout), stderr_pipe) = pipes.expect("all three were piped");
+    let (to_server, outgoing) = mpsc::unbounded_channel();
+    let (to_client, incoming) = mpsc::unbounded_channel();
+    let stderr = Stderr { tail: Arc::default(), secrets: secrets.clone() };
+    let stop = CancellationToken::new();
+
+    let task = |work| AbortOnDropHandle::new(tokio::spawn(work));
+    let supervisor = Supervisor {
+        writer: task(Box::pin(write(stdin, outgoing)) as futures::future::BoxFuture<()>),
+        reader: task(Box::pin(read(stdout, to_client, inbox.clone()))),
+        drain: task(Box::pin(drain(stderr_pipe, stderr.clone()))),
+        stderr: stderr.clone(),
+        child,
+        group,
+        inbox,
+    };
+    let supervisor = Mutex::new(Some(task(Box::pin(supervisor.run(stop.clone())))));
+    // A message to a dead server is simply never answered: the supervisor reports the death.
+    let send = move |message| {
+        let _ = to_server.send(message);
+        Box::pin(async { Ok(()) }) as _
+    };
+    Ok((Process { stop, supervisor, stderr }, Duplex { incoming, send: Arc::new(send) }))
+}
+
+fn start(program: &Program) -> Result<Child> {
+    let Program { command, args, env, cwd } = program;
+    if !cwd.is_dir() {
+        return Err(Failure::config(format!("its `cwd`, {}, is not a folder", cwd.display()))
+            .hint("It is relative to the config file."));
+    }
+    let search = env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path);
+    let path = which::which_in(command, search, cwd).map_err(|_| {
+        Failure::config(format!("there is no program `{command}`")).hint(match command.contains(' ') {
+            true => "`command` is the program alone. Put its arguments in `args`.".into(),
+            false => format!("Install or build it, or correct `command`. It is looked for on PATH, or from {} when it has a slash.", cwd.display()),
+        })
+    })?;
+    let mut command = Command::new(path);
+    command.args(args).current_dir(cwd).env_clear().envs(env).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[cfg(unix)]
+    command.process_group(0);
+    command.spawn().map_err(|error| {
+        Failure::config(format!("it cannot be started: {error}")).hint("Check `command` and `args`.")
+    })
+}
+
+impl Process {
+    /// Closes the server's input, then sends SIGTERM, then SIGKILL, as far as is needed.
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        let supervisor = self.supervisor.lock().take();
+        if let Some(supervisor) = supervisor {
+            let _ = supervisor.await;
+        }
+    }
+
+    pub fn last_words(&self) -> String {
+        self.stderr.last_words()
+    }
+}
+
+impl Stderr {
+    fn last_words(&self) -> String {
+        let text = self.secrets.hide(&String::from_utf8_lossy(self.tail.lock().make_contiguous()));
+        let text = text.trim();
+        let start = text.char_indices().rev().nth(STDERR_SHOWN).map_or(0, |(at, _)| at);
+        if text.is_empty() { String::new() } else { format!(". The end of its stderr:\n{}", &text[start..]) }
+    }
+}
+
+struct Supervisor {
+    child: Child,
+    group: Group,
+    writer: AbortOnDropHandle<()>,
+    reader: AbortOnDropHandle<()>,
+    drain: AbortOnDropHandle<()>,
+    stderr: Stderr,
+    inbox: Arc<Inbox>,
+}
+
+impl Supervisor {
+    async fn run(mut self, stop: CancellationToken) {
+        let status = tokio::select! {
+            () = stop.cancelled() => None,
+            status = self.child.wait() => {
+                let _ = timeout(GRACE[0], &mut self.reader).await;
+                Some(status.ok())
+            }
+            _ = &mut self.reader => Some(timeout(GRACE[1], self.child.wait()).await.ok().and_then(Result::ok)),
+        };
+        if let Some(status) = status {
+            let _ = timeout(GRACE[0], &mut self.drain).await;
+            self.inbox.mark_broken(format!("{}{}", ending(status), self.stderr.last_words()));
+        }
+        self.writer.abort();
+        // A launcher may leave before its child does. The child has gone when stderr closes too.
+        for (attempt, grace) in GRACE.into_iter().enumerate() {
+            if attempt > 0 {
+                self.group.terminate();
+            }
+            let gone = async {
+                let _ = self.child.wait().await;
+                if !self.drain.is_finished() {
+                    let _ = (&mut self.drain).await;
+                }
+            };
+            if timeout(grace, gone).await.is_ok() {
+                break;
+            }
+        }
+        drop(self.group);
+        let _ = timeout(GRACE[1], self.child.wait()).await;
+    }
+}
+
+fn ending(status: Option<ExitStatus>) -> String {
+    match status.map(|status| (status.code(), status)) {
+        Some((Some(code), _)) => format!("exited with code {code}"),
+        Some((None, status)) => format!("was killed ({status})"),
+        None => "closed its output".into(),
+    }
+}
+
+async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::UnboundedReceiver<Value>) {
+    while let Some(message) = outgoing.recv().await {
+        if stdin.write_all(format!("{message}\n").as_bytes()).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn read(stdout: ChildStdout, to_client: mpsc::UnboundedSender<Value>, inbox: Arc<Inbox>) {
+    let mut stdout = BufReader::with_capacity(64 << 10, stdout);
+    loop {
+        let mut line = Vec::new();
+        match (&mut stdout).take(limits::MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await {
+            Ok(length) if line.ends_with(b"\n") && length > 0 => {}
+            Ok(length) if length > limits::MESSAGE_BYTES => {
+                return inbox.mark_broken(format!("sent too much: {}", BodyError::TooLarge));
+            }
+            _ => return,
+        }
+        // After the client has gone, reading on lets the server finish its last writes.
+        inbox
+            .accept(&String::from_utf8_lossy(&line))
+            .into_iter()
+            .for_each(|message| drop(to_client.send(message)));
+    }
+}
+
+async fn drain(mut pipe: ChildStderr, stderr: Stderr) {
+    let mut chunk = [0; 4096];
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        let mut tail = stderr.tail.lock();
+        tail.extend(&chunk[..length]);
+        let excess = tail.len().saturating_sub(STDERR_KEPT);
+        tail.drain(..excess);
+    }
+}

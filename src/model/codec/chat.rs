@@ -1,0 +1,128 @@
+//! OpenAI Chat Completions, and the many endpoints that imitate it.
+
+use serde_json::{Value, json};
+
+use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
+use crate::catalog::openai_form;
+use crate::json::{self, str_of};
+use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
+
+pub const CODEC: Codec = Codec { encode, decode, keys: &["choices", "usage"] };
+
+const CALL: CallShape =
+    CallShape { id: "id", inner: Some("function"), arguments: "arguments", arguments_are_text: true };
+const CALLS_PER_MESSAGE: usize = 128;
+
+fn encode(prompt: Prompt) -> Value {
+    let mut messages = Vec::new();
+    if !prompt.system.is_empty() {
+        messages.push(json!({"role": "system", "content": prompt.system}));
+    }
+    let mut later_calls = Vec::new();
+    for message in prompt.messages {
+        match message {
+            Message::User(parts) => messages.push(user(parts)),
+            Message::Assistant(turn) => {
+                let mut message = turn.raw.clone().unwrap_or_else(|| given(turn));
+                if let Some(Value::Array(calls)) = message.get_mut("tool_calls") {
+                    later_calls = calls.split_off(calls.len().min(CALLS_PER_MESSAGE));
+                }
+                messages.push(message);
+            }
+            Message::Results(results) => {
+                // A model can make more calls in one reply than the API takes back in one message.
+                let mut later = later_calls.chunks(CALLS_PER_MESSAGE);
+                for batch in results.chunks(CALLS_PER_MESSAGE) {
+                    messages.extend(
+                        batch.iter().map(
+                            |r| json!({"role": "tool", "tool_call_id": r.id, "content": r.flagged_text()}),
+                        ),
+                    );
+                    messages.extend(
+                        later
+                            .next()
+                            .map(|calls| json!({"role": "assistant", "content": null, "tool_calls": calls})),
+                    );
+                }
+                messages.extend(images_of(results).map(|parts| user(&parts)));
+            }
+        }
+    }
+    let mut body = json!({"messages": messages});
+    if !prompt.catalog.tools.is_empty() {
+        body["tools"] = prompt
+            .catalog
+            .tools
+            .iter()
+            .map(|tool| openai_form(&tool.name, &tool.description, &tool.schema))
+            .collect();
+    }
+    body
+}
+
+/// A tool message is text only, so images follow in a user message, after all the results.
+pub(super) fn images_of(results: &[ToolResult]) -> Option<Vec<Part>> {
+    let labelled = |result: &ToolResult| {
+        let label = Part::Text(format!("The image that {} returned:", result.name));
+        result.images().flat_map(|image| [label.clone(), image.clone()]).collect::<Vec<_>>()
+    };
+    Some(results.iter().flat_map(labelled).collect::<Vec<_>>()).filter(|parts| !parts.is_empty())
+}
+
+fn user(parts: &[Part]) -> Value {
+    let part = |part: &Part| match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        image => json!({"type": "image_url", "image_url": {"url": image.image_url()}}),
+    };
+    let only_text = parts.iter().all(|part| matches!(part, Part::Text(_)));
+    json!({"role": "user", "content": if only_text { text_of(parts).into() } else { parts.iter().map(part).collect::<Value>() }})
+}
+
+fn given(turn: &Turn) -> Value {
+    let mut message = json!({"role": "assistant", "content": turn.text});
+    if !turn.calls.is_empty() {
+        let calls = turn.calls.iter().map(|call| {
+            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments.replayed().to_string()}})
+        });
+        message["tool_calls"] = calls.collect();
+    }
+    message
+}
+
+fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
+    let choice = &reply["choices"][0];
+    let mut message =
+        Some(choice["message"].clone()).filter(Value::is_object).ok_or("it has no `choices[0].message`")?;
+    let refusal = str_of(&message["refusal"]).to_owned();
+    let finish = match str_of(&choice["finish_reason"]) {
+        "error" => return Err("its `finish_reason` is `error`".into()),
+        "length" => Finish::Length,
+        "content_filter" => Finish::Refused,
+        _ if !refusal.is_empty() => Finish::Refused,
+        _ => Finish::Done,
+    };
+    let text = message["content"]
+        .as_str()
+        .map_or_else(|| text_of_blocks(&message["content"], "text"), str::to_owned);
+
+    message["role"] = "assistant".into();
+    let mut calls = Vec::new();
+    if json::items(&message["tool_calls"]).is_empty() {
+        message.as_object_mut().map(|message| message.shift_remove("tool_calls"));
+        if message["content"].is_null() {
+            message["content"] = "".into();
+        }
+    } else if let Value::Array(raw) = &mut message["tool_calls"] {
+        calls = reader.calls(raw.iter_mut(), &CALL, finish == Finish::Length);
+        raw.iter_mut().for_each(|call| call["type"] = "function".into());
+    }
+    let pointers = [
+        "/usage/prompt_tokens",
+        "/usage/completion_tokens",
+        "/usage/prompt_tokens_details/cached_tokens",
+        "/usage/prompt_tokens_details/cache_write_tokens",
+        "/usage/completion_tokens_details/reasoning_tokens",
+    ];
+    let turn = Turn { text: if text.is_empty() { refusal } else { text }, calls, raw: Some(message) };
+    Ok(Reply { turn, finish, usage: usage(reply, pointers), ..Reply::default() })
+}

@@ -1,0 +1,81 @@
+//! What each API accepts in names and schemas.
+
+use super::endpoint::Api;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Dialect {
+    pub api: Api,
+    /// Ollama, through any of its APIs.
+    pub ollama: bool,
+    pub gemini: bool,
+    /// OpenAI or Anthropic, rather than something that imitates them.
+    pub hosted: bool,
+}
+
+pub const NAME_LENGTH: usize = 64;
+
+impl Dialect {
+    pub fn of(api: Api) -> Self {
+        Self { api, ollama: api == Api::Ollama, gemini: false, hosted: api != Api::Ollama }
+    }
+
+    pub fn max_tools(self) -> Option<usize> {
+        match self.api {
+            _ if self.ollama => None,
+            Api::Chat if self.gemini => Some(512),
+            Api::Chat => Some(128),
+            _ => None,
+        }
+    }
+
+    pub fn accepts_name(self, name: &str) -> bool {
+        match self.api {
+            Api::Ollama => !name.is_empty(),
+            _ => fits(name, &['_', '-']) && !(self.gemini && starts_badly(name)),
+        }
+    }
+
+    pub fn accepts_key(self, key: &str) -> bool {
+        match self.api {
+            _ if self.gemini => fits(key, &['_']) && !starts_badly(key),
+            Api::Anthropic => fits(key, &['_', '-', '.']),
+            _ => true,
+        }
+    }
+
+    pub fn follows_refs(self) -> bool {
+        !self.ollama && !self.gemini
+    }
+
+    pub fn accepts_boolean_schemas(self) -> bool {
+        self.hosted && !self.ollama
+    }
+
+    pub fn needs_items(self) -> bool {
+        self.gemini || matches!(self.api, Api::Chat | Api::Responses)
+    }
+
+    pub fn needs_properties(self) -> bool {
+        self.ollama || self.api != Api::Anthropic
+    }
+}
+
+fn fits(name: &str, punctuation: &[char]) -> bool {
+    (1..=NAME_LENGTH).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
+}
+
+fn starts_badly(name: &str) -> bool {
+    !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+}
+
+/// `name` in the letters that every API takes, ending in `suffix`, within the length limit.
+pub fn plain(name: &str, keep_hyphens: bool, suffix: &str) -> String {
+    let keep = |c: char| c.is_ascii_alphanumeric() || (keep_hyphens && c == '-');
+    let mut plain: String = name.chars().map(|c| if keep(c) { c } else { '_' }).collect();
+    if starts_badly(&plain) {
+        plain.insert(0, '_');
+    }
+    plain.truncate(NAME_LENGTH - suffix.len());
+    plain + suffix
+}

@@ -1,0 +1,48 @@
+//! The words of each catalog that a model has seen, by hash. They are too large for every result
+//! to carry, so judges fetch them from here.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::catalog::{self, schema};
+use crate::json::{self, str_of};
+
+static SEEN: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
+
+pub fn keep(hash: &str, definitions: Value) -> Arc<Value> {
+    SEEN.lock().entry(hash.to_owned()).or_insert_with(|| definitions.into()).clone()
+}
+
+pub fn find(hash: &str) -> Option<Arc<Value>> {
+    SEEN.lock().get(hash).cloned()
+}
+
+/// For promptfoo's `is-valid-openai-tools-call`. Its validator knows draft-07 only, and throws on
+/// any other keyword or format.
+pub fn for_promptfoo(definitions: &Value) -> Value {
+    const KEYWORDS: &str = "$ref $defs definitions type enum const properties patternProperties additionalProperties propertyNames \
+        required minProperties maxProperties items additionalItems contains minItems maxItems uniqueItems allOf anyOf oneOf not if \
+        then else minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern format";
+    const FORMATS: &str =
+        "date time date-time duration uri uri-reference email hostname ipv4 ipv6 regex uuid";
+    let among = |words: &str, word: &str| words.split_whitespace().any(|known| known == word);
+    let tool = |tool: &Value| {
+        let mut parameters = Some(tool["inputSchema"].clone())
+            .filter(Value::is_object)
+            .unwrap_or_else(|| json::Object::new().into());
+        schema::rewrite(&mut parameters, &mut |node| {
+            let Some(node) = node.as_object_mut() else { return };
+            let is_tuple = node.contains_key("prefixItems");
+            node.retain(|key, value| {
+                among(KEYWORDS, key)
+                    && (key != "format" || among(FORMATS, str_of(value)))
+                    && !(is_tuple && key == "items")
+            });
+        });
+        catalog::openai_form(str_of(&tool["name"]), "", &parameters)
+    };
+    json::items(definitions).iter().map(tool).collect()
+}

@@ -1,0 +1,207 @@
+//! The provider: one test in, one response out. It never fails; a failure is part of the response.
+
+pub mod catalogs;
+mod response;
+pub mod scene;
+mod spans;
+
+use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub use response::describe;
+use scene::Scene;
+pub use scene::Test;
+
+use crate::config::{Config, Output};
+use crate::conversation::user::Simulator;
+use crate::conversation::{self, Stage};
+use crate::failure::{Failure, Fault, Result, StopReason};
+use crate::json::{self, Object};
+use crate::mcp::spec::Timeouts;
+use crate::mcp::{Pool, Servers};
+use crate::model::{self, Model};
+use crate::recording::{Speaker, Tape};
+use crate::trace::Trace;
+
+#[derive(Default)]
+pub struct Provider {
+    config: Object,
+    pool: Arc<Pool>,
+    models: Arc<model::Shared>,
+    /// The catalogs whose words one of our results already carries.
+    published: Mutex<HashSet<String>>,
+}
+
+/// What a test holds. It outlives the conversation, so that a failure or an abort still finds the trace.
+#[derive(Default)]
+struct Run {
+    trace: Trace,
+    definitions: Vec<Value>,
+    tape: Tape,
+    user: Option<Simulator>,
+    servers: Option<Servers>,
+    scene: Option<Scene>,
+}
+
+impl Provider {
+    pub fn new(config: Object) -> Self {
+        Self { config, ..Self::default() }
+    }
+
+    pub async fn call(&self, test: Test, abort: CancellationToken) -> Value {
+        let started = Instant::now();
+        let mut run = Run { trace: Trace::new(), ..Run::default() };
+        let ended = tokio::select! {
+            biased;
+            () = abort.cancelled() => Err(Failure::new(Fault::Run, "the test was aborted").stopping(StopReason::Aborted)
+                .hint("promptfoo was interrupted, or its `timeoutMs` ran out. The trace so far is kept.")),
+            ended = AssertUnwindSafe(self.play(&test, &mut run, started)).catch_unwind() => ended.unwrap_or_else(|panic| Err(bug(&*panic))),
+        };
+        let latency = started.elapsed();
+        let mut response = self.finish(&test, run, ended).await;
+        response["latencyMs"] = (latency.as_millis() as u64).into();
+        response
+    }
+
+    /// The response for a request that could not even be read.
+    pub fn refuse(failure: Failure) -> Value {
+        let secrets = crate::secrets::Secrets::default();
+        let mut trace = Trace { stop_reason: failure.stop, fault: Some(failure.fault), ..Trace::new() };
+        trace.finish(&secrets);
+        response::build(&trace, None, Some(failure), &secrets)
+    }
+
+    /// Stops the shared servers. The provider can still be used afterwards.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+
+    async fn play(&self, test: &Test, run: &mut Run, started: Instant) -> Result<StopReason> {
+        let secrets = &self.pool.secrets;
+        let scene = run.scene.insert(Scene::new(&self.config, test, secrets).await?);
+        let config = &scene.config;
+        run.trace.sandbox = scene.sandbox_path();
+        let opening = scene.opening(test)?;
+
+        let new_model =
+            |keys, speaker| Model::new(keys, speaker, config.budget, &test.env, secrets, self.models.clone());
+        let model = new_model(config.model.clone(), Speaker::Model)?;
+        let user = config
+            .user
+            .as_ref()
+            .and_then(|user| Some((user, user.instructions.clone()?)))
+            .filter(|_| config.execute != Some(false));
+        let user = user.map(|(user, brief)| {
+            new_model(user.model.or_inherit(&config.model), Speaker::User).map(|model| (model, brief))
+        });
+        let user = user.transpose().map_err(|failure| failure.within("`user`"))?;
+        // Read before the recording is opened, so that it knows their secrets. Offline needs none of them.
+        let specs = scene.specs(&test.env, secrets);
+        if let Some(recording) = &config.recording {
+            run.tape =
+                Tape::open(recording, &config.base_path, scene.subject(test), secrets, scene.sandbox_path())?;
+            run.trace.recording = run.tape.name();
+        }
+        if !run.tape.has_replies() {
+            model.ready()?;
+            user.iter()
+                .try_for_each(|(model, _)| model.ready())
+                .map_err(|failure| failure.within("the simulated user"))?;
+        }
+        run.user = user.map(|(model, brief)| Simulator::new(model, brief));
+
+        let timeouts = Timeouts::new(&config.mcp.clone().unwrap_or_default(), &test.env);
+        let servers = run.servers.insert(Servers::new(
+            self.pool.clone(),
+            config.isolation,
+            timeouts,
+            test.traceparent.clone(),
+        ));
+        if !run.tape.is_offline() {
+            servers.connect(specs?).await?;
+        }
+        let (user, tape) = (run.user.as_ref(), &run.tape);
+        let stage = Stage {
+            config,
+            model: &model,
+            user,
+            servers,
+            tape,
+            secrets,
+            trace: &mut run.trace,
+            definitions: &mut run.definitions,
+            started,
+        };
+        conversation::run(stage, opening).await
+    }
+
+    async fn finish(&self, test: &Test, run: Run, ended: Result<StopReason>) -> Value {
+        let Run { mut trace, definitions, tape, user, servers, scene } = run;
+        let secrets = &self.pool.secrets;
+        if let Some(servers) = servers {
+            servers.close().await.into_iter().for_each(|warning| trace.warn(warning));
+        }
+        let output = scene.as_ref().and_then(|scene| output_of(&scene.config, user.is_some()));
+        let model = scene.as_ref().and_then(|scene| scene.config.model.model.clone()).unwrap_or_default();
+        // A model that loops or rambles has still given a whole recording.
+        let broke = ended.as_ref().is_err_and(|failure| failure.fault != Fault::Model);
+        let on_disk = tokio::task::spawn_blocking(move || {
+            drop(scene);
+            tape.save(broke)
+        });
+        let saved = on_disk.await.unwrap_or_else(|error| Err(bug(&error.to_string())));
+        let ended = ended.and_then(|stop| saved.map(|()| stop));
+
+        trace.stop_reason = ended.as_ref().map_or_else(|failure| failure.stop, |stop| *stop);
+        trace.fault = ended.as_ref().err().map(|failure| failure.fault);
+        if let Some(user) = user {
+            (trace.usage.user, trace.user_instructions) = (user.usage(), Some(user.brief));
+        }
+        let mut definitions = Value::from(definitions);
+        secrets.hide_in(&mut definitions);
+        if let Some(path) = &trace.sandbox {
+            json::rewrite_strings(&mut definitions, &mut |text| {
+                text.contains(path).then(|| text.replace(path, "{{sandbox}}"))
+            });
+        }
+        trace.catalog.hash = json::digest(&definitions);
+        let definitions = catalogs::keep(&trace.catalog.hash, definitions);
+        trace.finish(secrets);
+
+        let mut response = response::build(&trace, output, ended.err(), secrets);
+        if !trace.catalog.tools.is_empty() && self.published.lock().insert(trace.catalog.hash.clone()) {
+            response["metadata"]["toolDefinitions"] = (*definitions).clone();
+        }
+        if test.traceparent.is_some() {
+            response["spans"] = spans::of(&trace, &model);
+        }
+        if test.wants_tools {
+            response["tools"] = catalogs::for_promptfoo(&definitions);
+        }
+        response
+    }
+}
+
+fn output_of(config: &Config, has_simulator: bool) -> Option<Output> {
+    let has_script =
+        config.user.as_ref().is_some_and(|user| !user.turns.is_empty()) && config.execute != Some(false);
+    match config.output {
+        Some(output) => Some(output),
+        None if has_simulator || has_script => Some(Output::Transcript),
+        None => config.executes().then_some(Output::Text),
+    }
+}
+
+fn bug(panic: &(dyn std::any::Any + Send)) -> Failure {
+    let said =
+        panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
+    Failure::new(Fault::Run, format!("promptfoo-mcp-eval itself failed: {}", said.unwrap_or("a panic")))
+        .hint("This is a bug of ours, not of the model or the server. Please report it.")
+}

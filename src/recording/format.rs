@@ -1,0 +1,172 @@
+//! A recording on disk: one file a conversation, and catalogs beside them, stored once each.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Speaker, View};
+use crate::failure::{Failure, Fault, Result};
+use crate::files::{self, Readers};
+use crate::json;
+
+const VERSION: u64 = 1;
+pub const CATALOGS: &str = "catalogs";
+
+#[derive(Debug, Clone)]
+pub enum Entry {
+    Exchange {
+        speaker: Speaker,
+        view: View,
+        reply: Value,
+    },
+    /// What the servers offered at this point.
+    Listing(Value),
+    Request {
+        request: Value,
+        answer: Value,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    version: u64,
+    test: String,
+    steps: Vec<Step>,
+}
+
+/// An exchange holds only what changed since the same speaker's last one.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Step {
+    Exchange {
+        speaker: Speaker,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        settings: Option<Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        system: Option<String>,
+        /// The name of a file in `catalogs/`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tools: Option<String>,
+        /// How many earlier messages still stand, when not all do.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        keep: Option<usize>,
+        reads: Vec<Value>,
+        reply: Value,
+    },
+    Listing {
+        listing: String,
+    },
+    Request {
+        request: Value,
+        answer: Value,
+    },
+}
+
+fn catalog_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(CATALOGS).join(format!("{name}.json"))
+}
+
+fn read_versioned(path: &Path) -> Result<Value> {
+    let value = files::read_data(path)?;
+    match value["version"].as_u64() {
+        Some(VERSION) => Ok(value),
+        Some(version) => Err(Failure::config(format!(
+            "{} has format version {version}, and this release reads {VERSION}",
+            path.display()
+        ))),
+        None => Err(Failure::config(format!("{} is not a recording", path.display()))),
+    }
+}
+
+fn read_file(path: &Path) -> Result<File> {
+    serde_json::from_value(read_versioned(path)?)
+        .map_err(|error| Failure::config(format!("{} is damaged: {error}", path.display())))
+}
+
+pub fn read(path: &Path) -> Result<Vec<Entry>> {
+    expand(path).map_err(|failure| {
+        Failure::new(Fault::Recording, failure.message)
+            .hint("Restore it from version control, upgrade promptfoo-mcp-eval if it is newer, or renew it with MCP_EVAL_RECORDING=record.")
+    })
+}
+
+fn expand(path: &Path) -> Result<Vec<Entry>> {
+    let folder = path.parent().unwrap_or(path);
+    let catalog =
+        |name: &str| read_versioned(&catalog_path(folder, name)).map(|mut file| file["catalog"].take());
+    let mut views: HashMap<Speaker, View> = HashMap::new();
+    let entry = |step| {
+        Ok(match step {
+            Step::Listing { listing } => Entry::Listing(catalog(&listing)?),
+            Step::Request { request, answer } => Entry::Request { request, answer },
+            Step::Exchange { speaker, settings, system, tools, keep, reads, reply } => {
+                let view = views.entry(speaker).or_default();
+                settings.into_iter().for_each(|settings| view.settings = settings);
+                system.into_iter().for_each(|system| view.system = system);
+                if let Some(name) = tools {
+                    view.tools = json::items(&catalog(&name)?).to_vec();
+                }
+                view.messages.truncate(keep.unwrap_or(usize::MAX));
+                view.messages.extend(reads);
+                Entry::Exchange { speaker, view: view.clone(), reply }
+            }
+        })
+    };
+    read_file(path)?.steps.into_iter().map(entry).collect()
+}
+
+/// The catalog files that a recording refers to.
+pub fn catalogs_of(path: &Path) -> Result<Vec<PathBuf>> {
+    let name = |step| match step {
+        Step::Exchange { tools, .. } => tools,
+        Step::Listing { listing } => Some(listing),
+        Step::Request { .. } => None,
+    };
+    Ok(read_file(path)?
+        .steps
+        .into_iter()
+        .filter_map(name)
+        .map(|name| catalog_path(path.parent().unwrap_or(path), &name))
+        .collect())
+}
+
+/// Catalogs are written first and the recording last, each in one step, so an interruption leaves no half.
+pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
+    let store = |catalog: Value| {
+        let name = json::digest(catalog.to_string());
+        let path = catalog_path(path.parent().unwrap_or(path), &name);
+        if read_versioned(&path).is_err() {
+            files::write_json(&path, json!({"version": VERSION, "catalog": catalog}), Readers::Anyone)?;
+        }
+        Ok(name)
+    };
+    let first = View::default();
+    let mut last: HashMap<Speaker, &View> = HashMap::new();
+    let mut steps = Vec::new();
+    for entry in entries {
+        steps.push(match entry {
+            Entry::Listing(listing) => Step::Listing { listing: store(listing.clone())? },
+            Entry::Request { request, answer } => {
+                Step::Request { request: request.clone(), answer: answer.clone() }
+            }
+            Entry::Exchange { speaker, view, reply } => {
+                let before = last.insert(*speaker, view).unwrap_or(&first);
+                let kept = before.messages.iter().zip(&view.messages).take_while(|(a, b)| a == b).count();
+                Step::Exchange {
+                    speaker: *speaker,
+                    settings: (view.settings != before.settings).then(|| view.settings.clone()),
+                    system: (view.system != before.system).then(|| view.system.clone()),
+                    tools: (view.tools != before.tools)
+                        .then(|| store(view.tools.clone().into()))
+                        .transpose()?,
+                    keep: (kept < before.messages.len()).then_some(kept),
+                    reads: view.messages[kept..].to_vec(),
+                    reply: reply.clone(),
+                }
+            }
+        });
+    }
+    files::write_json(path, File { version: VERSION, test: test.to_owned(), steps }, Readers::Anyone)
+}
