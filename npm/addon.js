@@ -1,5 +1,6 @@
 // Loads the native addon, once and only when it is first needed.
 
+import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
@@ -22,6 +23,12 @@ const require = createRequire(import.meta.url);
 /** @type {Addon | undefined} */
 let loaded;
 
+const termination = new AbortController();
+setMaxListeners(0, termination.signal);
+
+/** Aborts when the process is told to end. */
+export const terminating = termination.signal;
+
 /** This machine, as napi-rs names it. */
 export function platform() {
   const machine = `${process.platform}-${process.arch}`;
@@ -42,8 +49,17 @@ export function addon() {
     loaded = load();
     // promptfoo leaves through process.exit(), and never cleans up a grader or a per-test provider.
     process.once('exit', loaded.reap);
+    process.prependOnceListener('SIGTERM', terminate);
   }
   return loaded;
+}
+
+/** On SIGTERM promptfoo aborts nothing, and dies without an `exit` event. */
+function terminate() {
+  termination.abort();
+  loaded?.reap();
+  // Our listener took the place of the default action.
+  if (process.listenerCount('SIGTERM') === 0) process.kill(process.pid, 'SIGTERM');
 }
 
 /** @returns {Addon} */

@@ -25,7 +25,8 @@ export async function askGrader(prompt, context) {
     const configured = context.test?.options?.provider;
     const choice = configured?.text ?? configured;
     if (!choice) return await askDefaultGrader(prompt);
-    const grader = typeof choice.callApi === 'function' ? choice : await load(choice, context.provider?.config?.basePath);
+    const grader =
+      typeof choice.callApi === 'function' ? choice : await load(choice, context.provider?.config?.basePath);
     const repeatIndex = context.vars?.__repeatIndex;
     const { output, error, tokenUsage } = await grader.callApi(prompt, {
       prompt: { raw: prompt, label: 'mcp-eval judge' },
@@ -58,7 +59,12 @@ function load(choice, basePath) {
  */
 async function askDefaultGrader(prompt) {
   const { matchesLlmRubric } = (await promptfoo()).assertions;
-  const { score, reason, tokensUsed, metadata } = await matchesLlmRubric(prompt, '', { rubricPrompt: '{{rubric}}' }, {});
+  const { score, reason, tokensUsed, metadata } = await matchesLlmRubric(
+    prompt,
+    '',
+    { rubricPrompt: '{{rubric}}' },
+    {},
+  );
   return metadata?.graderError ? { error: reason } : { output: { score, reason }, tokenUsage: tokensUsed };
 }
 

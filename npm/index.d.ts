@@ -165,6 +165,7 @@ export interface Warning {
 /** A response's `metadata`. */
 export interface Trace {
   traceVersion: 1;
+  testKey?: string;
   toolCalls: Call[];
   resourceReads: Call[];
   promptGets: Call[];

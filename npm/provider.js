@@ -1,6 +1,6 @@
 // The class that promptfoo constructs. All that it decides is decided in Rust.
 
-import { addon } from './addon.js';
+import { addon, terminating } from './addon.js';
 import { emitSpans } from './spans.js';
 import { assertionsOf } from './testcase.js';
 
@@ -97,10 +97,13 @@ export class Provider {
 
     const handle = new Abort();
     const abort = () => handle.abort();
-    if (signal?.aborted) abort();
-    signal?.addEventListener('abort', abort);
+    const signals = signal ? [signal, terminating] : [terminating];
+    if (signals.some(({ aborted }) => aborted)) abort();
+    for (const one of signals) one.addEventListener('abort', abort);
     const started = Date.now();
-    const reply = await this.#engine.call(test, handle).finally(() => signal?.removeEventListener('abort', abort));
+    const reply = await this.#engine.call(test, handle).finally(() => {
+      for (const one of signals) one.removeEventListener('abort', abort);
+    });
 
     const { spans, tools, ...response } = JSON.parse(reply);
     if (tools) this.#offer(tools);
@@ -143,7 +146,16 @@ function warn(warnings, logger) {
  * @returns {ProviderResponse}
  */
 function broken(error) {
-  const nothing = { prompt: 0, completion: 0, total: 0, cached: 0, cacheWrite: 0, reasoning: 0, numRequests: 0, replayed: 0 };
+  const nothing = {
+    prompt: 0,
+    completion: 0,
+    total: 0,
+    cached: 0,
+    cacheWrite: 0,
+    reasoning: 0,
+    numRequests: 0,
+    replayed: 0,
+  };
   return {
     error,
     output: '',

@@ -11,6 +11,7 @@ pub mod expect;
 pub mod failure;
 pub mod files;
 pub mod http;
+pub mod intents;
 pub mod json;
 pub mod limits;
 pub mod matcher;

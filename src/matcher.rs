@@ -89,7 +89,11 @@ impl Matcher {
                     .hint("To ignore case, start it with (?i).")
             })?),
             ("$ieq", _) => Self::IgnoringCase(text()?),
-            ("$eq", _) => Self::Equal(operand.clone()),
+            ("$eq", _) => {
+                let mut exact = operand.clone();
+                scope.iter().try_for_each(|scope| scope.fill(&mut exact))?;
+                Self::Equal(exact)
+            }
             ("$contains", Some(part)) => match part? {
                 Self::Equal(empty) | Self::Var(empty) if empty == "" => {
                     return Err(Failure::config("`$contains` of nothing cannot fail"));

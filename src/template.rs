@@ -12,7 +12,7 @@ use crate::json::{self, Object};
 use crate::text;
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)\{%\s*raw\s*%\}(?<raw>.*?)\{%\s*endraw\s*%\}|\{\{\s*(?<path>[A-Za-z_]\w*(?:\.\w+)*)\s*(?<filter>\|[^{}]*)?\}\}"#)
+    Regex::new(r#"(?s)\{%\s*raw\s*%\}(?<raw>.*?)\{%\s*endraw\s*%\}|\{\{"(?<quoted>[{}]?)"\}\}|\{\{\s*(?<path>[A-Za-z_]\w*(?:\.\w+)*)\s*(?<filter>\|[^{}]*)?\}\}"#)
         .expect("a valid pattern")
 });
 
@@ -54,7 +54,7 @@ impl Scope<'_> {
             out += &template[done..whole.start()];
             done = whole.end();
             let Some(path) = tag.name("path").map(|path| path.as_str()) else {
-                out += &tag["raw"];
+                out += tag.name("raw").or(tag.name("quoted")).map_or("", |text| text.as_str());
                 continue;
             };
             match self.lookup(path).filter(|_| tag.name("filter").is_none()) {

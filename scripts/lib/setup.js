@@ -61,17 +61,27 @@ function isNewEnough(node) {
 /** Returns a Node that promptfoo can use, and puts it first on PATH. */
 function setUpNode() {
   const [conda, fromNpm] = [join(cache, 'node-conda'), join(cache, 'node-npm')];
-  const candidates = [process.execPath, join(conda, isWindows ? 'node.exe' : 'bin/node'), join(fromNpm, `node_modules/node/bin/node${exe}`)];
+  const candidates = [
+    process.execPath,
+    join(conda, isWindows ? 'node.exe' : 'bin/node'),
+    join(fromNpm, `node_modules/node/bin/node${exe}`),
+  ];
   let node = candidates.find(isNewEnough);
   if (!node) {
     console.error(`promptfoo needs Node 22.22 or later and this is ${process.version}, so one goes into .cache/.`);
     mkdirSync(fromNpm, { recursive: true });
-    const hasConda = isInstalled('micromamba') && attempt('micromamba', ['create', '-y', '-q', '-p', conda, '-c', 'conda-forge', 'nodejs=24']) === 0;
+    const hasConda =
+      isInstalled('micromamba') &&
+      attempt('micromamba', ['create', '-y', '-q', '-p', conda, '-c', 'conda-forge', 'nodejs=24']) === 0;
     if (!hasConda) {
-      writeFileSync(join(fromNpm, 'package.json'), JSON.stringify({ dependencies: { node: '24' }, allowScripts: { node: true } }));
+      writeFileSync(
+        join(fromNpm, 'package.json'),
+        JSON.stringify({ dependencies: { node: '24' }, allowScripts: { node: true } }),
+      );
       run('npm', ['install', '--no-audit', '--no-fund', '--ignore-scripts=false'], { cwd: fromNpm });
     }
-    node = candidates.find(isNewEnough) ?? fail('could not install a newer Node. Install Node 22.22 or later yourself.');
+    node =
+      candidates.find(isNewEnough) ?? fail('could not install a newer Node. Install Node 22.22 or later yourself.');
   }
   process.env.PATH = [dirname(node), join(root, 'node_modules/.bin'), process.env.PATH].join(delimiter);
   return node;

@@ -57,7 +57,7 @@ impl Provider {
 
     pub async fn call(&self, test: Test, abort: CancellationToken) -> Value {
         let started = Instant::now();
-        let mut run = Run { trace: Trace::new(), ..Run::default() };
+        let mut run = Run { trace: Trace { test_key: test.key(), ..Trace::new() }, ..Run::default() };
         let ended = tokio::select! {
             biased;
             () = abort.cancelled() => Err(Failure::new(Fault::Run, "the test was aborted").stopping(StopReason::Aborted)

@@ -29,10 +29,27 @@ pub struct Test {
     /// The provider's label.
     pub label: Option<String>,
     pub description: Option<String>,
+    /// The test's own metadata.
+    pub metadata: Object,
     pub repeat_index: u32,
     pub traceparent: Option<String>,
     /// Return the catalog in OpenAI's form too.
     pub wants_tools: bool,
+}
+
+impl Test {
+    /// Without those that promptfoo adds, which differ on every run.
+    fn own_vars(&self) -> Value {
+        json::pick(&self.vars.clone().into(), |name| !name.starts_with("__"))
+    }
+
+    /// What this test is known by across repeats and runs.
+    pub fn key(&self) -> String {
+        match self.metadata.get("id").filter(|id| !id.is_null()) {
+            Some(id) => json::digest(json::as_text(id)),
+            None => json::digest((&self.description, self.own_vars())),
+        }
+    }
 }
 
 pub struct Scene {
@@ -57,7 +74,7 @@ impl Scene {
 
         let source = raw.shift_remove(SANDBOX).filter(|source| !source.is_null());
         let is_used = raw.values().chain(vars.values()).any(uses_sandbox)
-            || [&test.prompt].into_iter().chain(&test.template).any(|text| template::uses(text, SANDBOX));
+            || template::uses(test.template.as_ref().unwrap_or(&test.prompt), SANDBOX);
         let mut sandbox = None;
         if source.is_some() || (is_used && !vars.contains_key(SANDBOX)) {
             let base = raw.get("basePath").map(json::str_of).unwrap_or_default();
@@ -88,7 +105,7 @@ impl Scene {
         match (self.sandbox_path(), &test.template) {
             // promptfoo has no such var, so it rendered `{{sandbox}}` as nothing.
             (Some(_), Some(template))
-                if template::uses(template, SANDBOX) && !template::uses(&test.prompt, SANDBOX) =>
+                if template::uses(template, SANDBOX) && !test.vars.contains_key(SANDBOX) =>
             {
                 let mut own = Value::from(opening::messages_of(template, self.config.prompt_role)?);
                 let env = |name: &str| test.env.get(name).map(str::to_owned);
@@ -130,7 +147,7 @@ impl Scene {
     /// The provider's other settings are left out, so that a change to them is named, not just missed.
     pub fn subject(&self, test: &Test) -> Subject {
         let column = test.label.as_deref().or(self.config.model.model.as_deref()).unwrap_or_default();
-        let vars = json::pick(&test.vars.clone().into(), |name| !name.starts_with("__"));
+        
         let mut options = json::pick(&self.options.clone().into(), |key| {
             !key.starts_with("api") && !["recording", "basePath"].contains(&key)
         });
@@ -143,9 +160,7 @@ impl Scene {
             identity: json!([
                 test.label,
                 self.config.model.model,
-                test.prompt,
-                vars,
-                options,
+                test.prompt, test.own_vars(), options,
                 test.repeat_index
             ]),
         }

@@ -18,6 +18,8 @@ pub const VERSION: u32 = 1;
 #[serde(rename_all = "camelCase", default)]
 pub struct Trace {
     pub trace_version: u32,
+    /// The same for a test's repeats and runs. promptfoo redacts the vars in its export, so they cannot serve.
+    pub test_key: String,
     pub tool_calls: Vec<Call>,
     pub resource_reads: Vec<Call>,
     pub prompt_gets: Vec<Call>,

@@ -1,0 +1,4 @@
+//! Tests that we write for users: from their case files, or from a model's reading of a catalog.
+
+pub mod import;
+pub mod tests_file;

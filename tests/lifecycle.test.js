@@ -1,0 +1,81 @@
+// No process and no sandbox outlives promptfoo, however it ends.
+
+import assert from 'node:assert/strict';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { STDIO_SERVER, tool } from './support/mcp.js';
+import { call, startModel } from './support/model.js';
+import { evaluate, folder, isRunning, linesOf, PROVIDER, project, startPromptfoo, until } from './support/run.js';
+
+const skip = process.platform === 'win32';
+
+/** A shell wrapper whose child ignores both the end of its input and SIGTERM. */
+function stubborn(pids, log) {
+  const spec = JSON.stringify({ stubborn: true, pids, log, tools: [tool('count'), tool('hang')] });
+  return { command: 'sh', args: ['-c', '"$@"; true', 'wrapper', process.execPath, STDIO_SERVER, spec] };
+}
+
+test('at a normal end, as a column, a test provider and a grader', { skip }, async (t) => {
+  const pids = join(folder(t), 'pids');
+  const model = await startModel(t, [call('count'), '{"pass": true, "score": 1}']);
+  const one = (isolation) => ({
+    id: PROVIDER,
+    config: { ...model.config(), isolation, mcp: { server: stubborn(pids) } },
+  });
+  const { rows } = await evaluate(t, {
+    providers: [one('shared')],
+    tests: [
+      { vars: { message: 'a' }, assert: [{ type: 'llm-rubric', value: 'Fine', provider: one('shared') }] },
+      { vars: { message: 'b' }, provider: one('shared') },
+      { vars: { message: 'c' }, provider: one('test') },
+    ],
+  });
+  assert.deepEqual(
+    rows.map(({ success }) => success),
+    [true, true, true],
+  );
+  assert.deepEqual(linesOf(pids).map(isRunning), [false, false, false, false]);
+});
+
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGKILL']) {
+  test(`on ${signal}, with a call in flight`, { skip }, async (t) => {
+    const [notes, temporary] = [folder(t), folder(t)];
+    const model = await startModel(t, [call('hang')]);
+    const config = { ...model.config(), mcp: { server: stubborn(join(notes, 'pids'), join(notes, 'log')) } };
+    const suite = {
+      prompts: ['{{message}}'],
+      providers: [{ id: PROVIDER, config }],
+      tests: [{ vars: { message: 'In {{sandbox}}' } }],
+    };
+    const { child, ended } = startPromptfoo(project(t, { 'promptfooconfig.json': suite }), ['eval'], {
+      TMPDIR: temporary,
+    });
+    const sandboxes = () => readdirSync(temporary).filter((name) => name.startsWith('mcp-eval-'));
+    await until(() => linesOf(join(notes, 'log')).length > 0, 'the call');
+    assert.equal(sandboxes().length, 1);
+    child.kill(signal);
+    await ended;
+    const isClean = () => !linesOf(join(notes, 'pids')).some(isRunning) && sandboxes().length === 0;
+    // Nothing of promptfoo's runs after SIGKILL, so the cleaning comes a moment later.
+    if (signal === 'SIGKILL') await until(isClean, 'the watchdog');
+    assert.ok(isClean());
+  });
+}
+
+test("promptfoo's scheduler never runs a test twice, and its timeout stops one", async (t) => {
+  const notes = folder(t);
+  const limit = { status: 429, headers: { 'retry-after-ms': '1' }, body: { error: { message: 'rate limit' } } };
+  const model = await startModel(t, [({ said }) => call(said[0]), limit]);
+  const server = {
+    path: STDIO_SERVER,
+    args: [JSON.stringify({ log: join(notes, 'log'), tools: [tool('count'), tool('hang')] })],
+  };
+  const { rows, status } = await evaluate(t, {
+    evaluateOptions: { timeoutMs: 6000, maxConcurrency: 1 },
+    providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server } } }],
+    tests: ['hang', 'count'].map((message) => ({ vars: { message } })),
+  });
+  assert.deepEqual([status, linesOf(join(notes, 'log'))], [100, ['hang {}', 'count {}']]);
+  assert.deepEqual([rows[0].success, rows[1].response.metadata.fault], [false, 'api']);
+});
