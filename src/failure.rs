@@ -18,6 +18,20 @@ pub enum Fault {
     Run,
 }
 
+impl Fault {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Config => "config",
+            Self::Server => "server",
+            Self::Api => "api",
+            Self::Model => "model",
+            Self::User => "user",
+            Self::Recording => "recording",
+            Self::Run => "run",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {

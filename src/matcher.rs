@@ -172,6 +172,15 @@ impl Matcher {
         }
     }
 
+    /// The keys that it looks at, when it is for an object.
+    pub fn keys(&self) -> Vec<&str> {
+        if let Self::Object(fields) = self {
+            fields.iter().map(|(key, _)| key.as_str()).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
     /// Whether this is about the structure of a value rather than its text.
     pub fn is_structural(&self) -> bool {
         match self {

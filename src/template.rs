@@ -57,7 +57,13 @@ impl Scope<'_> {
                 out += tag.name("raw").or(tag.name("quoted")).map_or("", |text| text.as_str());
                 continue;
             };
-            match self.lookup(path).filter(|_| tag.name("filter").is_none()) {
+            let value = match tag.name("filter") {
+                None => self.lookup(path),
+                Some(filter) => {
+                    default_of(filter.as_str()).map(|default| self.lookup(path).unwrap_or(default))
+                }
+            };
+            match value {
                 Some(value) => out += &json::as_text(&value),
                 None if self.unknown == Unknown::Keep => out += whole.as_str(),
                 None => return Err(self.unfilled(whole.as_str(), path)),
@@ -83,7 +89,7 @@ impl Scope<'_> {
 
     fn unfilled(&self, tag: &str, path: &str) -> Failure {
         if tag.contains('|') {
-            Failure::config(format!("`{tag}` has a filter, which is not applied here"))
+            Failure::config(format!("`{tag}` has a filter, and only `default` is applied here"))
                 .hint("Put the finished value in a var of its own.")
         } else if let Some(name) = path.strip_prefix("env.") {
             Failure::config(format!("`{tag}` needs the environment variable {name}, which is not set"))
@@ -96,6 +102,16 @@ impl Scope<'_> {
             ))
         }
     }
+}
+
+/// The value in `| default('x')`, the one filter that we apply.
+fn default_of(filter: &str) -> Option<Value> {
+    let argument = filter[1..].trim().strip_prefix("default(")?.strip_suffix(')')?.trim();
+    let quoted = argument
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''))
+        .filter(|text| !text.contains('\''));
+    quoted.map(Value::from).or_else(|| json::parse(argument).ok())
 }
 
 /// The name in a string that is one placeholder and nothing else.

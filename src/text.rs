@@ -60,6 +60,29 @@ pub fn mentions(text: &str, name: &str) -> bool {
             .any(|(at, _)| !text[..at].ends_with(joins) && !text[at + name.len()..].starts_with(joins))
 }
 
+/// Lower-case words, with `camelCase` and `snake_case` taken apart.
+pub fn words(text: &str) -> Vec<String> {
+    let (mut spaced, mut after_lower) = (String::with_capacity(text.len()), false);
+    for c in text.chars() {
+        if c.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
+        after_lower = c.is_lowercase();
+        spaced.extend(c.to_lowercase());
+    }
+    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// The text with each run of white space as one space.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Some local models write their reasoning into the reply, ahead of the answer.
+pub fn after_thinking(reply: &str) -> &str {
+    reply.rsplit("</think>").next().unwrap_or_default().trim()
+}
+
 /// `*` stands for any run of characters, and `?` for one.
 pub fn glob_matches(pattern: &str, name: &str) -> bool {
     pattern == name || (pattern.contains(['*', '?']) && wildmatch::WildMatch::new(pattern).matches(name))

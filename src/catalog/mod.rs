@@ -1,5 +1,6 @@
 //! Tools as their server describes them.
 
+pub mod change;
 pub mod schema;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,14 @@ impl Tool {
 
     pub fn schema(&self) -> &Value {
         &self.listed["inputSchema"]
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = (&String, &Value)> + Clone {
+        json::entries(&self.schema()["properties"])
+    }
+
+    pub fn requires(&self, parameter: &str) -> bool {
+        json::items(&self.schema()["required"]).iter().any(|name| name == parameter)
     }
 
     pub fn hint(&self, name: &str) -> Option<bool> {
@@ -134,6 +143,16 @@ pub fn openai_form(name: &str, description: &str, schema: &Value) -> Value {
 pub fn words<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> Value {
     let words = |tool: &Tool| json!({"name": tool.name(), "description": tool.description(), "inputSchema": tool.schema()});
     json::to_value(tools.into_iter().map(words).collect::<Vec<_>>())
+}
+
+/// Tokens in OpenAI's o200k encoding. Other models count a little differently.
+pub fn estimate_tokens(text: &str) -> usize {
+    // The tokenizer is quadratic in an unbroken run of characters, so long text is counted in pieces.
+    let characters: Vec<_> = text.chars().collect();
+    characters
+        .chunks(2_000)
+        .map(|piece| tiktoken_rs::o200k_base_singleton().encode_ordinary(&String::from_iter(piece)).len())
+        .sum()
 }
 
 /// `books://{isbn}/cover` as `books://*/cover`.

@@ -9,7 +9,9 @@ use crate::text;
 
 /// Turn case files or intents files into promptfoo tests
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  promptfoo-mcp-eval import cases.jsonl > tests.yaml\n\nThen, in the suite:\n  tests: file://tests.yaml")]
+#[command(
+    after_help = "Example:\n  promptfoo-mcp-eval import cases.jsonl > tests.yaml\n\nThen, in the suite:\n  tests: file://tests.yaml"
+)]
 pub struct Args {
     /// JSON, JSON Lines or YAML: one case, a list of them, or {server_name, intents}
     #[arg(required = true, value_name = "FILE")]

@@ -1,7 +1,17 @@
 //! The `promptfoo-mcp-eval` command. Data goes to stdout, and progress and errors to stderr.
 
+mod compare;
+mod gate;
 mod import;
+mod init;
+mod intents;
+mod lint;
 mod login;
+mod page;
+mod plan;
+mod report;
+mod source;
+mod tools;
 
 use std::io::Write;
 
@@ -21,7 +31,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
+    Tools(tools::Args),
+    Lint(lint::Args),
+    Intents(intents::Args),
     Import(import::Args),
+    Plan(plan::Args),
+    Report(report::Args),
+    Compare(compare::Args),
+    Gate(gate::Args),
     Login(login::Args),
 }
 
@@ -30,6 +48,19 @@ enum Command {
 enum Status {
     Fine = 0,
     CheckFailed = 1,
+}
+
+impl Status {
+    fn of(passed: bool) -> Self {
+        if passed { Self::Fine } else { Self::CheckFailed }
+    }
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|rate| (0.0..=1.0).contains(rate))
+        .ok_or_else(|| "a rate is a number from 0 to 1, such as 0.9".into())
 }
 
 const COULD_NOT_RUN: u8 = 2;
@@ -44,7 +75,15 @@ pub async fn run(arguments: Vec<String>) -> u8 {
         }
     };
     let ended = match cli.command {
+        Command::Init(args) => args.run().await,
+        Command::Tools(args) => args.run().await,
+        Command::Lint(args) => args.run().await,
+        Command::Intents(args) => args.run().await,
         Command::Import(args) => args.run(),
+        Command::Plan(args) => args.run().await,
+        Command::Report(args) => args.run(),
+        Command::Compare(args) => args.run(),
+        Command::Gate(args) => args.run(),
         Command::Login(args) => args.run().await,
     };
     crate::mcp::reaper::reap_all();

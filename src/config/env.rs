@@ -17,6 +17,15 @@ impl Env {
             .collect()
     }
 
+    /// With the variables of a `.env` file under it, as promptfoo has them.
+    pub fn with_file(mut self, path: &std::path::Path) -> Self {
+        let text = crate::files::read_text(path).unwrap_or_default();
+        for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
+            self.0.entry(name).or_insert(Some(Text(value)));
+        }
+        self
+    }
+
     /// An empty variable counts as unset: CI systems pass missing secrets that way.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_deref().map(str::trim).filter(|value| !value.is_empty())

@@ -184,7 +184,7 @@ fn refuse_what_cannot_carry_over(key: &str) -> Result<()> {
 }
 
 /// Replaces `file://path`, alone or in a list, with the file's content.
-fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Result<()> {
+pub fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Result<()> {
     if let Value::Array(items) = value {
         return items.iter_mut().try_for_each(|item| load_files(item, base, as_text, scope));
     }
@@ -199,18 +199,7 @@ fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Re
     *value = if as_text {
         files::read_text(&path)?.trim_end().into()
     } else if file.contains('*') {
-        let entries = std::fs::read_dir(path.parent().unwrap_or(base)).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = entries
-            .filter(|e| text::glob_matches(&file, &e.file_name().to_string_lossy()))
-            .map(|e| e.path())
-            .collect();
-        if paths.is_empty() {
-            return Err(
-                Failure::config(format!("no file matches {}", path.display())).hint("Check the path.")
-            );
-        }
-        paths.sort();
-        paths.iter().map(|path| files::read_data(path)).collect::<Result<_>>()?
+        files::expand(&path)?.iter().map(|path| files::read_data(path)).collect::<Result<_>>()?
     } else {
         files::read_data(&path)?
     };

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use decode::{Text, decode, keys_of};
 pub use env::Env;
-pub use layers::{merged, own_options, resolve};
+pub use layers::{load_files, merged, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use model::{ModelConfig, Sampling};
 

@@ -278,27 +278,9 @@ impl Conversation<'_> {
         }
     }
 
-    /// The tool that a `setup` or `verify` step names. Filters hide tools from the model only.
-    pub(super) fn tool_of(&self, key: &str, step: &Step) -> Result<Tool> {
-        let tools = || {
-            self.servers
-                .offers()
-                .iter()
-                .flat_map(|offer| &offer.tools)
-                .filter(|tool| step.server.is_none() || tool.server == step.server)
-        };
-        match tools().filter(|tool| tool.name() == step.tool).collect::<Vec<_>>()[..] {
-            [tool] => Ok(tool.clone()),
-            [] => Err(Failure::config(format!("`{key}` names `{}`, which no server has", step.tool))
-                .hint(text::suggest(&step.tool, tools().map(Tool::name)))),
-            _ => Err(Failure::config(format!("`{key}` names `{}`, which several servers have", step.tool))
-                .hint("Add `server: NAME` to that step.")),
-        }
-    }
-
     /// Runs a step of `setup` or `verify`, unseen by the model and past any stub.
     pub(super) async fn run_step(&mut self, key: &str, number: usize, step: &Step) -> Result<Call> {
-        let tool = self.tool_of(key, step)?;
+        let tool = super::toolbox::tool_of_step(self.servers.offers(), key, step)?;
         let (started, input) = (Instant::now(), step.args.clone().into());
         let mut call = Call {
             id: format!("{key}_{number}"),

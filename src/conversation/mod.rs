@@ -20,10 +20,10 @@ use crate::model::message::{Finish, Ids, Message, text_of};
 use crate::model::{Model, Moment, Prompt};
 use crate::recording::Tape;
 use crate::secrets::Secrets;
-use crate::trace::{Event, Trace, Warning};
+use crate::trace::{CatalogSeen, Event, Trace, Warning};
 use crate::{json, prompts, text};
+pub use calls::compile_stubs;
 use opening::Opening;
-use primitives::Builtin;
 use toolbox::Toolbox;
 use user::Simulator;
 
@@ -144,9 +144,7 @@ impl Conversation<'_> {
                 self.definitions.push(words);
             }
         }
-        seen.servers = offers.iter().map(|offer| offer.server.clone()).collect();
-        (seen.resources, seen.prompts) =
-            (Builtin::ListResources.names(offers), Builtin::ListPrompts.names(offers));
+        *seen = CatalogSeen { tools: std::mem::take(&mut seen.tools), ..toolbox::others_on_offer(offers) };
         self.toolbox
             .warnings
             .iter()

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::overlay;
 use super::primitives::Builtin;
 use crate::catalog::{self, Tool};
-use crate::config::Config;
+use crate::config::{Config, Step};
 use crate::failure::{Failure, Result};
 use crate::mcp::Offer;
 use crate::model::dialect::Dialect;
 use crate::model::wire::WireCatalog;
 use crate::text::{self, glob_matches};
-use crate::trace::Warning;
+use crate::trace::{CatalogSeen, Warning};
 
 #[derive(Debug, Clone)]
 pub struct Item {
@@ -119,4 +119,31 @@ fn check_names(config: &Config, tools: &[&Tool]) -> Result<Vec<Warning>> {
         )
     };
     Ok(filters.filter(is_unmatched).map(warn).collect())
+}
+
+/// The tool that a `setup` or `verify` step names. Filters hide tools from the model only.
+pub fn tool_of_step(offers: &[Arc<Offer>], key: &str, step: &Step) -> Result<Tool> {
+    let tools = || {
+        offers
+            .iter()
+            .flat_map(|offer| &offer.tools)
+            .filter(|tool| step.server.is_none() || tool.server == step.server)
+    };
+    match tools().filter(|tool| tool.name() == step.tool).collect::<Vec<_>>()[..] {
+        [tool] => Ok(tool.clone()),
+        [] => Err(Failure::config(format!("`{key}` names `{}`, which no server has", step.tool))
+            .hint(text::suggest(&step.tool, tools().map(Tool::name)))),
+        _ => Err(Failure::config(format!("`{key}` names `{}`, which several servers have", step.tool))
+            .hint("Add `server: NAME` to that step.")),
+    }
+}
+
+/// What is on offer beside the tools.
+pub fn others_on_offer(offers: &[Arc<Offer>]) -> CatalogSeen {
+    CatalogSeen {
+        servers: offers.iter().map(|offer| offer.server.clone()).collect(),
+        resources: Builtin::ListResources.names(offers),
+        prompts: Builtin::ListPrompts.names(offers),
+        ..CatalogSeen::default()
+    }
 }

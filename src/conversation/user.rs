@@ -89,7 +89,7 @@ impl Simulator {
                 "refused to play its part",
                 "Reword its instructions, or script the message in `user.turns`.",
             ),
-            _ => return Ok(reply.turn.text.rsplit("</think>").next().unwrap_or_default().trim().to_owned()),
+            _ => return Ok(crate::text::after_thinking(&reply.turn.text).to_owned()),
         };
         Err(Failure::new(Fault::User, format!("the simulated user {what}")).hint(hint))
     }

@@ -167,7 +167,7 @@ fn verdict(response: &Value, threshold: f64) -> Result<(f64, String)> {
         Failure::config(format!("the grader's verdict {why}: {}", text::clip(&reply, 300)))
             .hint("Use a stronger model in `defaultTest.options.provider`.")
     };
-    let mut verdicts: Vec<_> = json::objects_in(reply.rsplit("</think>").next().unwrap_or_default());
+    let mut verdicts: Vec<_> = json::objects_in(text::after_thinking(&reply));
     verdicts.retain(|object| object.get("score").is_some());
     let last = verdicts.last().ok_or_else(|| unreadable("has no JSON object with a score"))?;
     let score =

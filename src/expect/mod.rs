@@ -94,7 +94,7 @@ impl Assertion {
         match trace.fault {
             Some(fault) => Err(Failure::config(format!(
                 "the run broke (fault: {}), so there is no verdict",
-                json::as_text(&json::to_value(fault))
+                fault.name()
             ))),
             None => Ok(trace),
         }

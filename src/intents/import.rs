@@ -22,7 +22,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Value>> {
         for (place, case) in cases {
             let within = |failure: Failure| failure.within(format!("{}: {place}", path.display()));
             if case.id.as_ref().is_some_and(|id| !ids.insert(id.clone())) {
-                return Err(within(Failure::config("an earlier case has the same id").hint("Give each its own: reports know a test by its id.")));
+                return Err(within(
+                    Failure::config("an earlier case has the same id")
+                        .hint("Give each its own: reports know a test by its id."),
+                ));
             }
             let test = case.into_test();
             Assertion { config: test["assert"][0]["config"].clone(), ..Assertion::default() }.rules().map_err(|failure| {
@@ -38,7 +41,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Value>> {
 /// Each case, with its place for errors.
 fn cases_in(data: &Value) -> Result<Vec<(String, Case)>> {
     if let Some(version) = data.get("intents").and(data["version"].as_u64()).filter(|version| *version > 1) {
-        return Err(Failure::config(format!("it has format version {version}, and this release reads 1")).hint("Upgrade promptfoo-mcp-eval."));
+        return Err(Failure::config(format!("it has format version {version}, and this release reads 1"))
+            .hint("Upgrade promptfoo-mcp-eval."));
     }
     let list = data.get("intents").unwrap_or(data);
     let items = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
@@ -47,7 +51,8 @@ fn cases_in(data: &Value) -> Result<Vec<(String, Case)>> {
     }
     let read = |(index, item): (usize, &Value)| {
         let is_intent = data.get("intents").is_some() || item.get("intent").is_some();
-        let id = item.get("id").map_or(String::new(), |id| format!(" ({})", text::clip(&json::as_text(id), 60)));
+        let id =
+            item.get("id").map_or(String::new(), |id| format!(" ({})", text::clip(&json::as_text(id), 60)));
         let place = format!("{} {}{id}", if is_intent { "intent" } else { "case" }, index + 1);
         let case = if is_intent { intent(item, &data["server_name"]) } else { case(item) };
         case.map(|case| (place.clone(), case)).map_err(|failure| failure.within(place))
@@ -58,12 +63,14 @@ fn cases_in(data: &Value) -> Result<Vec<(String, Case)>> {
 fn case(item: &Value) -> Result<Case> {
     let case = common(item, "prompt", "expected")?;
     match &item["expected"] {
-        rules @ Value::Object(_) => Ok(Case { rules: json::pick(rules, |key| !rules[key].is_null()), ..case }),
+        rules @ Value::Object(_) => {
+            Ok(Case { rules: json::pick(rules, |key| !rules[key].is_null()), ..case })
+        }
         _ => Err(Failure::config("`expected` must be a map of rules").hint(SHAPES)),
     }
 }
 
-fn intent(item: &Value, server: &Value) -> Result<Case> {
+pub(super) fn intent(item: &Value, server: &Value) -> Result<Case> {
     let mut case = common(item, "intent", "expected_tool")?;
     case.rules = match &item["expected_tool"] {
         Value::Null => json!({"no_calls": true}),
@@ -81,14 +88,19 @@ fn intent(item: &Value, server: &Value) -> Result<Case> {
 fn common(item: &Value, request: &str, expectation: &str) -> Result<Case> {
     let fields = item.as_object().ok_or_else(|| Failure::config("it is not a map of keys").hint(SHAPES))?;
     if let Some(missing) = [request, expectation].into_iter().find(|key| !fields.contains_key(*key)) {
-        let hint = text::nearest(missing, fields.keys().map(String::as_str)).map_or(SHAPES.into(), |near| format!("Is `{near}` meant to be that?"));
+        let hint = text::nearest(missing, fields.keys().map(String::as_str))
+            .map_or(SHAPES.into(), |near| format!("Is `{near}` meant to be that?"));
         return Err(Failure::config(format!("it has no `{missing}`")).hint(hint));
     }
     let text = item[request].as_str().filter(|text| !text.trim().is_empty());
-    let others = fields.iter().filter(|(key, value)| !["id", request, expectation].contains(&key.as_str()) && !value.is_null());
+    let others = fields
+        .iter()
+        .filter(|(key, value)| !["id", request, expectation].contains(&key.as_str()) && !value.is_null());
     Ok(Case {
         id: fields.get("id").filter(|id| !id.is_null()).map(|id| json::as_text(id).into()),
-        request: text.ok_or_else(|| Failure::config(format!("`{request}` must be text that is not empty")))?.to_owned(),
+        request: text
+            .ok_or_else(|| Failure::config(format!("`{request}` must be text that is not empty")))?
+            .to_owned(),
         rules: Value::Null,
         metadata: others.map(|(key, value)| (key.clone(), value.clone())).collect::<Object>(),
     })

@@ -20,8 +20,10 @@ impl Case {
     /// The request is the var `prompt`, which promptfoo sends when a suite has no `prompts`.
     /// `message` repeats it for the suites in our docs.
     pub fn into_test(self) -> Value {
-        let mut metadata: Value = self.id.clone().map(|id| ("id".to_owned(), id.into())).into_iter().chain(self.metadata).collect();
-        let mut description = Value::from(self.id.unwrap_or_else(|| crate::text::clip(&self.request, 80).into()));
+        let mut metadata: Value =
+            self.id.clone().map(|id| ("id".to_owned(), id.into())).into_iter().chain(self.metadata).collect();
+        let mut description =
+            Value::from(self.id.unwrap_or_else(|| crate::text::clip(&self.request, 80).into()));
         // These are never rendered, so a space is the only way to keep promptfoo from opening a file.
         for label in [&mut metadata, &mut description] {
             json::rewrite_strings(label, &mut |text| text.starts_with("file://").then(|| format!(" {text}")));
@@ -42,7 +44,8 @@ impl Case {
 pub fn escape(text: &str) -> String {
     const NOTHING: &str = r#"{{""}}"#;
     let has_syntax = ["{{", "{%", "{#", "#}"].iter().any(|opening| text.contains(opening));
-    let brace = |c: char| if has_syntax && (c == '{' || c == '}') { format!("{{{{\"{c}\"}}}}") } else { c.into() };
+    let brace =
+        |c: char| if has_syntax && (c == '{' || c == '}') { format!("{{{{\"{c}\"}}}}") } else { c.into() };
     let start = if text.starts_with("file://") || text.starts_with("package:") { NOTHING } else { "" };
     // promptfoo drops the last line break of a var.
     let end = if text.ends_with('\n') { NOTHING } else { "" };
@@ -61,5 +64,6 @@ fn escape_values(value: &mut Value) {
 /// YAML in which every string is quoted, so that none can be read as a date, a number or an alias.
 pub fn to_yaml(value: &Value) -> Result<String> {
     let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
-    serde_saphyr::to_string_with_options(value, options).map_err(|error| Failure::config(format!("cannot write YAML: {error}")))
+    serde_saphyr::to_string_with_options(value, options)
+        .map_err(|error| Failure::config(format!("cannot write YAML: {error}")))
 }

@@ -135,6 +135,13 @@ impl Model {
         Ok(reply)
     }
 
+    /// The answer to a plain chat, with no tools and no recording.
+    pub async fn complete(&self, messages: &[Message]) -> Result<String> {
+        let prompt = Prompt { system: "", messages, catalog: &wire::WireCatalog::default() };
+        let reply = self.ask(prompt, Moment::default(), &mut Ids::default(), &Tape::default()).await?;
+        Ok(crate::text::after_thinking(&reply.turn.text).to_owned())
+    }
+
     /// What the model reads, apart from how any API or release of ours spells it.
     fn view(&self, prompt: Prompt) -> View {
         let mut settings = json!({"model": self.endpoint.id, "api": self.endpoint.api});

@@ -26,13 +26,25 @@ fn dialects() -> Vec<Dialect> {
 }
 
 fn name() -> impl Strategy<Value = String> {
-    prop_oneof!["[ab][._/ -][ab]", "[a-z]{60,66}[.12]", "[0-9$é書<\\[]{1,4}", "(items|properties|\\$ref|type|required)"]
+    prop_oneof![
+        "[ab][._/ -][ab]",
+        "[a-z]{60,66}[.12]",
+        "[0-9$é書<\\[]{1,4}",
+        "(items|properties|\\$ref|type|required)"
+    ]
 }
 
 fn any_schema() -> impl Strategy<Value = Value> {
     let references = ["#", "#/$defs/A", "#/$defs/B", "#/$defs/none", "#/anyOf/0", "other.json#/x"];
     let leaf = prop_oneof![
-        prop::sample::select(vec![json!(true), json!(false), json!({}), json!(null), json!({"type": "array"}), json!({"type": ["array", "null"]})]),
+        prop::sample::select(vec![
+            json!(true),
+            json!(false),
+            json!({}),
+            json!(null),
+            json!({"type": "array"}),
+            json!({"type": ["array", "null"]})
+        ]),
         Just(json!({"type": "integer", "minimum": 1, "exclusiveMinimum": true, "required": true})),
         prop::sample::select(references.to_vec()).prop_map(|reference| json!({"$ref": reference})),
     ];
@@ -59,19 +71,39 @@ fn refusal(root: &Value, dialect: Dialect) -> Option<String> {
     if root["type"] != "object" || (is_openai && !root["properties"].is_object()) {
         return Some("the root is no object".into());
     }
-    if let Some(keyword) = ["anyOf", "oneOf", "allOf", "$ref", "enum", "not"].iter().find(|keyword| root.get(keyword).is_some()) {
+    if let Some(keyword) =
+        ["anyOf", "oneOf", "allOf", "$ref", "enum", "not"].iter().find(|keyword| root.get(keyword).is_some())
+    {
         return Some(format!("{keyword} at the root"));
     }
     let punctuation = if dialect.gemini { "_" } else { "_.-" };
-    let is_bad_key = |key: &String| key.len() > 64 || !key.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
+    let is_bad_key = |key: &String| {
+        key.len() > 64 || !key.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    };
     schema::walk(root).into_iter().find_map(|(path, node)| {
         let why = match node {
             Value::Bool(_) if dialect.hosted && !dialect.ollama => return None,
             _ if !node.is_object() => "no schema",
-            _ if is_openai && schema::has_type(node, "array") && node["items"].is_null() => "an array without items",
-            _ if node["items"].is_array() || node["exclusiveMinimum"].is_boolean() || node["required"].is_boolean() => "an old draft",
-            _ if node["$ref"].as_str().is_some_and(|r| dialect.ollama || dialect.gemini || root.pointer(&r[1..]).is_none()) => "a lost $ref",
-            _ if (dialect.gemini || dialect.api == Api::Anthropic) && json::entries(&node["properties"]).any(|(key, _)| is_bad_key(key)) => "a bad key",
+            _ if is_openai && schema::has_type(node, "array") && node["items"].is_null() => {
+                "an array without items"
+            }
+            _ if node["items"].is_array()
+                || node["exclusiveMinimum"].is_boolean()
+                || node["required"].is_boolean() =>
+            {
+                "an old draft"
+            }
+            _ if node["$ref"]
+                .as_str()
+                .is_some_and(|r| dialect.ollama || dialect.gemini || root.pointer(&r[1..]).is_none()) =>
+            {
+                "a lost $ref"
+            }
+            _ if (dialect.gemini || dialect.api == Api::Anthropic)
+                && json::entries(&node["properties"]).any(|(key, _)| is_bad_key(key)) =>
+            {
+                "a bad key"
+            }
             _ => return None,
         };
         Some(format!("{why} at {path}"))
@@ -80,7 +112,9 @@ fn refusal(root: &Value, dialect: Dialect) -> Option<String> {
 
 /// Arguments with every property that the schema lists directly, at every depth.
 fn arguments_for(schema: &Value) -> Value {
-    json::entries(&schema["properties"]).map(|(key, inner)| (key.clone(), json!([arguments_for(inner)]))).collect()
+    json::entries(&schema["properties"])
+        .map(|(key, inner)| (key.clone(), json!([arguments_for(inner)])))
+        .collect()
 }
 
 fn contains(whole: &Value, part: &Value) -> bool {
@@ -90,7 +124,14 @@ fn contains(whole: &Value, part: &Value) -> bool {
 fn any_json() -> impl Strategy<Value = Value> {
     let words = "tool_use function_call message text thinking length max_tokens incomplete c0 shelf.find {\"a\": {} \"{}\" [1]";
     let leaf = prop_oneof![
-        prop::sample::select(vec![json!(null), json!(true), json!(-1), json!(u64::MAX), json!(""), json!({})]),
+        prop::sample::select(vec![
+            json!(null),
+            json!(true),
+            json!(-1),
+            json!(u64::MAX),
+            json!(""),
+            json!({})
+        ]),
         prop::sample::select(words.split(' ').collect::<Vec<_>>()).prop_map(Value::from),
     ];
     let keys = "type id call_id name arguments input function content text tool_calls refusal prompt_tokens input_tokens";

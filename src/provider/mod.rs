@@ -1,9 +1,11 @@
 //! The provider: one test in, one response out. It never fails; a failure is part of the response.
 
 pub mod catalogs;
+pub mod plan;
 mod response;
 pub mod scene;
 mod spans;
+pub mod survey;
 
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;

@@ -147,7 +147,7 @@ impl Scene {
     /// The provider's other settings are left out, so that a change to them is named, not just missed.
     pub fn subject(&self, test: &Test) -> Subject {
         let column = test.label.as_deref().or(self.config.model.model.as_deref()).unwrap_or_default();
-        
+
         let mut options = json::pick(&self.options.clone().into(), |key| {
             !key.starts_with("api") && !["recording", "basePath"].contains(&key)
         });
@@ -160,7 +160,9 @@ impl Scene {
             identity: json!([
                 test.label,
                 self.config.model.model,
-                test.prompt, test.own_vars(), options,
+                test.prompt,
+                test.own_vars(),
+                options,
                 test.repeat_index
             ]),
         }

@@ -1,6 +1,6 @@
 //! Records what models and servers said in one conversation, and plays it back.
 
-pub mod change;
+mod change;
 pub mod format;
 mod masks;
 
@@ -181,9 +181,11 @@ impl Tape {
         else {
             return Err(stale(format!("the recording has no answer from the server to {live}")));
         };
-        if let Some(change) =
-            change::changed("a request to the server", &unnumbered(&request), &unnumbered(&live))
-        {
+        if let Some(change) = crate::catalog::change::changed(
+            "a request to the server",
+            &unnumbered(&request),
+            &unnumbered(&live),
+        ) {
             return Err(stale(format!("the recording no longer fits, since {change}")));
         }
         reel.masks.restore(&mut answer);

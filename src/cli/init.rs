@@ -1,0 +1,94 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::page::Format;
+use super::source::Source;
+use super::{Status, note};
+use crate::config::Env;
+use crate::failure::{Failure, Result};
+use crate::files::{self, Readers};
+use crate::intents::starter;
+use crate::provider::survey::Seen;
+use crate::text;
+
+/// The first of these keys that is set chooses the model.
+const MODELS: [(&str, &str); 2] =
+    [("ANTHROPIC_API_KEY", "anthropic:messages:claude-haiku-4-5"), ("OPENAI_API_KEY", "openai:gpt-5.4-mini")];
+
+/// Write a first suite for a server. It overwrites nothing, and runs no tool that writes
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  promptfoo-mcp-eval init -- node server.js
+  promptfoo-mcp-eval init http://localhost:3000/mcp --token-envar MCP_TOKEN")]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    output: Format,
+    /// The model to test [default: a small one of the vendor whose key is set, else ollama:qwen3]
+    #[arg(short, long, value_name = "ID")]
+    model: Option<String>,
+    /// The folder to write into
+    #[arg(short, long, value_name = "FOLDER", default_value = ".")]
+    out: PathBuf,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> Result<Status> {
+        let (mut server, (provider, test)) =
+            self.source.server().zip(self.source.provider()?).ok_or_else(|| {
+                Failure::config("`init` needs a live server").hint("Give its URL, or its command after `--`.")
+            })?;
+        let paths = ["promptfooconfig.yaml", "tests.yaml"].map(|name| self.out.join(name));
+        if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
+            return Err(Failure::config(format!(
+                "{} exists already, so nothing was written",
+                taken.display()
+            ))
+            .hint("Choose another folder with --out."));
+        }
+        let env = Env::of_process();
+        let model = self.model.unwrap_or_else(|| {
+            MODELS
+                .iter()
+                .find(|(key, _)| env.get(key).is_some())
+                .map_or("ollama:qwen3", |(_, model)| model)
+                .into()
+        });
+        provider
+            .model(crate::config::ModelConfig { model: Some(model.clone()), ..Default::default() }, &test)?;
+        let tools: Vec<_> = provider
+            .survey(&test, &mut Seen::new())
+            .await?
+            .offers
+            .iter()
+            .flat_map(|offer| offer.tools.clone())
+            .collect();
+        if tools.is_empty() {
+            return Err(Failure::server("the server lists no tools")
+                .hint("Check that this is the right server, and the right credentials."));
+        }
+
+        let mut hidden = server.clone();
+        provider.hide_in(&mut hidden);
+        if hidden != server {
+            note(
+                "The server's settings hold what looks like a credential. Before you commit the suite, move it to `urlEnvar` or `envEnvar`.",
+            );
+        }
+        if server.get("command").is_some() && self.out != std::path::Path::new(".") {
+            server["cwd"] = json!(std::env::current_dir().unwrap_or_default());
+        }
+        files::write_whole(&paths[1], &starter::tests(&tools)?, Readers::Anyone)?;
+        files::write_whole(&paths[0], &starter::config(&server, &model, &tools)?, Readers::Anyone)?;
+        let blocked = tools.iter().filter(|tool| !tool.is_read_only()).count();
+        self.output.print(json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked}), |page| {
+            page.say(format!("Wrote {} and {} for {} on {model}.", paths[0].display(), paths[1].display(), text::count(tools.len(), "tool")));
+            page.say(format!("Calls to the {blocked} without readOnlyHint are recorded and never run."));
+            let config = paths[0].strip_prefix(".").unwrap_or(&paths[0]).display();
+            page.entry("Next:", format!("npx promptfoo eval -c {config} -o results.json\nnpx promptfoo-mcp-eval report results.json"));
+        })?;
+        Ok(Status::Fine)
+    }
+}

@@ -1,0 +1,57 @@
+use std::path::PathBuf;
+
+use super::Status;
+use super::page::{self, Format, dollars};
+use crate::failure::Result;
+use crate::provider::plan;
+use crate::suite::Suite;
+use crate::text;
+
+/// Check a suite against the live catalog and estimate its cost, with no model or tool called
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  promptfoo-mcp-eval plan -c promptfooconfig.yaml")]
+pub struct Args {
+    /// The suite
+    #[arg(short, long, value_name = "FILE", default_value = "promptfooconfig.yaml")]
+    config: PathBuf,
+    #[command(flatten)]
+    output: Format,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> Result<Status> {
+        let suite = Suite::read(&self.config)?;
+        let progress = page::progress(suite.columns.len() * suite.tests.len(), "Checking");
+        let plan = plan::plan(&suite, || progress.inc(1)).await;
+        drop(progress);
+        self.output.print(&plan, |page| {
+            let row = |column: &plan::Estimate| {
+                let categories =
+                    text::list(column.categories.iter().map(|(name, count)| format!("{name} {count}")), 20);
+                [
+                    column.label.clone(),
+                    column.tests.to_string(),
+                    categories,
+                    column.requests.to_string(),
+                    column.tokens.to_string(),
+                    dollars(column.cost),
+                ]
+            };
+            page.table(
+                &["Model", "Tests", "By category", "Requests", "Tokens", "Cost"],
+                plan.providers.iter().map(row),
+            );
+            page.say("Requests, tokens and cost are estimates, before caching and without judges.");
+            plan.notes.iter().for_each(|note| page.say(format!("Note: {note}")));
+            for problem in &plan.problems {
+                page.entry(format!("Problem in {}:", text::list(&problem.tests, 5)), &problem.message);
+            }
+            page.say(if plan.problems.is_empty() {
+                "No problems.".into()
+            } else {
+                format!("{}.", text::count(plan.problems.len(), "problem"))
+            });
+        })?;
+        Ok(Status::of(plan.problems.is_empty()))
+    }
+}

@@ -1,0 +1,99 @@
+//! Where a command gets its catalog: a file, a URL, a suite, or a command.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::page;
+use crate::catalog::{self, Tool};
+use crate::config::Env;
+use crate::failure::{Failure, Result};
+use crate::lint::Catalog;
+use crate::provider::survey::{Seen, Survey};
+use crate::provider::{Provider, Test};
+use crate::suite::Suite;
+use crate::{files, json};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("from").required(true).args(["source", "config", "command"]))]
+pub struct Source {
+    /// A server's URL, a catalog file, or a folder of them
+    source: Option<String>,
+    /// A suite, whose first provider's servers are used
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The environment variable that holds the URL's bearer token
+    #[arg(long, value_name = "NAME", requires = "source")]
+    token_envar: Option<String>,
+    /// The command that starts a stdio server
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl Source {
+    /// The source as the `server` of a config, when it is a URL or a command.
+    pub fn server(&self) -> Option<Value> {
+        if let [command, args @ ..] = &self.command[..] {
+            return Some(json!({"command": command, "args": args}));
+        }
+        let mut server = json!({"url": self.source.as_ref().filter(|source| source.starts_with("http://") || source.starts_with("https://"))?});
+        self.token_envar
+            .iter()
+            .for_each(|name| server["auth"] = json!({"type": "bearer", "tokenEnvar": name}));
+        Some(server)
+    }
+
+    /// The provider and a test to look at it with. A file has neither.
+    pub fn provider(&self) -> Result<Option<(Provider, Test)>> {
+        if let Some(path) = &self.config {
+            let suite = Suite::read(path)?;
+            let column = &suite.columns[0];
+            // The first test's vars may be needed to reach the server. Its options are its own.
+            let mut test = suite.tests.first().cloned().unwrap_or_else(|| json!({}));
+            test["options"] = suite.raw["defaultTest"]["options"].clone();
+            return Ok(Some((Provider::new(column.config.clone()), column.test(&test))));
+        }
+        let provider =
+            |server| Provider::new(json::Object::from_iter([("mcp".into(), json!({"server": server}))]));
+        Ok(self.server().map(|server| (provider(server), Test { env: Env::of_process(), ..Test::default() })))
+    }
+
+    /// The server's own words: a suite's filters and overlay are not applied.
+    pub async fn catalog(&self) -> Result<Catalog> {
+        let Some((provider, test)) = self.provider()? else {
+            return Ok(Catalog {
+                tools: read_catalog(Path::new(self.source.as_deref().unwrap_or_default()))?,
+                ..Catalog::default()
+            });
+        };
+        let _progress = page::progress(1, "Listing the tools");
+        let Survey { scene, offers, warnings } = provider.survey(&test, &mut Seen::new()).await?;
+        let mut tools: Vec<_> = offers.iter().flat_map(|offer| offer.tools.clone()).collect();
+        if let Some(fixed) = scene.config.tools.as_ref().filter(|_| offers.is_empty()) {
+            tools = catalog::read_tools(fixed)?;
+        }
+        tools.iter_mut().for_each(|tool| provider.hide_in(&mut tool.listed));
+        Ok(Catalog {
+            tools,
+            instructions: offers
+                .iter()
+                .map(|offer| offer.instructions.as_str())
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+            warnings,
+        })
+    }
+}
+
+pub fn read_catalog(path: &Path) -> Result<Vec<Tool>> {
+    if !path.exists() {
+        return Err(Failure::config(format!("there is no file {}", path.display()))
+            .hint("A URL starts with http:// or https://, and a command follows `--`."));
+    }
+    let read = |path: &PathBuf| {
+        catalog::read_tools(&files::read_data(path)?).map_err(|failure| failure.within(path.display()))
+    };
+    let tools = files::json_files(path)?.iter().map(read).collect::<Result<Vec<_>>>()?.concat();
+    catalog::check_limits(&tools).map_err(|why| Failure::config(why).within(path.display()))?;
+    Ok(tools)
+}

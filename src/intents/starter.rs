@@ -1,0 +1,104 @@
+//! A first suite for a server, written with no model.
+
+use serde_json::{Value, json};
+
+use super::tests_file::{self, EXPECT};
+use crate::catalog::{Tool, schema};
+use crate::failure::Result;
+use crate::{json, text};
+
+const STARTER_TESTS: usize = 3;
+
+/// The text of promptfooconfig.yaml.
+pub fn config(server: &Value, model: &str, tools: &[Tool]) -> Result<String> {
+    let mut settings = json!({"model": model, "mcp": {"server": server}});
+    let doubtful =
+        tools.iter().filter(|tool| tool.is_read_only() && tool.hint("destructiveHint") == Some(true));
+    let stubs: Vec<_> = doubtful
+        .map(|tool| json!({"tool": tool.name(), "error": "Not run: the tool is marked as destructive."}))
+        .collect();
+    if !stubs.is_empty() {
+        settings["stubs"] = stubs.into();
+    }
+    let settings: String =
+        tests_file::to_yaml(&settings)?.lines().map(|line| format!("      {line}\n")).collect();
+    Ok(format!(
+        "# Run it with: npx promptfoo eval -o results.json
+prompts:
+  - '{{{{message}}}}'
+
+providers:
+  - id: package:promptfoo-mcp-eval:Provider
+    config:
+{settings}      # A call to a tool without `readOnlyHint` is recorded and never run.
+      # Remove this once the server works on data that you can lose.
+      readOnly: true
+
+defaultTest:
+  assert:
+    # Checks each test's `metadata.expected`.
+    - type: javascript
+      value: {EXPECT}
+
+tests:
+  - file://tests.yaml
+"
+    ))
+}
+
+/// The text of tests.yaml: the tools that are safest and simplest to ask for, and a request that needs none.
+pub fn tests(tools: &[Tool]) -> Result<String> {
+    let mut simplest: Vec<_> =
+        tools.iter().filter(|tool| !tool.description().to_lowercase().contains("deprecated")).collect();
+    simplest.sort_by_key(|tool| {
+        (
+            !tool.is_read_only(),
+            tool.hint("destructiveHint") == Some(true),
+            json::items(&tool.schema()["required"]).len(),
+        )
+    });
+    let test = |description: String, request: &str, rules: Value| json!({"description": description, "vars": {"message": tests_file::escape(request)}, "metadata": {"category": "tool-selection", "expected": rules}});
+    let calls = simplest.iter().take(STARTER_TESTS).map(|tool| {
+        test(
+            format!("reaches {}", tool.name()),
+            &request_for(tool),
+            json!({"must_call": [tests_file::escape(tool.name())], "valid_arguments": true}),
+        )
+    });
+    let none = test("needs no tool".into(), "Thanks, that is all for today.", json!({"no_calls": true}));
+    let header =
+        "# These requests only echo the tools' descriptions. Replace them with what your users really ask.\n";
+    Ok(format!("{header}{}", tests_file::to_yaml(&calls.chain([none]).collect())?))
+}
+
+fn request_for(tool: &Tool) -> String {
+    let words = text::one_line(tool.description());
+    let sentence = words
+        .split(". ")
+        .next()
+        .filter(|sentence| !sentence.is_empty())
+        .map_or_else(|| text::words(tool.name()).join(" "), str::to_owned);
+    let values: Vec<_> = tool
+        .parameters()
+        .filter(|(name, _)| tool.requires(name))
+        .map(|(name, schema)| format!("{name} {}", example(name, schema)))
+        .collect();
+    let values = if values.is_empty() { String::new() } else { format!(" Use {}.", values.join(", ")) };
+    format!("Please do this now: {}.{values}", text::clip(sentence.trim_end_matches('.'), 200))
+}
+
+fn example(name: &str, of: &Value) -> Value {
+    let given = [&of["examples"][0], &of["default"], &of["enum"][0], &of["minimum"]]
+        .into_iter()
+        .find(|value| !value.is_null());
+    given.cloned().unwrap_or_else(|| match () {
+        _ if schema::has_type(of, "array") => json!([example(name, &of["items"])]),
+        _ if schema::has_type(of, "object") => {
+            json::entries(&of["properties"]).map(|(key, inner)| (key.clone(), example(key, inner))).collect()
+        }
+        _ if schema::has_type(of, "integer") || schema::has_type(of, "number") => 1.into(),
+        _ if schema::has_type(of, "boolean") => true.into(),
+        _ if name.to_lowercase().contains("path") => ".".into(),
+        _ => "example".into(),
+    })
+}

@@ -1,0 +1,103 @@
+//! The file that `intents` adds to. What the user has written there is never changed.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{import, tests_file};
+use crate::failure::{Failure, Result};
+use crate::files::{self, Readers};
+use crate::json;
+
+const HEADER: &str = "# Model-written tests. Read them, and correct what a person would not ask or expect.\n\
+    # A rerun of `promptfoo-mcp-eval intents` keeps your edits and adds only the ids that are missing.\n";
+
+pub struct Store {
+    path: Option<PathBuf>,
+    content: Content,
+}
+
+enum Content {
+    /// As text, so that comments and layout survive.
+    Tests(String),
+    Intents(Value),
+}
+
+impl Store {
+    pub fn open(path: Option<PathBuf>, as_json: bool, server: &str) -> Result<Self> {
+        let is_json = as_json
+            || path.as_ref().is_some_and(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let content = match (path.as_ref().filter(|path| path.exists()), is_json) {
+            (None, true) => Content::Intents(
+                json!({"version": 1, "server_name": server, "model_written": true, "intents": []}),
+            ),
+            (None, false) => Content::Tests(HEADER.into()),
+            (Some(path), true) => Content::Intents(files::read_data(path)?),
+            (Some(path), false) => Content::Tests(files::read_text(path)?),
+        };
+        let store = Self { path, content };
+        store.items()?;
+        Ok(store)
+    }
+
+    fn items(&self) -> Result<Vec<Value>> {
+        let list = match &self.content {
+            Content::Intents(file) => Ok(file["intents"].clone())
+                .and_then(|list| if list.is_null() { Err("it has no `intents`".into()) } else { Ok(list) }),
+            Content::Tests(text) => files::parse_yaml(text),
+        };
+        match list {
+            Ok(Value::Null) => Ok(Vec::new()),
+            Ok(Value::Array(items)) => Ok(items),
+            other => {
+                let name = self.path.as_ref().map_or("the output".into(), |path| path.display().to_string());
+                Err(Failure::config(format!("cannot add to {name}: {}", other.err().unwrap_or("it is not a list".into())))
+                    .hint("It was left as it is. Make it a plain list with `- ` at the margin, or choose another --out."))
+            }
+        }
+    }
+
+    pub fn ids(&self) -> Result<HashSet<String>> {
+        Ok(self
+            .items()?
+            .iter()
+            .filter_map(|item| item.get("id").or(item["metadata"].get("id")))
+            .map(|id| json::as_text(id).into())
+            .collect())
+    }
+
+    /// Saves at once, so that an interruption loses nothing that was paid for.
+    pub fn add(&mut self, intents: Vec<Value>) -> Result<()> {
+        if intents.is_empty() {
+            return Ok(());
+        }
+        match &mut self.content {
+            Content::Intents(file) => {
+                file["intents"].as_array_mut().into_iter().for_each(|list| list.extend(intents.clone()))
+            }
+            Content::Tests(text) => {
+                let test = |intent| {
+                    let mut test = import::intent(intent, &Value::Null)?.into_test();
+                    // Only the choice is under test, so nothing needs to run.
+                    test["options"] = json!({"execute": false});
+                    Ok(test)
+                };
+                *text = format!(
+                    "{}\n\n{}",
+                    text.trim_end_matches('\n'),
+                    tests_file::to_yaml(&intents.iter().map(test).collect::<Result<_>>()?)?
+                );
+            }
+        }
+        self.items()?;
+        self.path.iter().try_for_each(|path| files::write_whole(path, &self.text(), Readers::Anyone))
+    }
+
+    pub fn text(&self) -> String {
+        match &self.content {
+            Content::Tests(text) => text.clone(),
+            Content::Intents(file) => format!("{file:#}\n"),
+        }
+    }
+}

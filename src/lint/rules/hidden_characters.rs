@@ -1,0 +1,27 @@
+//! A model reads characters that a person reviewing the catalog cannot see.
+
+use crate::lint::{Aspect, Finding, Rule, Subject};
+use crate::{json, text};
+
+pub const RULE: Rule = Rule {
+    of_catalog: |catalog| Vec::from_iter(find("the server's instructions", [catalog.instructions.as_str()])),
+    ..Rule::new("hidden-characters", Aspect::Description, check)
+};
+
+fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
+    json::entries(&tool.listed)
+        .filter_map(|(key, value)| find(&format!("`{key}`"), json::strings(value)))
+        .collect()
+}
+
+fn find<'a>(place: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Finding> {
+    texts.into_iter().find_map(|words| {
+        let (at, hidden) = words.char_indices().find(|(_, c)| text::is_hidden(*c))?;
+        let before: String = words[..at].chars().rev().take(20).collect::<Vec<_>>().into_iter().rev().collect();
+        let message = format!("{place} has the invisible character U+{:04X} after \"{before}\", which a model reads and a reviewer cannot see", u32::from(hidden));
+        Some(Finding::error(message, "Remove it, and find out how it got there."))
+    })
+}
+
+#[cfg(test)]
+super::cases!(["U+E0041 after \"Lend\""], [{"description": "Lend\u{e0041}"}], [{"description": "Lend\r\n\tbooks 👩\u{200d}💻"}]);

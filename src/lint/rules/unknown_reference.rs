@@ -1,0 +1,72 @@
+//! A model that is told of a tool or a parameter will try it. Such mentions outlive renames.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::lint::{Aspect, Finding, Rule, Subject, words};
+
+pub const RULE: Rule = Rule::new("unknown-reference", Aspect::Description, check);
+
+/// A word in quotes, or one that only a programmer would write.
+const NAME: &str = r#"(?:[`'"]([A-Za-z][\w.-]*)[`'"]|\b([a-z]+(?:_[a-z0-9]+|[A-Z][a-z0-9]+)+)\b)"#;
+
+static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"{NAME} (?:parameter|argument|param)\b|\b(?:[Pp]arameter|[Aa]rgument) {NAME}"))
+});
+static TOOL: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{NAME} tool\b|\btool {NAME}")));
+/// "Use X" is as often about a value, so X must also start with a verb.
+static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"\b(?:[Uu]se|[Uu]sing|[Cc]all|[Cc]alling|[Ss]ee|[Pp]refer|from|after) (?:the )?[`'"]?([a-z]+(?:[_-][a-z0-9]+|[A-Z][a-z0-9]+)+)\b"#,
+    )
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&text.replace(r"\b", r"(?-u:\b)")).expect("a valid pattern")
+}
+
+fn check(subject: &Subject) -> Vec<Finding> {
+    let parameters: Vec<_> = subject.parameters().iter().map(|parameter| parameter.name).collect();
+    let mut found = Vec::new();
+    for (place, prose) in subject.prose() {
+        let named = |regex: &'static Regex| {
+            regex
+                .captures_iter(prose)
+                .filter_map(|all| all.iter().skip(1).flatten().next())
+                .map(|name| name.as_str())
+        };
+        let is_tool_like = |name: &&str| {
+            crate::text::words(name).first().is_some_and(|verb| words::action_of_word(verb).is_some())
+                && !name.ends_with("-only")
+        };
+        let tools: BTreeSet<_> = named(&TOOL)
+            .chain(named(&ADVICE).filter(is_tool_like))
+            .filter(|name| !subject.vocabulary.contains(name))
+            .collect();
+        // Next to another tool's name, a parameter may be that tool's.
+        let names_a_tool = named(&TOOL).chain(named(&ADVICE)).any(|name| !parameters.contains(&name));
+        let is_missing =
+            |name: &&str| !(parameters.contains(name) || names_a_tool && subject.vocabulary.contains(name));
+        for (kind, names) in [("tool", tools), ("parameter", named(&PARAMETER).filter(is_missing).collect())]
+        {
+            let message = format!(
+                "{place} mentions the {kind} {}, which does not exist, so a model may try it in vain",
+                words::quoted(names.iter().copied())
+            );
+            found.extend(
+                (!names.is_empty())
+                    .then(|| Finding::warning(1, message, "Correct the name, or remove the mention.")),
+            );
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+super::cases!(
+    ["the tool `get_loan`", "the parameter `max_results`"],
+    [{"description": "For one loan, use get_loan. Set the `max_results` parameter."}],
+    [{"name": "get_loan", "description": "Use get_loan with the 'head' parameter. Use snake_case, and use read-only mode.", "inputSchema": {"properties": {"head": {}}}}]
+);

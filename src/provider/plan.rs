@@ -1,0 +1,282 @@
+//! Checks a suite against the live catalog, and estimates what a run would use. It calls no model.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::survey::{Seen, Survey};
+use super::{Provider, Test};
+use crate::catalog::{Tool, estimate_tokens};
+use crate::config::Config;
+use crate::conversation::toolbox::{self, Toolbox};
+use crate::expect::Assertion;
+use crate::expect::pattern::Pattern;
+use crate::expect::rules::{Rule, Rules};
+use crate::failure::{Failure, Result};
+use crate::json::{self, str_of};
+use crate::report::summary::NO_CATEGORY;
+use crate::suite::{self, Column, Suite};
+use crate::template::{Scope, Unknown};
+use crate::trace::{CatalogSeen, Primitive, Usage};
+use crate::{prompts, text};
+
+/// Guesses, in tokens and turns, at what no file says.
+const REPLY: u64 = 80;
+const RESULT: u64 = 200;
+const SIMULATED_TURNS: u32 = 3;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub providers: Vec<Estimate>,
+    /// What would stop a test, each with the tests that it stops.
+    pub problems: Vec<Problem>,
+    pub notes: BTreeSet<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Estimate {
+    pub label: String,
+    pub tests: usize,
+    pub categories: BTreeMap<String, usize>,
+    pub requests: u64,
+    pub tokens: u64,
+    pub cost: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub message: String,
+    pub tests: BTreeSet<String>,
+}
+
+struct Planner<'a> {
+    provider: Provider,
+    column: &'a Column,
+    suite: &'a Suite,
+    seen: &'a mut Seen,
+    tokens: HashMap<String, u64>,
+    notes: &'a mut BTreeSet<String>,
+}
+
+/// `progress` is called once for each test of each provider.
+pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
+    let (mut plan, mut seen) = (Plan::default(), Seen::new());
+    let mut problems: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    plan.notes.extend(
+        suite.unread.iter().map(|source| format!("{source} was not checked: only promptfoo can read it")),
+    );
+    if suite.tests.is_empty() {
+        problems.insert("there are no tests to check".into(), BTreeSet::new());
+    }
+    for column in &suite.columns {
+        let provider = Provider::new(column.config.clone());
+        let mut planner = Planner {
+            provider,
+            column,
+            suite,
+            seen: &mut seen,
+            tokens: HashMap::new(),
+            notes: &mut plan.notes,
+        };
+        let (mut estimate, mut total) =
+            (Estimate { label: column.label.clone(), ..Estimate::default() }, Usage::default());
+        for (index, test) in suite.tests.iter().enumerate() {
+            let runs =
+                suite.prompts().len() * suite.raw["evaluateOptions"]["repeat"].as_u64().unwrap_or(1) as usize;
+            estimate.tests += 1;
+            *estimate
+                .categories
+                .entry(
+                    test["metadata"]
+                        .get("category")
+                        .map_or(NO_CATEGORY.into(), |name| json::as_text(name).into()),
+                )
+                .or_default() += 1;
+            match planner.check(test).await {
+                Ok(usage) => total = std::iter::repeat_n(usage, runs).fold(total, Usage::plus),
+                Err(failure) => {
+                    let name = test["metadata"]
+                        .get("id")
+                        .or(test.get("description"))
+                        .map_or_else(|| format!("test {}", index + 1), |name| json::as_text(name).into());
+                    problems.entry(planner.provider.hidden(failure).message).or_default().insert(name);
+                }
+            }
+            progress();
+        }
+        plan.providers.push(Estimate {
+            requests: total.num_requests,
+            tokens: total.total,
+            cost: total.cost,
+            ..estimate
+        });
+    }
+    Plan {
+        problems: problems.into_iter().map(|(message, tests)| Problem { message, tests }).collect(),
+        ..plan
+    }
+}
+
+impl Column {
+    /// A test of the suite, as the provider would get it.
+    pub fn test(&self, test: &Value) -> Test {
+        let object = |key: &str| test[key].as_object().cloned().unwrap_or_default();
+        Test { vars: object("vars"), options: object("options"), env: self.env.clone(), ..Test::default() }
+    }
+}
+
+impl Planner<'_> {
+    async fn check(&mut self, raw: &Value) -> Result<Usage> {
+        let test = self.column.test(raw);
+        let Survey { scene, offers, .. } = self.provider.survey(&test, self.seen).await?;
+        let config = &scene.config;
+        let model = self.provider.model(config.model.clone(), &test)?;
+        if let (Err(missing), None) = (model.ready(), &config.recording) {
+            self.notes.insert(missing.to_string());
+        }
+        let toolbox = Toolbox::new(config, &offers, model.endpoint.dialect, true)?;
+        self.notes.extend(
+            toolbox.warnings.iter().chain(&toolbox.wire.warnings).map(|warning| warning.message.clone()),
+        );
+        crate::conversation::compile_stubs(&config.stubs)?;
+        for (key, steps) in [("setup", &config.setup), ("verify", &config.verify)] {
+            steps.iter().try_for_each(|step| toolbox::tool_of_step(&offers, key, step).map(drop))?;
+        }
+
+        let catalog = CatalogSeen {
+            tools: toolbox.names().map(str::to_owned).collect(),
+            ..toolbox::others_on_offer(&offers)
+        };
+        let tools: Vec<_> = toolbox.items.iter().map(|item| &item.tool).collect();
+        let mut calls = 0;
+        for rules in self.rules_of(raw, &test, scene.sandbox_path())? {
+            for pattern in rules.patterns() {
+                pattern.check_names(&catalog, &[])?;
+                check_arguments(pattern, &tools)?;
+            }
+            calls = calls.max(calls_wanted(&rules));
+            if config.verify.is_empty() && rules.0.iter().any(|(_, rule)| matches!(rule, Rule::Verify(_))) {
+                return Err(Failure::config("the `verify` rule has no calls to look at")
+                    .hint("Add `verify: [{tool, args}]` to the test's options."));
+            }
+        }
+
+        let scope = Scope { vars: &test.vars, env: &|_| None, unknown: Unknown::Keep };
+        let prompt = self.suite.prompts().swap_remove(0).map_or_else(
+            || Ok(json::strings(&raw["vars"]).join(" ")),
+            |template| scope.fill_text(&template),
+        )?;
+        let opening = [
+            config.system.as_deref().unwrap_or(prompts::SYSTEM),
+            &toolbox.instructions,
+            &toolbox.wire.words.to_string(),
+            &prompt,
+        ];
+        let opening = opening.into_iter().map(|text| self.count(text)).sum();
+        let (own, simulated) = guess(config, opening, calls);
+        let mut usage = Usage { cost: model.cost(own), ..own };
+        if let Some(user) = config.user.as_ref().filter(|_| simulated.num_requests > 0) {
+            let simulator = self
+                .provider
+                .model(user.model.or_inherit(&config.model), &test)
+                .map_err(|failure| failure.within("`user`"))?;
+            usage = usage.plus(Usage { cost: simulator.cost(simulated), ..simulated });
+        }
+        Ok(usage)
+    }
+
+    fn rules_of(&self, raw: &Value, test: &Test, sandbox: Option<String>) -> Result<Vec<Rules>> {
+        let expects: Vec<_> = suite::assertions(raw)
+            .into_iter()
+            .filter(|one| suite::is_ours(&one["value"], "expect"))
+            .collect();
+        if expects.is_empty() && raw["metadata"]["expected"].is_object() {
+            return Err(Failure::config("nothing checks the test's `metadata.expected`").hint(
+                "Add {type: javascript, value: package:promptfoo-mcp-eval:expect} to `defaultTest.assert`.",
+            ));
+        }
+        let rules = |one: &&Value| {
+            Assertion {
+                config: one["config"].clone(),
+                expected: raw["metadata"]["expected"].clone(),
+                has_own: expects.iter().any(|other| json::entries(&other["config"]).next().is_some()),
+                vars: test.vars.clone(),
+                env: test.env.clone(),
+                metadata: sandbox.iter().map(|path| ("sandbox", path.as_str())).collect(),
+            }
+            .rules()
+            .transpose()
+        };
+        expects.iter().filter_map(rules).collect()
+    }
+
+    fn count(&mut self, text: &str) -> u64 {
+        *self.tokens.entry(text.to_owned()).or_insert_with(|| estimate_tokens(text) as u64)
+    }
+}
+
+/// A rule about an argument that the schema lacks would never match, or always.
+fn check_arguments(pattern: &Pattern, tools: &[&Tool]) -> Result<()> {
+    let named: Vec<_> = tools
+        .iter()
+        .filter(|tool| pattern.names.iter().any(|name| text::glob_matches(name, tool.name())))
+        .collect();
+    let is_open = |tool: &&&Tool| {
+        tool.parameters().next().is_none()
+            || tool.schema()["additionalProperties"].is_object()
+            || tool.schema()["additionalProperties"] == true
+    };
+    if pattern.unlisted
+        || pattern.primitive != Primitive::Tool
+        || named.is_empty()
+        || named.iter().any(is_open)
+    {
+        return Ok(());
+    }
+    let known = named.iter().flat_map(|tool| tool.parameters()).map(|(name, _)| name.as_str());
+    let mut used =
+        pattern.args.iter().flat_map(|args| args.keys()).chain(pattern.absent.iter().map(String::as_str));
+    match used
+        .find(|name| !known.clone().any(|known| known == *name || name.split('.').next() == Some(known)))
+    {
+        Some(name) => Err(Failure::config(format!(
+            "a rule names the argument `{name}`, which {} does not have",
+            str_of(&named[0].listed["name"])
+        ))
+        .hint(text::suggest(name, known))),
+        None => Ok(()),
+    }
+}
+
+fn calls_wanted(rules: &Rules) -> u64 {
+    let wanted = |(_, rule): &(_, Rule)| match rule {
+        Rule::MustCall(patterns) | Rule::Order(patterns) => patterns.len() as u64,
+        Rule::NoCalls => 0,
+        _ => 1,
+    };
+    rules.0.iter().map(wanted).max().unwrap_or(1)
+}
+
+/// The usage of the model and of the simulator. Each request sends all that came before it.
+fn guess(config: &Config, opening: u64, calls: u64) -> (Usage, Usage) {
+    let user = config.user.clone().filter(|_| config.execute != Some(false)).unwrap_or_default();
+    let scripted = 1 + user.turns.len() as u32;
+    let simulated = if user.instructions.is_some() {
+        user.max_turns.map_or(10, |max| max.get()).saturating_sub(scripted).min(SIMULATED_TURNS)
+    } else {
+        0
+    };
+    let growing = |requests: u64, first: u64, growth: u64| {
+        let (prompt, completion) =
+            ((0..requests).map(|index| first + index * growth).sum(), requests * REPLY);
+        Usage { prompt, completion, total: prompt + completion, num_requests: requests, ..Usage::default() }
+    };
+    let steps = u64::from(scripted + simulated) + if config.executes() { calls } else { 0 };
+    (
+        growing(steps, opening, REPLY + RESULT),
+        growing(simulated.into(), prompts::USER.len() as u64 / 4 + REPLY, 2 * REPLY),
+    )
+}
