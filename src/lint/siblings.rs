@@ -31,8 +31,8 @@ pub struct Pair {
     pub indices: (usize, usize),
 }
 
-/// The overlap is the cosine of the tools' words, with rare words and the name weighing more. It is
-/// halved for tools whose names have different kinds of verb. The closest pairs come first.
+/// The closest pairs come first. The overlap starts from the cosine of the tools' words, with rare words
+/// and the name weighing more; [`Name::overlap`] then allows for what the names say.
 pub fn find(tools: &[Tool]) -> Vec<Pair> {
     let mut ids: HashMap<String, usize> = HashMap::new();
     let mut vectors: Vec<Vec<(usize, f64)>> = tools.iter().map(|tool| vector(tool, &mut ids)).collect();
@@ -48,7 +48,7 @@ pub fn find(tools: &[Tool]) -> Vec<Pair> {
         let length = vector.iter().map(|(_, weight)| weight * weight).sum::<f64>().sqrt();
         vector.iter_mut().for_each(|(_, weight)| *weight /= length);
     }
-    let actions: Vec<_> = tools.iter().map(|tool| words::action(tool.name())).collect();
+    let names: Vec<_> = tools.iter().map(|tool| Name::of(tool, &ids)).collect();
 
     let (mut pairs, mut dense, mut seen_by) =
         (Vec::new(), vec![0.0; ids.len()], vec![usize::MAX; tools.len()]);
@@ -61,13 +61,8 @@ pub fn find(tools: &[Tool]) -> Vec<Pair> {
             for &other in &list[at.saturating_sub(REACH)..list.len().min(at + REACH)] {
                 if std::mem::replace(&mut seen_by[other], index) != index {
                     let cosine: f64 = vectors[other].iter().map(|(term, weight)| dense[*term] * weight).sum();
-                    let differ = actions[index].zip(actions[other]).is_some_and(|(a, b)| a != b);
-                    near.extend(pair(
-                        tools,
-                        index.min(other),
-                        index.max(other),
-                        if differ { cosine / 2.0 } else { cosine },
-                    ));
+                    let overlap = names[index].overlap(&names[other], cosine);
+near.extend(pair(tools, index.min(other), index.max(other), overlap));
                 }
             }
         }
@@ -95,14 +90,60 @@ fn pair(tools: &[Tool], a: usize, b: usize, overlap: f64) -> Option<(f64, (usize
     (overlap >= 0.45 && tools[a].name() != tools[b].name()).then_some((overlap, (a, b)))
 }
 
-/// Verbs that all mean "read" count as one word. A model goes mostly by how a description starts.
+/// What a tool's name says, with its words as ids.
+struct Name {
+    action: Option<Action>,
+    terms: Vec<usize>,
+    /// Those that the description uses too.
+    explained: Vec<usize>,
+    /// Whether its verb asks for many things (true) or for one (false).
+    lists: Option<bool>,
+}
+
+impl Name {
+    fn of(tool: &Tool, ids: &HashMap<String, usize>) -> Self {
+        let (own, described) = (words::terms(tool.name()), words::terms(tool.description()));
+        let id = |term: &String| ids[folded(term)];
+        Self {
+            action: words::action(tool.name()),
+            terms: own.iter().map(id).collect(),
+            explained: own.iter().filter(|term| described.contains(term) && words::action_of_word(term).is_none()).map(id).collect(),
+            lists: own.iter().find_map(|term| match term.as_str() {
+ "list" | "search" | "find" => Some(true),
+ "get" | "read" | "fetch" => Some(false),
+ _ => None }),
+        }
+    }
+
+    /// Names that share most of their words draw tools together. Different kinds of verb, the usual
+    /// get-and-list pair, and a noun of its own on each side set them apart.
+    fn overlap(&self, other: &Self, cosine: f64) -> f64 {
+        let shared = self.terms.iter().filter(|term| other.terms.contains(term)).count() as f64;
+        let of_names = shared / (self.terms.len().max(other.terms.len()).max(1) as f64);
+        let has_own_noun = |one: &Self, another: &Self| one.explained.iter().any(|term| !another.terms.contains(term));
+        let apart = match () {
+            _ if self.action.zip(other.action).is_some_and(|(a, b)| a != b) => 0.4,
+            _ if self.lists.zip(other.lists).is_some_and(|(a, b)| a != b) => 0.65,
+            _ if has_own_noun(self, other) && has_own_noun(other, self) => 0.65,
+            _ => 1.0,
+        };
+        cosine.max(0.5 * cosine + 0.5 * of_names).min(1.0) * apart
+    }
+}
+
+/// Verbs that all mean "read" count as one word.
+fn folded(term: &str) -> &str {
+    if words::action_of_word(term) == Some(Action::Read) { "read" } else { term }
+}
+
+/// A model goes mostly by how a description starts.
 fn vector(tool: &Tool, ids: &mut HashMap<String, usize>) -> Vec<(usize, f64)> {
     let mut weights: std::collections::BTreeMap<usize, f64> = Default::default();
     let of_name = words::terms(tool.name()).into_iter().map(|term| (term, 1.5));
     for (term, weight) in
         words::terms(tool.description()).into_iter().take(30).map(|term| (term, 1.0)).chain(of_name)
     {
-        let term = if words::action_of_word(&term) == Some(Action::Read) { "read".into() } else { term };
+        let term = folded(&term).to_owned();
         let next = ids.len();
         weights.insert(*ids.entry(term).or_insert(next), weight);
     }

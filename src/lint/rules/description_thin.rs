@@ -13,13 +13,16 @@ fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
         .count();
     // Scripts without spaces have few "words" however much they say.
     let is_long = description.chars().filter(|c| !c.is_ascii()).count() > 12;
+    let length = description.split_whitespace().count();
     vec![match news {
         _ if description.is_empty() => {
             Finding::warning(3, "there is no description, so a model has only the name to go by", fix)
         }
         _ if is_long => return Vec::new(),
+        // A long name says a good deal by itself.
+        0 if length > 4 => Finding::info(1, format!("the description, \"{description}\", says no more than the name"), fix),
         0 => Finding::warning(2, format!("the description, \"{description}\", only repeats the name"), fix),
-        1 => Finding::info(1, format!("the description, \"{description}\", adds one word to the name"), fix),
+        _ if length <= 3 => Finding::warning(2, format!("the description, \"{description}\", is too short to choose by"), fix),
         _ => return Vec::new(),
     }]
 }
