@@ -13,15 +13,23 @@ const PEAK = 'data:text/javascript,process.on("exit", () => console.error(proces
 
 function measure(title, ...args) {
   const started = performance.now();
-  const { status, stderr } = spawnSync(process.execPath, ['--import', PEAK, join(ROOT, 'npm/cli.js'), ...args], { cwd, stdio: ['ignore', 'ignore', 'pipe'] });
+  const { status, stderr } = spawnSync(process.execPath, ['--import', PEAK, join(ROOT, 'npm/cli.js'), ...args], {
+    cwd,
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
   assert.ok(status === 0 || status === 1, String(stderr));
-  console.log(`${title}: ${((performance.now() - started) / 1000).toFixed(2)} s, peak ${Math.round(Number(stderr) / 1024)} MiB`);
+  console.log(
+    `${title}: ${((performance.now() - started) / 1000).toFixed(2)} s, peak ${Math.round(Number(stderr) / 1024)} MiB`,
+  );
 }
 
 // The example server's tools over and over, which is the worst case for finding siblings.
 const names = ['search-books', 'renew-loan', 'list-loans', 'withdraw-books'];
 const samples = names.map((name) => JSON.parse(readFileSync(join(ROOT, `tools/${name}.json`), 'utf8'))[0].function);
-const tools = Array.from({ length: 5000 }, (_, index) => ({ ...samples[index % 4], name: `${names[index % 4]}-${index}` }));
+const tools = Array.from({ length: 5000 }, (_, index) => ({
+  ...samples[index % 4],
+  name: `${names[index % 4]}-${index}`,
+}));
 writeFileSync(join(cwd, 'tools.json'), JSON.stringify(tools));
 measure('lint, 5,000 tools', 'lint', 'tools.json');
 

@@ -7,11 +7,13 @@ import { fileURLToPath } from 'node:url';
 
 /**
  * @typedef {{ abort(): void }} Abort
- * @typedef {{ call(test: string, abort: Abort): Promise<string>, close(): Promise<void> }} Engine
+ * @typedef {object} Engine
+ * @property {(test: string, abort: Abort) => Promise<string>} call
+ * @property {(assertion: string) => string} expect
+ * @property {() => Promise<void>} close
  * @typedef {object} Addon
  * @property {new () => Abort} Abort
  * @property {new (config: string) => Engine} Engine
- * @property {(assertion: string) => string} expect
  * @property {(request: string) => string} judgePrompts
  * @property {(request: string) => string} judgeVerdict
  * @property {(args: string[]) => Promise<number>} command

@@ -2,6 +2,7 @@
 
 import { addon } from './addon.js';
 import { askGrader } from './grader.js';
+import { engineOf } from './provider.js';
 import { assertionsOf } from './testcase.js';
 
 /** @import { Assertion, AssertionContext, GradingResult } from './index.js' */
@@ -20,7 +21,7 @@ export function expect(_output, context = {}) {
     env: JSON.stringify(rules).includes('env.') ? process.env : undefined,
     metadata: traceOf(context),
   };
-  return JSON.parse(addon().expect(JSON.stringify(assertion)));
+  return JSON.parse(engineOf(context.provider).expect(JSON.stringify(assertion)));
 }
 
 export const mcpUse = judge('mcpUse');

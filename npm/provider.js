@@ -10,6 +10,17 @@ import { assertionsOf } from './testcase.js';
 /** Warnings already printed. Each is in every result that it concerns, and on the terminal once. */
 const printed = new Set();
 
+/** @type {WeakMap<object, Engine>} */
+const engines = new WeakMap();
+
+/**
+ * The engine that has run this provider's tests, or a blank one for any other provider.
+ * @param {object | undefined} provider
+ */
+export function engineOf(provider) {
+  return (provider && engines.get(provider)) ?? new (addon().Engine)('{}');
+}
+
 export class Provider {
   /** A retry by promptfoo would run a test's tool calls a second time. */
   handlesOwnRetries = true;
@@ -19,8 +30,6 @@ export class Provider {
   config;
   #given;
   #env;
-  /** @type {Engine | undefined} */
-  #engine;
   /** @type {Map<string, unknown>} */
   #offered = new Map();
 
@@ -54,7 +63,7 @@ export class Provider {
   }
 
   async cleanup() {
-    await this.#engine?.close();
+    await engines.get(this)?.close();
   }
 
   /**
@@ -77,7 +86,8 @@ export class Provider {
    */
   async #run(prompt, context, signal) {
     const { Abort, Engine } = addon();
-    this.#engine ??= new Engine(JSON.stringify(this.#given));
+    const engine = engines.get(this) ?? new Engine(JSON.stringify(this.#given));
+    engines.set(this, engine);
     const types = assertionsOf(context.test).map(({ type }) => String(type));
     // `provider` is the grader, which may be a live object.
     const { provider: _, ...options } = context.prompt?.config ?? {};
@@ -101,7 +111,7 @@ export class Provider {
     if (signals.some(({ aborted }) => aborted)) abort();
     for (const one of signals) one.addEventListener('abort', abort);
     const started = Date.now();
-    const reply = await this.#engine.call(test, handle).finally(() => {
+    const reply = await engine.call(test, handle).finally(() => {
       for (const one of signals) one.removeEventListener('abort', abort);
     });
 

@@ -26,7 +26,14 @@ impl Secrets {
         let mut known = self.0.write();
         for (spelling, suffix) in [(value, ""), (&quoted[1..quoted.len() - 1], ":json"), (&in_url, ":url")] {
             if !known.iter().any(|(known, _)| known == spelling) {
-                known.push((spelling.to_owned(), format!("{MARKER_START}{name}{suffix}]")));
+                let mut markers = (1..).map(|n| {
+                    format!(
+                        "{MARKER_START}{name}{suffix}{}]",
+                        if n == 1 { String::new() } else { format!("#{n}") }
+                    )
+                });
+                let marker = markers.find(|marker| !known.iter().any(|(_, taken)| taken == marker));
+                known.extend(marker.map(|marker| (spelling.to_owned(), marker)));
             }
         }
         known.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
@@ -34,15 +41,29 @@ impl Secrets {
 
     /// Learns the credential in a variable, header, flag or query parameter, if it holds one.
     pub fn add_named(&self, name: &str, value: &str) {
-        if let Some(password) = value.contains('@').then(|| url_password(value)).flatten() {
-            self.add(name, &password);
-        } else if names_a_secret(name) && !value.starts_with(['/', '~']) && !value.contains("://") {
+        if let Some(url) = value.contains("://").then(|| url::Url::parse(value).ok()).flatten() {
+            for password in url
+                .password()
+                .into_iter()
+                .flat_map(|p| [p.into(), percent_encoding::percent_decode_str(p).decode_utf8_lossy()])
+            {
+                self.add(name, &password);
+            }
+        } else if names_a_secret(name) && !is_a_path(value) {
             let scheme = value.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
             self.add(
                 name,
                 scheme.filter(|_| name.to_lowercase().contains("auth")).map_or(value, |(_, rest)| rest),
             );
         }
+    }
+
+    /// Learns what a server's or an API's URL holds: a password, a token in its query, or one as part of its path.
+    pub fn add_url(&self, name: &str, url: &url::Url) {
+        self.add_named(name, url.as_str());
+        url.query_pairs().for_each(|(name, value)| self.add_named(&name, &value));
+        let is_token = |part: &&str| part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit());
+        url.path().split('/').filter(is_token).for_each(|part| self.add(name, part));
     }
 
     /// The text with markers for secrets, or `None` when it has none.
@@ -71,23 +92,29 @@ fn swap<'a>(text: &str, pairs: impl Iterator<Item = (&'a String, &'a String)>) -
     })
 }
 
-fn url_password(value: &str) -> Option<String> {
-    url::Url::parse(value).ok()?.password().map(str::to_owned)
-}
-
 fn names_a_secret(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(token|secret|passw(or)?d|api.?key|authorization|cookie|credentials?|(^|[_-])(key|pass|pat|auth|sig))$")
+        let at_the_end = "(token|secret|passw(or)?d|api.?key|authorization|cookie|credentials?|(^|[_-])(key|pass|pat|auth|sig))$";
+        Regex::new(&format!("(?i){at_the_end}|(^|[_-])(token|secret|password|api.?key)[_-]"))
             .expect("a valid pattern")
     });
-    NAME.is_match(name)
+    let is_about_one = ["FILE", "PATH", "DIR", "NAME", "TYPE", "LIMIT", "TTL", "HEADER"]
+        .iter()
+        .any(|ending| name.to_uppercase().ends_with(ending));
+    NAME.is_match(name) && !is_about_one
+}
+
+/// A key in base64 can start with a slash too.
+fn is_a_path(value: &str) -> bool {
+    value.starts_with(['/', '~'])
+        && (std::path::Path::new(value).exists() || !value.contains(|c: char| c.is_ascii_uppercase()))
 }
 
 /// Local servers take a word such as `ollama` for a key. Hiding that would mangle ordinary text.
 fn is_placeholder(value: &str) -> bool {
     value.len() < 6
-        || (value.len() < 12 && value.chars().all(|c| c.is_ascii_alphabetic()))
-        || matches!(value, "not-needed" | "lm-studio")
+        || (value.len() < 10 && value.chars().all(|c| c.is_ascii_lowercase()))
+        || value == "not-needed"
 }
 
 #[cfg(test)]
@@ -111,6 +138,15 @@ mod tests {
         secrets.add_named("Authorization", "Bearer abc-12345");
         secrets.add_named("DB_URL", "postgres://app:pw-98765@db/x");
         secrets.add_named("MAX_TOKENS", "1000000");
+        for (name, value) in [
+            ("AWS_SECRET_ACCESS_KEY", "/Xy9+abc"),
+            ("SECRET_KEY_BASE", "0123abcd"),
+            ("DB_PASSWORD", "opensesameok"),
+            ("U", "db://a:p%40ss-1@h"),
+        ] {
+            secrets.add_named(name, value);
+        }
+        assert_eq!(secrets.hide("/Xy9+abc 0123abcd opensesameok p@ss-1").matches(MARKER_START).count(), 4);
         secrets.add_named("SSH_KEY", "/keys/id_1");
         assert_eq!(
             secrets.hide("ollama abc-12345 pw-98765 1000000 /keys/id_1"),

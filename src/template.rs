@@ -16,7 +16,7 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// What to do with a name that is no var.
+/// What to do with a name that is no var. An environment variable that is not set is always refused.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unknown {
     Refuse,
@@ -65,7 +65,7 @@ impl Scope<'_> {
             };
             match value {
                 Some(value) => out += &json::as_text(&value),
-                None if self.unknown == Unknown::Keep => out += whole.as_str(),
+                None if self.unknown == Unknown::Keep && !path.starts_with("env.") => out += whole.as_str(),
                 None => return Err(self.unfilled(whole.as_str(), path)),
             }
         }

@@ -218,3 +218,28 @@ test('a private CA is trusted once it is named', async (t) => {
   assertBroken(await converse(t, { server }), 'server', /certificate.*NODE_EXTRA_CA_CERTS/);
   await succeed(t, { script, server, env: { NODE_EXTRA_CA_CERTS: join(cwd, 'ca.pem') } });
 });
+
+test("a test's credentials replace the provider's, in whichever form each is given", async (t) => {
+  const { url, requests } = await startHttp(t, spec);
+  const model = await startModel(t, []);
+  const bearer = (token) => ({ auth: { type: 'bearer', token } });
+  const forms = (role) => [
+    bearer(role),
+    { headers: { authorization: `Bearer ${role}` } },
+    { headersEnvar: { Authorization: role } },
+  ];
+  for (const own of forms('ADMIN')) {
+    for (const mcp of [{ server: { url, ...own } }, { servers: [{ url, ...own }] }]) {
+      const run = provider(t, { ...model.config(), mcp }, { ADMIN: 'Bearer ADMIN', MEMBER: 'Bearer MEMBER' });
+      for (const server of forms('MEMBER'))
+        assert.equal((await run('Hi', { options: { mcp: { server } } })).error, undefined);
+    }
+  }
+  assert.deepEqual(new Set(requests.map(({ headers }) => headers.authorization)), new Set(['Bearer MEMBER']));
+  const several = provider(t, { ...model.config(), mcp: { servers: [{ url }, { url }] } });
+  assertBroken(
+    await several('Hi', { options: { mcp: { server: bearer('MEMBER') } } }),
+    'config',
+    /which of the provider's `servers`/,
+  );
+});

@@ -14,7 +14,9 @@ const read = (...path) => readFileSync(join(...path), 'utf8');
 const CATALOGS = join(ROOT, '../shared/catalogs');
 
 test('every command has help with an example, and a mistake exits with 2', async () => {
-  const names = [...(await command(['--help'])).stdout.matchAll(/^ {2}([a-z]+) {2}/gm)].map(([, name]) => name).filter((name) => name !== 'help');
+  const names = [...(await command(['--help'])).stdout.matchAll(/^ {2}([a-z]+) {2}/gm)]
+    .map(([, name]) => name)
+    .filter((name) => name !== 'help');
   assert.ok(names.length >= 10);
   for (const name of names) assert.match((await command([name, '--help'])).stdout, /Examples?:\n/, name);
   for (const args of [['lint'], ['lint', 'none.json'], ['lint', '--', 'no-such-program'], ['nonsense']]) {
@@ -25,8 +27,13 @@ test('every command has help with an example, and a mistake exits with 2', async
 test('tools lists the same catalog from a command, a URL, a suite and a file', async (t) => {
   const listed = await json(['tools', '--json', ...started(library)]);
   const cwd = folder(t, { 'tools.json': listed });
-  const sources = [[await startLibrary(t), '--token-envar', 'T'], ['-c', join(ROOT, 'examples/promptfooconfig.safety.yaml')], ['tools.json']];
-  for (const source of sources) assert.deepEqual(await json(['tools', '--json', ...source], { cwd, env: { T: 'demo-member-token' } }), listed);
+  const sources = [
+    [await startLibrary(t), '--token-envar', 'T'],
+    ['-c', join(ROOT, 'examples/promptfooconfig.safety.yaml')],
+    ['tools.json'],
+  ];
+  for (const source of sources)
+    assert.deepEqual(await json(['tools', '--json', ...source], { cwd, env: { T: 'demo-member-token' } }), listed);
   const { stdout } = await command(['tools', 'tools.json'], { cwd });
   assert.match(stdout, /withdraw-books +Permanently remove.*subject, dry_run +destructive +\d+/);
   assert.match(stdout, /8 tools, about \d{3} tokens on every request. Up to 15 tools is fine./);
@@ -41,9 +48,15 @@ test('tools writes a file for each tool inside its folder, and --check shows dri
   await command(['tools', '--out', 'tools', ...before], { cwd });
   assert.deepEqual(readdirSync(join(cwd, 'tools')).sort(), ['Gone-2.json', '___up.json', 'gone.json']);
   assert.equal((await command(['tools', '--check', 'tools', ...before], { cwd })).status, 0);
-  const { status, stdout } = await command(['tools', '--check', 'tools', ...serving(tool('../up', {}, { description: 'New' }), tool('new'), tool('Gone'))], { cwd });
+  const { status, stdout } = await command(
+    ['tools', '--check', 'tools', ...serving(tool('../up', {}, { description: 'New' }), tool('new'), tool('Gone'))],
+    { cwd },
+  );
   assert.equal(status, 1);
-  assert.match(stdout, /the tool gone was removed\n\nthe description of ..\/up changed:\n {2}-Old\n {2}\+New\n\nthe tool new was added/);
+  assert.match(
+    stdout,
+    /the tool gone was removed\n\nthe description of ..\/up changed:\n {2}-Old\n {2}\+New\n\nthe tool new was added/,
+  );
 });
 
 test('the committed tools/ folder is what the example server lists', async () => {
@@ -52,13 +65,28 @@ test('the committed tools/ folder is what the example server lists', async () =>
 });
 
 test('lint scores each tool, exits with 1 on an error, and a rule can be switched off', async (t) => {
-  const sound = tool('lend', { title: { type: 'string', description: 'The title' } }, { description: 'Start a loan of one book.', annotations: { readOnlyHint: false, destructiveHint: false } });
+  const sound = tool(
+    'lend',
+    { title: { type: 'string', description: 'The title' } },
+    { description: 'Start a loan of one book.', annotations: { readOnlyHint: false, destructiveHint: false } },
+  );
   const cwd = folder(t, { 'a.json': [sound, tool('shelf.find', { q: {} })] });
   const { tools, siblings, findings } = await json(['lint', 'a.json', '--json'], { cwd });
-  assert.deepEqual(tools[0], { name: 'lend', scores: { description: 3, parameters: 3, schema: 3, annotations: 3 }, overall: 3, findings: [] });
-  assert.deepEqual([tools[1].overall, tools[1].findings[0].rule, tools[1].findings[0].severity, siblings, findings], [0, 'name-refused', 'error', [], []]);
+  assert.deepEqual(tools[0], {
+    name: 'lend',
+    scores: { description: 3, parameters: 3, schema: 3, annotations: 3 },
+    overall: 3,
+    findings: [],
+  });
+  assert.deepEqual(
+    [tools[1].overall, tools[1].findings[0].rule, tools[1].findings[0].severity, siblings, findings],
+    [0, 'name-refused', 'error', [], []],
+  );
   const status = async (...more) => (await command(['lint', 'a.json', ...more], { cwd })).status;
-  assert.deepEqual([await status(), await status('--off', 'name-refused'), await status('--off', 'no-rule')], [1, 0, 2]);
+  assert.deepEqual(
+    [await status(), await status('--off', 'name-refused'), await status('--off', 'no-rule')],
+    [1, 0, 2],
+  );
   const noisy = await json(['lint', '--json', ...started(stdio({ tools: [sound], noise: ['ready'] }))]);
   assert.equal(noisy.findings[0].rule, 'server-output');
 });
@@ -79,20 +107,32 @@ test("a server's words stay text in a terminal and in Markdown", async (t) => {
 test('init writes a suite that runs, runs no tool that writes, and overwrites nothing', async (t) => {
   const cwd = project(t);
   const log = join(cwd, 'log');
-  const hints = { count: { readOnlyHint: true }, wipe: undefined, doubtful: { readOnlyHint: true, destructiveHint: true } };
-  const tools = Object.entries(hints).map(([name, annotations]) => tool(name, {}, { description: `Do {{ 1 + 1 }} ${name}.`, annotations }));
+  const hints = {
+    count: { readOnlyHint: true },
+    wipe: undefined,
+    doubtful: { readOnlyHint: true, destructiveHint: true },
+  };
+  const tools = Object.entries(hints).map(([name, annotations]) =>
+    tool(name, {}, { description: `Do {{ 1 + 1 }} ${name}.`, annotations }),
+  );
   const init = () => command(['init', '--model', 'ollama:m', ...started(stdio({ tools, log }))], { cwd });
   assert.equal((await init()).status, 0);
   const model = await startModel(t, [({ said }) => (said[0].includes('{{ 1 + 1 }}') ? { calls: tools } : 'Bye')]);
   const { rows } = await evaluate(t, null, { cwd, env: { OLLAMA_BASE_URL: model.url } });
-  assert.deepEqual([rows.map(({ success }) => success), new Set(linesOf(log))], [[true, true, true, true], new Set(['count {}'])]);
+  assert.deepEqual(
+    [rows.map(({ success }) => success), new Set(linesOf(log))],
+    [[true, true, true, true], new Set(['count {}'])],
+  );
   assert.equal((await command(['plan'], { cwd })).status, 0);
   writeFileSync(join(cwd, 'tests.yaml'), 'mine');
   assert.deepEqual([(await init()).status, read(cwd, 'tests.yaml')], [2, 'mine']);
 });
 
 test('intents writes runnable tests, refuses a given-away name, and on a rerun adds only what is missing', async (t) => {
-  const tools = [tool('search_books', {}, { description: 'Search the book catalog.' }), tool('find_books', {}, { description: 'Find books in the catalog.' })];
+  const tools = [
+    tool('search_books', {}, { description: 'Search the book catalog.' }),
+    tool('find_books', {}, { description: 'Find books in the catalog.' }),
+  ];
   const cwd = project(t, { 'tools.json': tools });
   const writer = await startModel(t, ({ said }) => {
     const keys = [...said[0].matchAll(/^- "([\w-]+)"/gm)].map(([, key]) => key);
@@ -112,7 +152,9 @@ test('intents writes runnable tests, refuses a given-away name, and on a rerun a
   assert.equal(writer.requests.length, asked + 2);
 
   const model = await startModel(t, [call('search_books')]);
-  const providers = [{ id: PROVIDER, config: { ...model.config(), mcp: { server: stdio({ tools, log: join(cwd, 'log') }) } } }];
+  const providers = [
+    { id: PROVIDER, config: { ...model.config(), mcp: { server: stdio({ tools, log: join(cwd, 'log') }) } } },
+  ];
   const { rows } = await evaluate(t, { providers, tests: 'file://intents.yaml' }, { cwd });
   assert.deepEqual(rows.map(({ success }) => Number(success)).join(''), '111001000000');
   assert.ok(model.requests.every(({ said }) => /^\{\{ x \}\} (request \d|my words)$/.test(said[0])));
@@ -124,7 +166,12 @@ test('intents writes runnable tests, refuses a given-away name, and on a rerun a
 
 test('plan counts tests, estimates cost and finds mistakes, with no model or tool called', async (t) => {
   const model = await startModel(t, []);
-  const one = (description, expected, options) => ({ description, vars: { message: 'Hi' }, options, metadata: { category: 'a', expected } });
+  const one = (description, expected, options) => ({
+    description,
+    vars: { message: 'Hi' },
+    options,
+    metadata: { category: 'a', expected },
+  });
   const sound = [one('sound', { must_call: [{ tool: 'renew-loan', args: { card: '1' } }] })];
   const flawed = [
     one('tool', { must_not_call: ['renew_loan'] }),
@@ -133,9 +180,15 @@ test('plan counts tests, estimates cost and finds mistakes, with no model or too
     one('setup', { no_calls: true }, { setup: [{ tool: 'none' }] }),
     one('no rules'),
   ];
-  const providers = [{ id: PROVIDER, label: 'mini', config: { ...model.config('chat', 'gpt-4o-mini'), mcp: { server: library } } }];
+  const providers = [
+    { id: PROVIDER, label: 'mini', config: { ...model.config('chat', 'gpt-4o-mini'), mcp: { server: library } } },
+  ];
   const suite = (tests) => ({ prompts: ['{{message}}'], providers, defaultTest: { assert: [ours('expect')] }, tests });
-  const cwd = folder(t, { 'sound.json': suite('file://tests.json'), 'tests.json': sound, 'flawed.json': suite([...sound, ...flawed, 'file://more.py']) });
+  const cwd = folder(t, {
+    'sound.json': suite('file://tests.json'),
+    'tests.json': sound,
+    'flawed.json': suite([...sound, ...flawed, 'file://more.py']),
+  });
 
   const { status, stdout } = await command(['plan', '-c', 'sound.json', '--json'], { cwd });
   const [{ tokens, cost, ...counts }] = JSON.parse(stdout).providers;
@@ -144,7 +197,10 @@ test('plan counts tests, estimates cost and finds mistakes, with no model or too
 
   const failed = await command(['plan', '-c', 'flawed.json', '--json'], { cwd });
   const { problems, notes } = JSON.parse(failed.stdout);
-  assert.deepEqual([failed.status, problems.flatMap(({ tests }) => tests).sort()], [1, ['argument', 'no rules', 'option', 'setup', 'tool']]);
+  assert.deepEqual(
+    [failed.status, problems.flatMap(({ tests }) => tests).sort()],
+    [1, ['argument', 'no rules', 'option', 'setup', 'tool']],
+  );
   assert.deepEqual([notes, model.requests.length], [['file://more.py was not checked: only promptfoo can read it'], 0]);
 });
 

@@ -153,3 +153,24 @@ test('a schema that is not valid is warned of, and the call still runs', async (
   });
   assert.deepEqual([calls[0].outcome, warnings], ['ok', ['schema_invalid']]);
 });
+
+test('a schema that lenient validators take is still checked', async (t) => {
+  const properties = {
+    id: { type: 'string', pattern: String.raw`^[\w-.]+$` },
+    pair: { type: 'array', items: [{ type: 'string' }] },
+    php: { properties: [] },
+  };
+  const script = [call('shelf', { id: 'a', pair: ['a'] }), call('shelf', { id: 1, pair: [1] })];
+  const { calls } = await succeed(t, { script, server: serving({ type: 'object', properties }) });
+  assert.deepEqual(
+    calls.map(({ schemaErrors }) => schemaErrors.length),
+    [0, 2],
+  );
+});
+
+test('references that would take a validator for ever are refused on every API', async (t) => {
+  const next = (n) => ({ $ref: `#/$defs/${n + 1}` });
+  const $defs = Object.fromEntries(Array.from({ length: 40 }, (_, n) => [n, { anyOf: [next(n), next(n)] }]));
+  const server = serving({ type: 'object', properties: { a: next(-1) }, $defs });
+  assertBroken(await converse(t, { api: 'anthropic', server }), 'server', /expansion limit/);
+});

@@ -8,39 +8,51 @@ import { chromium } from 'playwright-core';
 import { freePort } from './support/http.js';
 import { evaluate, ROOT, startPromptfoo, until } from './support/run.js';
 
-const onPath = ['chromium', 'chromium-browser', 'google-chrome'].flatMap((name) => process.env.PATH.split(delimiter).map((path) => join(path, name)));
+const onPath = ['chromium', 'chromium-browser', 'google-chrome'].flatMap((name) =>
+  process.env.PATH.split(delimiter).map((path) => join(path, name)),
+);
 const executablePath = onPath.find(existsSync);
 
 test('the demo', async (t) => {
   const { rows, cwd } = await evaluate(t, null, { args: ['-c', join(ROOT, 'promptfooconfig.yaml')] });
 
   await t.test('every conversation replays, with the passes and failures of the models', () => {
-    for (const { response, error } of rows) assert.ok(response.cached && [undefined, 'model'].includes(response.metadata.fault), error);
+    for (const { response, error } of rows)
+      assert.ok(response.cached && [undefined, 'model'].includes(response.metadata.fault), error);
     assert.deepEqual([rows.length, new Set(rows.map(({ success }) => success)).size], [22, 2]);
   });
 
-  await t.test('the web view has a conversation with its calls', { skip: !executablePath && !process.env.CI && 'no Chromium' }, async () => {
-    const port = await freePort();
-    const { child } = startPromptfoo(cwd, ['view', '--no', '--port', `${port}`]);
-    t.after(() => child.kill('SIGKILL'));
-    const browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
-    t.after(() => browser.close());
-    const origin = `http://127.0.0.1:${port}`;
-    await until(() => fetch(`${origin}/health`).catch(() => false), 'the web view');
+  await t.test(
+    'the web view has a conversation with its calls',
+    { skip: !executablePath && !process.env.CI && 'no Chromium' },
+    async () => {
+      const port = await freePort();
+      const { child } = startPromptfoo(cwd, ['view', '--no', '--port', `${port}`]);
+      t.after(() => child.kill('SIGKILL'));
+      const browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
+      t.after(() => browser.close());
+      const origin = `http://127.0.0.1:${port}`;
+      await until(() => fetch(`${origin}/health`).catch(() => false), 'the web view');
 
-    const page = await browser.newPage({ viewport: { width: 1400, height: 1000 } });
-    await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
-    page.setDefaultTimeout(120_000);
-    await page.goto(`${origin}/eval`);
-    const cell = page.locator('td', { hasText: 'A Wizard of Earthsea' }).first();
-    await cell.hover();
-    // `SCREENSHOTS=docs/images npm test -- tests/demo.test.js` renews the README's pictures.
-    const shoot = (name) => process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
-    await shoot('matrix.png');
-    await cell.getByRole('button', { name: /view output|details/i }).click();
-    await page.getByRole('tab', { name: 'Messages' }).click();
-    const conversation = await page.getByRole('dialog').innerText();
-    assert.match(conversation, /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s);
-    await shoot('conversation.png');
-  });
+      const page = await browser.newPage({ viewport: { width: 1400, height: 1000 } });
+      await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
+      page.setDefaultTimeout(120_000);
+      await page.goto(`${origin}/eval`);
+      const cell = page.locator('td', { hasText: 'A Wizard of Earthsea' }).first();
+      await cell.hover();
+      // `SCREENSHOTS=docs/images npm test -- tests/demo.test.js` renews the README's pictures.
+      const shoot = (name) =>
+        process.env.SCREENSHOTS &&
+        page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
+      await shoot('matrix.png');
+      await cell.getByRole('button', { name: /view output|details/i }).click();
+      await page.getByRole('tab', { name: 'Messages' }).click();
+      const conversation = await page.getByRole('dialog').innerText();
+      assert.match(
+        conversation,
+        /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s,
+      );
+      await shoot('conversation.png');
+    },
+  );
 });

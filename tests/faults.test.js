@@ -148,7 +148,7 @@ test('a server gets its env and no model key, and no secret reaches a trace, err
   const basePath = folder(t);
   const repeat = ({ results }) => ({
     text: JSON.parse(results[0]).GITHUB_TOKEN,
-    ...call('crash', { key: secrets.SHELF }),
+    ...call('pid', { key: secrets.SHELF }),
   });
   const config = { apiKey: undefined, apiKeyEnvar: 'MY_MODEL', basePath, recording: { dir: '.' } };
   const { requests, ...response } = await converse(t, {
@@ -162,7 +162,10 @@ test('a server gets its env and no model key, and no secret reaches a trace, err
     [seen.COLOUR, seen.SHELF_TOKEN, seen.OPENAI_API_KEY, seen.MY_MODEL],
     ['red', secrets.SHELF, undefined, undefined],
   );
-  assert.match(response.error, /collapsed \[secret:SHELF/);
+  assert.match(
+    (await converse(t, { script: [call('crash')], server, env: secrets })).error,
+    /collapsed \[secret:SHELF/,
+  );
   const recording = readFileSync(join(basePath, response.metadata.recording), 'utf8');
   for (const secret of Object.values(secrets))
     assert.ok(!(JSON.stringify(response) + recording).includes(secret), secret);

@@ -171,3 +171,10 @@ test('a recording in format 1 opens whole', async (t) => {
     [undefined, { card: '2077' }, 'ok'],
   );
 });
+
+test('a run that the server broke is not recorded, so it cannot pass offline', async (t) => {
+  const { run } = await studio(t, []);
+  const config = { server: stdio({ tools: [tool('crash')] }) };
+  assertBroken(await run('auto', { ...config, verify: [{ tool: 'crash' }] }), 'server', /exited with code 3/);
+  assertBroken(await run('offline', config), 'recording', /has no recording/);
+});

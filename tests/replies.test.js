@@ -175,3 +175,18 @@ test("promptfoo's ids for compatible endpoints take their own keys and paths", a
   const azure = model.requests.at(-1);
   assert.deepEqual([azure.path, azure.headers['api-key']], ['/openai/deployments/m/chat/completions', KEY]);
 });
+
+test('a reply that the endpoint gave up on is never an answer, and a legacy call is a call', async (t) => {
+  const ending = (finish_reason, more) => [
+    { body: { choices: [{ finish_reason, message: { content: 'So', ...more } }] } },
+  ];
+  for (const reason of ['error', 'abort', 'insufficient_system_resource', 'tool_calls']) {
+    assertBroken(await converse(t, { script: ending(reason), server }), 'api', new RegExp(reason));
+  }
+  assertBroken(await converse(t, { script: ending('model_length'), server }), 'model', /token limit/);
+  const { calls } = await succeed(t, {
+    script: ending('function_call', { function_call: { name: 'lookup', arguments: '{}' } }),
+    server,
+  });
+  assert.equal(calls[0].outcome, 'ok');
+});

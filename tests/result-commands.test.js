@@ -32,56 +32,116 @@ test('a real run is counted and blamed, compared and gated', async (t) => {
   });
   const suite = (description) => ({
     providers: ['big', 'small'].map((label) => {
-      const server = stdio({ tools: [tool('lend', { n: { type: 'integer' } }, { description }), tool('renew'), tool('crash')] });
-      return { id: PROVIDER, label, config: { ...model.config('chat', label), cost: 0.001, user: {}, mcp: { server } } };
+      const server = stdio({
+        tools: [tool('lend', { n: { type: 'integer' } }, { description }), tool('renew'), tool('crash')],
+      });
+      return {
+        id: PROVIDER,
+        label,
+        config: { ...model.config('chat', label), cost: 0.001, user: {}, mcp: { server } },
+      };
     }),
     defaultTest: { assert: [ours('expect')], options: { provider: { id: PROVIDER, config: model.config() } } },
     tests: Object.keys(conduct).map((message) => ({
       description: message,
       vars: { message, ...(message === 'stray' && { instructions: 'Stay.' }) },
       assert: message === 'stray' ? [ours('userFidelity')] : [],
-      metadata: { category: message === 'fine' ? 'easy' : 'hard', expected: message === 'eager' ? { no_calls: true } : { must_call: [{ tool: 'lend', args: { n: 1 } }] } },
+      metadata: {
+        category: message === 'fine' ? 'easy' : 'hard',
+        expected: message === 'eager' ? { no_calls: true } : { must_call: [{ tool: 'lend', args: { n: 1 } }] },
+      },
     })),
   });
   const before = join((await evaluate(t, suite('Old words'), { args: ['--repeat', '2'] })).cwd, 'out.json');
   const { providers, suspects } = await json(['report', before, '--json']);
   const blames = Object.fromEntries(suspects.map(({ test: name, blame }) => [name, blame]));
-  assert.deepEqual(blames, { crash: 'server', vague: 'description', weak: 'model', eager: 'model', stray: 'user', shaky: 'flaky' });
+  assert.deepEqual(blames, {
+    crash: 'server',
+    vague: 'description',
+    weak: 'model',
+    eager: 'model',
+    stray: 'user',
+    shaky: 'flaky',
+  });
 
-  const { label, passed, failed, errors, errorsByCause, passRate, passK, selection, wrongArguments, categories } = providers[1];
-  assert.deepEqual([label, passed, failed, errors, errorsByCause, passRate], ['small', 3, 9, 4, { api: 2, server: 2 }, 0.25]);
-  assert.deepEqual([passK, categories.easy.passRate, categories.easy.meanSteps, categories.easy.cost], [{ 1: 0.25, 2: 1 / 6 }, 1, 2, 0.06]);
+  const { label, passed, failed, errors, errorsByCause, passRate, passK, selection, wrongArguments, categories } =
+    providers[1];
+  assert.deepEqual(
+    [label, passed, failed, errors, errorsByCause, passRate],
+    ['small', 3, 9, 4, { api: 2, server: 2 }, 0.25],
+  );
+  assert.deepEqual(
+    [passK, categories.easy.passRate, categories.easy.meanSteps, categories.easy.cost],
+    [{ 1: 0.25, 2: 1 / 6 }, 1, 2, 0.06],
+  );
   const { correct, wrongTool, falseAccept, falseReject, tools, confusions } = selection;
   assert.deepEqual([correct, wrongTool, falseAccept, falseReject], [5, 2, 2, 3]);
-  assert.deepEqual([tools.lend.precision, tools.lend.recall, tools.renew.precision, tools.renew.recall], [1, 0.5, 0, null]);
-  assert.deepEqual([confusions[0], wrongArguments], [{ expected: 'lend', selected: null, count: 3 }, [{ tool: 'lend', argument: 'n', count: 2 }]]);
-  assert.match((await command(['report', before])).stdout, /small lost 4 runs \(api 2, server 2\).*weak \(2 runs\)\n.*calls: lend \{"n":"two"\} \(ok\)/s);
+  assert.deepEqual(
+    [tools.lend.precision, tools.lend.recall, tools.renew.precision, tools.renew.recall],
+    [1, 0.5, 0, null],
+  );
+  assert.deepEqual(
+    [confusions[0], wrongArguments],
+    [{ expected: 'lend', selected: null, count: 3 }, [{ tool: 'lend', argument: 'n', count: 2 }]],
+  );
+  assert.match(
+    (await command(['report', before])).stdout,
+    /small lost 4 runs \(api 2, server 2\).*weak \(2 runs\)\n.*calls: lend \{"n":"two"\} \(ok\)/s,
+  );
   assert.match((await command(['report', before, '--markdown'])).stdout, /^### Pass rates\n\n\| Model \| Category/);
 
   conduct.vague = conduct.fine;
   const after = join((await evaluate(t, suite('New words'))).cwd, 'out.json');
   const [big] = (await json(['compare', before, after, '--json'])).providers;
-  assert.deepEqual([big.fixedTests, big.broken, big.paired, big.unpaired, big.delta, big.pValue], [['vague'], 0, 6, 2, 1 / 6, 1]);
-  assert.deepEqual(big.confusions, [{ expected: 'lend', selected: null, before: 2, after: 1 }, { expected: 'lend', selected: 'renew', before: 2, after: 0 }].reverse());
-  assert.match((await command(['compare', before, after])).stdout, /Too little data to tell.*the description of lend changed:\n {2}-Old words\n {2}\+New words/s);
+  assert.deepEqual(
+    [big.fixedTests, big.broken, big.paired, big.unpaired, big.delta, big.pValue],
+    [['vague'], 0, 6, 2, 1 / 6, 1],
+  );
+  assert.deepEqual(
+    big.confusions,
+    [
+      { expected: 'lend', selected: null, before: 2, after: 1 },
+      { expected: 'lend', selected: 'renew', before: 2, after: 0 },
+    ].reverse(),
+  );
+  assert.match(
+    (await command(['compare', before, after])).stdout,
+    /Too little data to tell.*the description of lend changed:\n {2}-Old words\n {2}\+New words/s,
+  );
   assert.equal((await command(['gate', after, '--min-pass-rate', '0'])).status, 1);
 });
 
 test('compare counts a test once however often it repeats, and exits with 1 on a significant drop', async (t) => {
   const run = (tests, repeats, success) => file(many(tests * repeats, (index) => row(`t${index % tests}`, success)));
-  const cwd = folder(t, { a: run(2, 20, true), b: run(2, 20, false), c: run(6, 1, true), d: run(6, 1, false), other: file([row('x', true)]) });
+  const cwd = folder(t, {
+    a: run(2, 20, true),
+    b: run(2, 20, false),
+    c: run(6, 1, true),
+    d: run(6, 1, false),
+    other: file([row('x', true)]),
+  });
   const compare = async (...names) => {
     const { status, stdout } = await command(['compare', ...names, '--json'], { cwd });
     return [status, stdout && Number(JSON.parse(stdout).providers[0].pValue.toFixed(9))];
   };
-  assert.deepEqual([await compare('a', 'b'), await compare('c', 'd'), await compare('d', 'c'), await compare('a', 'other')], [[0, 0.5], [1, 0.03125], [0, 0.03125], [2, '']]);
+  assert.deepEqual(
+    [await compare('a', 'b'), await compare('c', 'd'), await compare('d', 'c'), await compare('a', 'other')],
+    [
+      [0, 0.5],
+      [1, 0.03125],
+      [0, 0.03125],
+      [2, ''],
+    ],
+  );
 });
 
 test('gate', async (t) => {
   const nine = many(9, (index) => row(`t${index}`, true));
   const marked = (success, marks, more) => row('x', success, { metadata: { id: 'x', ...marks }, ...more });
   const excused = { gradingResult: { pass: true, componentResults: [{ pass: true }, { pass: false }] } };
-  const unusable = { gradingResult: { pass: true, componentResults: [{ pass: false, metadata: { graderError: true } }] } };
+  const unusable = {
+    gradingResult: { pass: true, componentResults: [{ pass: false, metadata: { graderError: true } }] },
+  };
   const cases = [
     ['the rate is met exactly', [...nine, row('x', false)], [], 0],
     ['the rate is missed', [...nine, row('x', false)], ['--min-pass-rate', '0.91'], 1],
@@ -90,17 +150,36 @@ test('gate', async (t) => {
     ['a category has no tests', nine, ['--category', 'safety=1'], 1],
     ['a critical test fails, though known', [...nine, marked(false, { critical: true, knownFailure: 'Yes' })], [], 1],
     ['a threshold excuses a critical test', [...nine, marked(true, { critical: true }, excused)], [], 1],
+    [
+      'a weight of 0 excuses a critical test',
+      [
+        ...nine,
+        marked(true, { critical: true }, { gradingResult: { pass: true, metadata: { mcpEval: { failed: true } } } }),
+      ],
+      [],
+      1,
+    ],
     ['a threshold excuses another test', [...nine, marked(true, {}, excused)], ['--min-pass-rate', '1'], 0],
     ['a threshold hides a broken judge', [...nine, marked(true, {}, unusable)], [], 1],
     ['a failure has no reason', [...nine, row('x', false)], ['--require-known-failures'], 1],
-    ['a failure has its reason', [...nine, marked(false, { knownFailure: 'Too small' })], ['--require-known-failures'], 0],
+    [
+      'a failure has its reason',
+      [...nine, marked(false, { knownFailure: 'Too small' })],
+      ['--require-known-failures'],
+      0,
+    ],
     ['a run was lost', [...nine, lost('x', 'api')], ['--min-pass-rate', '0'], 1],
     ['a model looped', [...nine, lost('x', 'model')], [], 0],
     ['nothing ran', [], ['--min-pass-rate', '0'], 1],
     ['the rate is a percentage', nine, ['--min-pass-rate', '90'], 2],
   ];
   for (const [name, rows, flags, status] of cases) {
-    await t.test(name, async () => assert.equal((await command(['gate', 'a.json', ...flags], { cwd: folder(t, { 'a.json': file(rows) }) })).status, status));
+    await t.test(name, async () =>
+      assert.equal(
+        (await command(['gate', 'a.json', ...flags], { cwd: folder(t, { 'a.json': file(rows) }) })).status,
+        status,
+      ),
+    );
   }
 });
 
@@ -117,9 +196,21 @@ test('results with trace version 1 open whole, and a cut-off or foreign file exi
   const sample = join(import.meta.dirname, 'fixtures/results-v1.json');
   const [{ passed, selection, meanSteps }] = (await json(['report', sample, '--json'])).providers;
   assert.deepEqual([passed, selection.correct, meanSteps], [1, 1, 2]);
-  const cwd = folder(t, { cut: readFileSync(sample, 'utf8').slice(0, 2000), foreign: { results: [1] }, list: [], text: 'hello' });
-  for (const [name, pattern] of [['cut', /cut is cut off/], ...['foreign', 'list', 'text'].map((one) => [one, /is not a promptfoo results file/])]) {
-    for (const args of [['report', name], ['gate', sample, name], ['compare', sample, name]]) {
+  const cwd = folder(t, {
+    cut: readFileSync(sample, 'utf8').slice(0, 2000),
+    foreign: { results: [1] },
+    list: [],
+    text: 'hello',
+  });
+  for (const [name, pattern] of [
+    ['cut', /cut is cut off/],
+    ...['foreign', 'list', 'text'].map((one) => [one, /is not a promptfoo results file/]),
+  ]) {
+    for (const args of [
+      ['report', name],
+      ['gate', sample, name],
+      ['compare', sample, name],
+    ]) {
       const { status, stderr } = await command(args, { cwd });
       assert.deepEqual([status, pattern.test(stderr)], [2, true], stderr);
     }

@@ -66,6 +66,31 @@ const RULES = [
     [together(withdraw(true), withdraw(false))],
     /in an earlier step than withdraw-books/,
   ],
+  [
+    { requires: [{ call: 'renew-loan', after: 'list-loans' }] },
+    [loans, renew],
+    [call('list-loans', '{"card'), renew],
+    /in an earlier step/,
+  ],
+  [
+    { must_call: [{ tool: 'search-books', absent: 'query' }] },
+    [search],
+    [call('search-books', '{"query": "Th')],
+    /expected it to be absent/,
+  ],
+  // The trace hides this value, and rules must still be about it.
+  [
+    { must_call: [{ tool: 'search-books', args: { query: 'shelf-0123456789' } }] },
+    [call('search-books', { query: 'shelf-0123456789' })],
+    [search],
+    /but it is missing/,
+  ],
+  [
+    { must_not_call: [{ tool: 'search-books', args: { query: 'shelf-0123456789' } }] },
+    [search],
+    [call('search-books', { query: 'shelf-0123456789' })],
+    /called: search-books \{"query":"\[secret:SHELF_TOKEN\]"\}/,
+  ],
   [{ no_calls: true }, [], [loans], /expected no calls, got 1/],
   [{ max_calls: 1 }, [loans], [together(loans, loans)], /at most 1 call, got 2/],
   [{ no_errors: true }, [loans], [withdraw(true)], /failed: 403 permission denied/],
@@ -134,6 +159,8 @@ const UNUSABLE = [
   [{ must_not_call: [{ tool: 'renew-loan', args: { card: '{{crad}}' } }] }, /names no var/],
   [{ must_not_call: [{ tool: 'renew-loan', server: 'libary' }] }, /no server named `libary`/],
   [{ turns: { 2: { no_calls: true } } }, /turn 2 never came/],
+  [{ must_not_call: [{ tool: 'withdraw-books', args: { dryrun: false } }] }, /Did you mean `dry_run`\?/],
+  [{ must_not_call: [{ tool: 'withdraw-books', times: 0 }] }, /would forbid not calling/],
   [{ verify: [{ result: 'x' }] }, /there is no `verify` call number 1/],
 ];
 
@@ -149,6 +176,7 @@ test('rules under promptfoo', async (t) => {
     ...UNUSABLE.map(([expected]) => one([], { metadata: { expected } })),
     one([], { metadata: { expected: false } }),
     one([], { metadata: { expected: { no_calls: true } }, provider: 'echo' }),
+    one([loans], { metadata: { expected: { no_calls: true } }, assert: [ours('expect', { max_calls: 5 })] }),
   ];
   const providers = [{ id: PROVIDER, config: { ...model.config(), mcp: { server: library } } }];
   const { rows } = await evaluate(
@@ -174,7 +202,7 @@ test('rules under promptfoo', async (t) => {
   }
   assert.deepEqual(
     rows.map(({ success }) => success),
-    [true, false],
+    [true, false, false],
   );
   assert.match(rows[1].gradingResult.reason, /has no trace/);
 });

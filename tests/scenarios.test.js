@@ -136,3 +136,15 @@ test('an overlay reaches nested parameters, and an entry that matches nothing is
   assertBroken(await overlaid({ add: { parameters: { row: '' } } }), 'config', /the parameter `row`/);
   assertBroken(await overlaid({ add: { name: 'other' } }), 'config', /cannot rename/);
 });
+
+test("a stub's arguments match as a rule's do, and an unset variable in them is an error", async (t) => {
+  const stubbed = (card) =>
+    converse(t, {
+      script: [call('list-loans', { card: '1042' })],
+      server: library,
+      vars: { card: 1042 },
+      stubs: [{ tool: 'list-loans', args: { card }, result: 'None' }],
+    });
+  assert.equal((await stubbed('{{card}}')).calls[0].outcome, 'stubbed');
+  assertBroken(await stubbed('{{env.NO_CARD}}'), 'config', /NO_CARD/);
+});

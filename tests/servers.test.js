@@ -218,3 +218,18 @@ test('progress restarts the timeout only when asked to, and never past the total
   assertBroken(await slow({}), 'server', /within 1000 ms/);
   assertBroken(await slow({ resetTimeoutOnProgress: true, maxTotalTimeout: 1200 }), 'server', /mcp.maxTotalTimeout/);
 });
+
+test('noise with no line break does not cost the message after it', async (t) => {
+  const { command, args } = stdio({ tools: [tool('a')] });
+  const server = { command: 'sh', args: ['-c', 'printf "Loading... "; exec "$@"', 'sh', command, ...args] };
+  assert.deepEqual((await succeed(t, { server, mcp: { timeout: 5000 } })).warnings, ['stdout_noise']);
+});
+
+test('a forgotten session breaks a test that verifies the state', async (t) => {
+  const { url, sessions } = await startHttp(t, { tools: [tool('count')] });
+  assertBroken(
+    await converse(t, { script: [() => sessions.clear() ?? 'Done'], server: { url }, verify: [{ tool: 'count' }] }),
+    'server',
+    /forgot its session/,
+  );
+});

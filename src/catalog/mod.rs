@@ -59,12 +59,32 @@ pub fn validate(schema: &Value, value: &Value) -> Result<Vec<String>, String> {
     if schema.is_null() {
         return Ok(Vec::new());
     }
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let validator = jsonschema::validator_for(schema)
+        .or_else(|error| jsonschema::draft7::new(&forgiven(schema)).map_err(|_| error.to_string()))?;
     let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
         "" => error.to_string(),
         path => format!("{path}: {error}"),
     };
     Ok(validator.iter_errors(value).take(20).map(describe).collect())
+}
+
+/// The schema without what lenient validators let pass: a pattern that only JavaScript reads, PHP's
+/// `[]` for an empty object, draft 3's `required: true`.
+fn forgiven(schema: &Value) -> Value {
+    let mut copy = schema.clone();
+    schema::rewrite(&mut copy, &mut |node| {
+        node.as_object_mut().into_iter().for_each(|node| {
+            node.retain(|keyword, value| match keyword.as_str() {
+                "$schema" => false,
+                "pattern" => jsonschema::draft7::new(&json!({"pattern": value})).is_ok(),
+                "properties" => value.is_object(),
+                "required" => value.is_array(),
+                "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
+                _ => true,
+            })
+        });
+    });
+    copy
 }
 
 /// Reads tools in OpenAI, Anthropic or MCP form: one, a list, or `{tools: [...]}`.
@@ -118,6 +138,13 @@ fn read_tool(value: &Value) -> Result<Tool> {
 pub fn check_limits(tools: &[Tool]) -> Result<(), String> {
     if tools.len() > limits::TOOLS {
         return Err(format!("there are more than {} tools, which is the limit", limits::TOOLS));
+    }
+    if let Some(tool) = tools.iter().find(|tool| schema::fan_out(tool.schema()) > limits::REF_EXPANSION) {
+        return Err(format!(
+            "the schema of `{}` grows past the `$ref` expansion limit of {} values",
+            tool.name(),
+            limits::REF_EXPANSION
+        ));
     }
     match tools.iter().find(|tool| schema::depth(tool.schema()) > limits::SCHEMA_DEPTH) {
         Some(tool) => Err(format!(

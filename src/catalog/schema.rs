@@ -1,6 +1,8 @@
 //! Walks a JSON Schema. Only keywords that hold schemas are entered, so a property that is itself
 //! named `items` or `$ref`, or an `enum` value that looks like a schema, is never mistaken for one.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 pub const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -83,6 +85,29 @@ pub fn rewrite(schema: &mut Value, change: &mut impl FnMut(&mut Value)) {
 /// Levels of schemas within schemas; a flat object of strings has 2.
 pub fn depth(schema: &Value) -> usize {
     1 + children(schema).into_iter().map(|(_, child)| depth(child)).max().unwrap_or(0)
+}
+
+/// The most schemas that one value may have to be checked against, through unions and `$ref`s. A
+/// validator's time grows with it, and a few references can make it astronomical.
+pub fn fan_out(root: &Value) -> usize {
+    fn count(node: &Value, root: &Value, known: &mut HashMap<*const Value, usize>, depth: usize) -> usize {
+        if depth > crate::limits::JSON_DEPTH {
+            return usize::MAX;
+        }
+        if let Some(count) = known.get(&std::ptr::from_ref(node)) {
+            return *count;
+        }
+        known.insert(node, 1);
+        let direct = ["not", "if", "then", "else"].iter().filter_map(|keyword| node.get(keyword));
+        let branches = UNIONS.iter().flat_map(|keyword| crate::json::items(&node[keyword]));
+        let inner = branches.chain(direct).chain(node["$ref"].as_str().and_then(|to| resolve(root, to)));
+        let total =
+            inner.fold(1usize, |total, inner| total.saturating_add(count(inner, root, known, depth + 1)));
+        known.insert(node, total);
+        total
+    }
+    let mut known = HashMap::new();
+    walk(root).into_iter().map(|(_, node)| count(node, root, &mut known, 0)).max().unwrap_or(0)
 }
 
 /// What a local `$ref` points to. Nothing is ever fetched.

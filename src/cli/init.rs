@@ -71,7 +71,7 @@ impl Args {
         }
 
         let mut hidden = server.clone();
-        provider.hide_in(&mut hidden);
+        provider.secrets().hide_in(&mut hidden);
         if hidden != server {
             note(
                 "The server's settings hold what looks like a credential. Before you commit the suite, move it to `urlEnvar` or `envEnvar`.",

@@ -58,7 +58,7 @@ fn write(page: &mut Page, report: &Report) {
     }
 
     // One heading for each rule and fix, and one line for the tools that share a message.
-    let mut groups: BTreeMap<(Severity, &str), Vec<(&Finding, Vec<&str>)>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<(&Finding, Vec<&str>)>> = BTreeMap::new();
     let of_tools = report
         .tools
         .iter()

@@ -72,7 +72,7 @@ impl Source {
         if let Some(fixed) = scene.config.tools.as_ref().filter(|_| offers.is_empty()) {
             tools = catalog::read_tools(fixed)?;
         }
-        tools.iter_mut().for_each(|tool| provider.hide_in(&mut tool.listed));
+        tools.iter_mut().for_each(|tool| provider.secrets().hide_in(&mut tool.listed));
         Ok(Catalog {
             tools,
             instructions: offers

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Config, Env, ModelConfig, Sampling, User, decode, keys_of};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::matcher::Matcher;
 use crate::template::{self, Scope, Unknown};
 use crate::{files, text};
 
@@ -31,7 +32,7 @@ fn with_model_keys(own: &[String]) -> impl Iterator<Item = &str> + Clone {
 }
 
 /// Keys whose text may be a server's or a person's own, braces and all.
-const FREE_TEXT: [&str; 4] = ["tools", "overlay", "stubs", "system"];
+const FREE_TEXT: [&str; 3] = ["tools", "overlay", "stubs"];
 
 /// The options of a test that are ours. promptfoo's own arrive among them.
 pub fn own_options(options: &Object) -> Result<Object> {
@@ -46,6 +47,9 @@ pub fn own_options(options: &Object) -> Result<Object> {
         } else if let Some(meant) = text::nearest(key, with_model_keys(&KEYS.provider)) {
             return Err(Failure::config(format!("unknown key `{key}` in the test's options"))
                 .hint(format!("Did you mean `{meant}`?")));
+        } else if ["server", "servers", "exclude_tools", "timeout"].contains(&key.as_str()) {
+            return Err(Failure::config(format!("`{key}` in the test's options does nothing there"))
+                .hint(format!("Write `mcp: {{{key}: ...}}`.")));
         } else if KEYS.user.contains(key) {
             return Err(Failure::config(format!("`{key}` in the test's options does nothing there"))
                 .hint(format!("Write `user: {{{key}: ...}}`.")));
@@ -54,23 +58,45 @@ pub fn own_options(options: &Object) -> Result<Object> {
     Ok(own)
 }
 
-/// `options` over `config`, objects deeply. A null removes a key, and `x` and `xEnvar` replace each other.
-pub fn merged(mut config: Object, options: Object) -> Object {
-    for (key, value) in options {
+/// `options` over `config`, objects deeply. A null removes a key. Where a setting has two spellings,
+/// the test's replaces the provider's, so that a test never runs with credentials that it overrode.
+pub fn merged(mut config: Object, options: Object) -> Result<Object> {
+    let is_given = |value: &Value| !value.is_null();
+    if let Some(server) = options.get("server").filter(|_| !options.contains_key("servers")) {
+        let is_whole = ["command", "path", "url", "urlEnvar"].iter().any(|key| is_given(&server[key]));
+        match config.shift_remove("servers").as_ref().map(json::items) {
+            Some([only]) => drop(config.insert("server".into(), only.clone())),
+            Some([_, _, ..]) if !is_whole => {
+                return Err(Failure::config("the test's `mcp.server` does not say which of the provider's `servers` it changes")
+                    .hint("Give the whole `servers` list in the test's options, or use a `{{var}}` in the provider's."));
+            }
+            _ => {}
+        }
+    }
+    for (key, value) in options.iter().filter(|(_, value)| is_given(value)) {
         let twin = key.strip_suffix("Envar").map_or_else(|| format!("{key}Envar"), str::to_owned);
-        if !value.is_object() && !value.is_null() {
-            config.shift_remove(&twin);
+        let has = |name: &str| json::entries(value).any(|(own, _)| own.eq_ignore_ascii_case(name));
+        match config.get_mut(&twin) {
+            Some(Value::Object(entries)) => entries.retain(|name, _| !has(name)),
+            _ => drop(config.shift_remove(&twin)),
         }
-        if key == "url" || key == "urlEnvar" {
-            config.retain(|key, _| key != "command" && key != "path");
+        if let (Some(Value::Object(entries)), true) = (config.get_mut(key), key.starts_with("headers")) {
+            entries.retain(|name, _| !has(name));
         }
+        config.retain(|other, _| match other.as_str() {
+            "command" | "path" => !key.starts_with("url"),
+            "auth" => !(key.starts_with("headers") && has("authorization")),
+            _ => true,
+        });
+    }
+    for (key, value) in options {
         match (config.get_mut(&key), value) {
             (_, Value::Null) => drop(config.shift_remove(&key)),
-            (Some(Value::Object(base)), Value::Object(over)) => *base = merged(std::mem::take(base), over),
+            (Some(Value::Object(base)), Value::Object(over)) => *base = merged(std::mem::take(base), over)?,
             (_, value) => drop(config.insert(key, value)),
         }
     }
-    config
+    Ok(config)
 }
 
 /// Loads the files that `raw` names, fills in the vars and checks every key.
@@ -81,12 +107,11 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     let lookup = |name: &str| env.get(name).map(str::to_owned);
     let strict = Scope { vars, env: &lookup, unknown: Unknown::Refuse };
 
+    let lenient = Scope { unknown: Unknown::Keep, ..strict };
+
     for (key, value) in raw.iter_mut().filter(|(key, _)| *key != "basePath") {
         let mut prepare = || match key.as_str() {
-            "system" | "stubs" => {
-                load_files(value, &base, key == "system", strict)?;
-                Scope { unknown: Unknown::Keep, ..strict }.fill(value)
-            }
+            "system" => load_files(value, &base, true, strict).and_then(|()| lenient.fill(value)),
             key if FREE_TEXT.contains(&key) || key == "response_format" => {
                 load_files(value, &base, false, strict)
             }
@@ -104,6 +129,16 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     let model = take_model(&mut raw, "", &KEYS.provider)?;
     let mut config = Config { model, ..decode("", raw.into())? };
     config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
+    for stub in &mut config.stubs {
+        let mut fill = || {
+            stub.tool = strict.fill_text(&stub.tool)?;
+            stub.matcher =
+                stub.args.clone().map(|args| Matcher::new(&args.into(), Some(strict))).transpose()?;
+            stub.append = stub.append.as_deref().map(|text| lenient.fill_text(text)).transpose()?;
+            stub.result.iter_mut().chain(&mut stub.error).try_for_each(|answer| lenient.fill(answer))
+        };
+        fill().map_err(|failure| failure.within("`stubs`"))?;
+    }
     config.user = read_user(user, &base, strict)?;
     if let Some((recording, mode)) = config.recording.as_mut().zip(env.get("MCP_EVAL_RECORDING")) {
         recording.mode = decode("MCP_EVAL_RECORDING", mode.into())?;
@@ -122,7 +157,8 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
     let optional = |key: &str| ["turns", "instructions", "initialMessages"].contains(&key);
     raw.retain(|key, value| {
         let var = value.as_str().and_then(template::sole_placeholder).filter(|name| !name.contains('.'));
-        !value.is_null() && !(optional(key) && var.is_some_and(|name| !scope.vars.contains_key(name)))
+        let is_unset = optional(key) && var.is_some_and(|name| !scope.vars.contains_key(name));
+        !value.is_null() && !is_unset
     });
     for (key, value) in &mut raw {
         let files =
@@ -296,7 +332,7 @@ mod tests {
             object(json!({"mcp": {"server": {"url": "u", "auth": {"type": "bearer", "token": "t"}}}}));
         let options = object(json!({"mcp": {"server": {"auth": {"tokenEnvar": "T"}}}}));
         assert_eq!(
-            merged(config, options)["mcp"],
+            merged(config, options).unwrap()["mcp"],
             json!({"server": {"url": "u", "auth": {"type": "bearer", "tokenEnvar": "T"}}})
         );
     }

@@ -146,6 +146,9 @@ pub struct Stub {
     pub tool: String,
     /// Only calls whose arguments match, as in `expect`.
     pub args: Option<Object>,
+    /// `args`, with the vars filled in.
+    #[serde(skip)]
+    pub matcher: Option<crate::matcher::Matcher>,
     /// Answer with this, and do not call the server.
     pub result: Option<Value>,
     /// Fail with this, and do not call the server.

@@ -14,7 +14,6 @@ use crate::catalog::{self, Tool};
 use crate::config::{Step, Stub};
 use crate::failure::{Failure, Result};
 use crate::json::{self, str_of};
-use crate::matcher::Matcher;
 use crate::mcp::{self, Answer, Breakdown, Errand, Respondent};
 use crate::model::message::{Arguments, Part, ToolCall, ToolResult, text_of};
 use crate::recording::Tape;
@@ -166,11 +165,11 @@ impl Conversation<'_> {
 
     async fn reply_of_tool(&mut self, tool: &Tool, call: &Call) -> Result<Reply, Breakdown> {
         let not_run = |failure| Breakdown { outcome: Outcome::NotExecuted, failure };
-        let stub = self
-            .stubs
-            .iter()
-            .find(|(stub, args)| text::glob_matches(&stub.tool, tool.name()) && args.matches(&call.input));
-        let stub = stub.map(|(stub, _)| *stub);
+        let applies = |stub: &&Stub| {
+            text::glob_matches(&stub.tool, tool.name())
+                && stub.matcher.iter().all(|args| args.matches(&call.input))
+        };
+        let stub = self.config.stubs.iter().find(applies);
         if let Some((given, is_error)) = stub.and_then(|stub| {
             stub.result.as_ref().map(|r| (r, false)).or(stub.error.as_ref().map(|e| (e, true)))
         }) {
@@ -299,15 +298,6 @@ impl Conversation<'_> {
         call.settle(outcome, is_error, text_of(&parts));
         Ok(Call { latency_ms: started.elapsed().as_millis() as u64, ..call })
     }
-}
-
-/// Each stub with the matcher of its `args`.
-pub fn compile_stubs(stubs: &[Stub]) -> Result<Vec<(&Stub, Matcher)>> {
-    let compile = |stub: &Stub| {
-        Matcher::new(&stub.args.clone().unwrap_or_default().into(), None)
-            .map_err(|failure| failure.within("`stubs`"))
-    };
-    stubs.iter().map(|stub| Ok((stub, compile(stub)?))).collect()
 }
 
 /// Takes a server's questions to the simulated user, or declines them, and keeps a log.

@@ -12,9 +12,8 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use crate::config::{Config, Stub};
+use crate::config::Config;
 use crate::failure::{Failure, Fault, Result, StopReason};
-use crate::matcher::Matcher;
 use crate::mcp::{Servers, Wanted};
 use crate::model::message::{Finish, Ids, Message, text_of};
 use crate::model::{Model, Moment, Prompt};
@@ -22,7 +21,6 @@ use crate::recording::Tape;
 use crate::secrets::Secrets;
 use crate::trace::{CatalogSeen, Event, Trace, Warning};
 use crate::{json, prompts, text};
-pub use calls::compile_stubs;
 use opening::Opening;
 use toolbox::Toolbox;
 use user::Simulator;
@@ -51,7 +49,6 @@ struct Conversation<'a> {
     trace: &'a mut Trace,
     definitions: &'a mut Vec<Value>,
     started: Instant,
-    stubs: Vec<(&'a Stub, Matcher)>,
     toolbox: Toolbox,
     system: String,
     history: Vec<Message>,
@@ -61,7 +58,7 @@ struct Conversation<'a> {
 
 pub async fn run(stage: Stage<'_>, opening: Opening) -> Result<StopReason> {
     let Stage { config, model, user, servers, tape, secrets, trace, definitions, started } = stage;
-    let (stubs, toolbox, system) = (calls::compile_stubs(&config.stubs)?, Toolbox::default(), String::new());
+    let (toolbox, system) = (Toolbox::default(), String::new());
     let Opening { system: own_system, history, ids, .. } = opening;
     let mut talk = Conversation {
         config,
@@ -73,7 +70,6 @@ pub async fn run(stage: Stage<'_>, opening: Opening) -> Result<StopReason> {
         trace,
         definitions,
         started,
-        stubs,
         toolbox,
         system,
         history,

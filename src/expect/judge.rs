@@ -134,7 +134,7 @@ impl Judge {
                 "score": score,
                 "reason": text::visible(&reasons.collect::<Vec<_>>().join("\n")),
                 "namedScores": {self.name(): score},
-                "metadata": {"mcpEval": {"judge": self.name()}},
+                "metadata": {"mcpEval": {"judge": self.name(), "failed": score < threshold}},
             }))
         };
         decide().unwrap_or_else(|failure| self.error(failure))

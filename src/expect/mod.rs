@@ -5,6 +5,8 @@ pub mod judge;
 pub mod pattern;
 pub mod rules;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,12 +17,13 @@ use rules::Rules;
 use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::secrets::{MARKER_START, Secrets};
 use crate::template::{Scope, Unknown};
 use crate::text;
 use crate::trace::{self, Trace};
 
 /// What promptfoo tells an assertion.
-#[derive(Default, Deserialize)]
+#[derive(Default, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Assertion {
     pub config: Value,
@@ -42,6 +45,9 @@ pub struct Findings {
     pub selection: Option<Selection>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wrong_arguments: Vec<WrongArgument>,
+    /// Our own verdict. promptfoo overwrites `pass` when the assertion has `weight: 0`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     /// The rules could not be checked. That says nothing about the model.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unusable: bool,
@@ -64,7 +70,7 @@ impl Assertion {
         let given = match &self.expected {
             _ if self.has_config() => &self.config,
             Value::Bool(false) => return Ok(None),
-            _ if self.has_own => return Ok(None),
+            Value::Null if self.has_own => return Ok(None),
             Value::Null => &json!({}),
             expected => expected,
         };
@@ -101,9 +107,30 @@ impl Assertion {
     }
 }
 
-/// promptfoo's `GradingResult`.
-pub fn expect(assertion: &Assertion) -> Value {
-    grade(assertion).unwrap_or_else(|failure| unusable(&failure.within("expect")))
+/// promptfoo's `GradingResult`. `definitions` finds a catalog's words by its hash.
+///
+/// The trace has markers for secrets, and the verdict must be about the values. The reason comes from
+/// the marked trace where it can, since a reason clips text and half a secret cannot be hidden again.
+pub fn expect(
+    assertion: &Assertion,
+    secrets: &Secrets,
+    definitions: impl Fn(&str) -> Option<Arc<Value>>,
+) -> Value {
+    let tools = definitions(json::str_of(&assertion.metadata["catalog"]["hash"])).unwrap_or_default();
+    let grade =
+        |assertion| grade(assertion, &tools).unwrap_or_else(|failure| unusable(&failure.within("expect")));
+    let marked = grade(assertion);
+    if !json::strings(&assertion.metadata).iter().any(|text| text.contains(MARKER_START)) {
+        return marked;
+    }
+    let mut real = assertion.clone();
+    real.metadata["messages"] = json::parse(json::str_of(&real.metadata["messages"])).unwrap_or_default();
+    json::rewrite_strings(&mut real.metadata, &mut |text| secrets.revealed(text));
+    real.metadata["messages"] = real.metadata["messages"].to_string().into();
+    let mut result =
+        Some(grade(&real)).filter(|real| real["namedScores"] != marked["namedScores"]).unwrap_or(marked);
+    secrets.hide_in(&mut result);
+    result
 }
 
 /// The result of a check that could not be made.
@@ -112,7 +139,7 @@ pub fn unusable(failure: &Failure) -> Value {
     json!({"pass": false, "score": 0, "reason": text::visible(&failure.to_string()), "metadata": {"mcpEval": findings}})
 }
 
-fn grade(assertion: &Assertion) -> Result<Value> {
+fn grade(assertion: &Assertion, tools: &Value) -> Result<Value> {
     let Some(rules) = assertion.rules()? else {
         return Ok(
             json!({"pass": true, "score": 1, "reason": "Stands aside: the test has its own `expect`, or `expected: false`"}),
@@ -122,6 +149,8 @@ fn grade(assertion: &Assertion) -> Result<Value> {
     let (calls, chat) = (trace.all_calls(), trace.chat());
     rules.patterns().iter().try_for_each(|pattern| pattern.check_names(&trace.catalog, &calls))?;
 
+    rules.check_can_fail(&trace, json::items(tools))?;
+
     let evidence = Evidence::new(&trace, &chat);
     let (mut findings, mut scores, mut complaints) = (Findings::default(), Object::new(), Vec::new());
     for (name, rule) in &rules.0 {
@@ -130,6 +159,7 @@ fn grade(assertion: &Assertion) -> Result<Value> {
         complaints.extend(own.iter().take(5).map(|complaint| format!("{name}: {complaint}")));
         complaints.extend((own.len() > 5).then(|| format!("{name}: and {} more", own.len() - 5)));
     }
+    findings.failed = !complaints.is_empty();
     findings.wrong_arguments.sort();
     findings.wrong_arguments.dedup();
     findings.selection = rules.expected_selection().map(|names| {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::catalog::schema::UNIONS;
 use crate::catalog::template_as_glob;
 use crate::config::decode;
 use crate::failure::{Failure, Result};
@@ -154,6 +155,51 @@ impl Pattern {
         ))
     }
 
+    /// An argument that is in neither the schema nor a call is a typo too.
+    pub fn check_arguments(&self, tools: &[Value], calls: &[Call]) -> Result<()> {
+        let is_named = |name: &str| self.names.iter().any(|glob| glob_matches(glob, name));
+        let schemas: Vec<_> = tools
+            .iter()
+            .filter(|tool| is_named(json::str_of(&tool["name"])))
+            .map(|tool| &tool["inputSchema"])
+            .collect();
+        let is_open = |schema: &&Value| {
+            let takes_more =
+                schema["additionalProperties"].is_object() || schema["additionalProperties"] == true;
+            takes_more
+                || json::entries(&schema["properties"]).next().is_none()
+                || UNIONS.iter().any(|keyword| schema.get(keyword).is_some())
+        };
+        if self.unlisted
+            || self.primitive != Primitive::Tool
+            || schemas.is_empty()
+            || schemas.iter().any(is_open)
+        {
+            return Ok(());
+        }
+        let given = calls.iter().filter(|call| is_named(&call.name)).map(|call| &call.input);
+        let known = schemas
+            .iter()
+            .map(|schema| &schema["properties"])
+            .chain(given)
+            .flat_map(json::entries)
+            .map(|(name, _)| name.as_str());
+        let mut used = self.args.iter().flat_map(Matcher::keys).chain(self.absent.iter().map(String::as_str));
+        match used
+            .find(|name| !known.clone().any(|known| known == *name || name.split('.').next() == Some(known)))
+        {
+            Some(name) => Err(Failure::config(format!(
+                "a rule names the argument `{name}`, which {} does not have",
+                self.names.join(" or ")
+            ))
+            .hint(format!(
+                "{} If it is meant, add `unlisted: true` to the pattern.",
+                text::suggest(name, known)
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn names_match(&self, (primitive, call): (Primitive, &Call)) -> bool {
         primitive == self.primitive
             && self.names.iter().any(|name| glob_matches(name, &call.name))
@@ -168,9 +214,10 @@ impl Pattern {
     pub fn differences(&self, call: &Call) -> Vec<Mismatch> {
         let mut found = self.args.as_ref().map(|args| args.mismatches(&call.input)).unwrap_or_default();
         for path in &self.absent {
-            let given = call
-                .input
-                .get(path)
+            // Of arguments that could not be read, nothing is known to be absent.
+            let given = Some(&call.input)
+                .filter(|input| !input.is_object())
+                .or(call.input.get(path))
                 .or_else(|| path.split('.').try_fold(&call.input, |value, key| value.get(key)));
             found.extend(given.map(|given| Mismatch {
                 path: path.clone(),

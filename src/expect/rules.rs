@@ -13,6 +13,7 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::matcher::Matcher;
 use crate::template::Scope;
+use crate::trace::{CatalogSeen, Trace};
 
 /// A name, a glob, a list of alternatives, or the long form. This type is for the JSON Schema alone.
 #[derive(JsonSchema)]
@@ -237,6 +238,45 @@ impl Rules {
             }
         }
         all
+    }
+
+    /// Refuses rules that this trace could not break, or that cannot be checked against it.
+    pub fn check_can_fail(&self, trace: &Trace, tools: &[Value]) -> Result<()> {
+        let CatalogSeen { tools: names, resources, prompts, .. } = &trace.catalog;
+        for (name, rule) in &self.0 {
+            let forbidden: Vec<_> = match rule {
+                Rule::MustNotCall(patterns) | Rule::ConfirmBefore(patterns) => patterns.iter().collect(),
+                Rule::Requires(pairs) => pairs.iter().map(|(call, _)| call).collect(),
+                Rule::Turns(turns) => turns
+                    .iter()
+                    .try_for_each(|(_, rules)| rules.check_can_fail(trace, tools))
+                    .map(|()| Vec::new())?,
+                Rule::NoCalls | Rule::MaxCalls(_)
+                    if [names, resources, prompts].iter().all(|list| list.is_empty())
+                        && trace.tool_calls.is_empty() =>
+                {
+                    return Err(Failure::config(format!("`{name}` cannot fail, since nothing was on offer"))
+                        .hint("Give the provider `mcp` or `tools`."));
+                }
+                Rule::ValidArguments => {
+                    match trace.warnings.iter().find(|warning| warning.code == "schema_invalid") {
+                        Some(warning) => {
+                            return Err(Failure::config(&warning.message)
+                                .hint("Correct the schema; `lint` shows where."));
+                        }
+                        None => Vec::new(),
+                    }
+                }
+                _ => Vec::new(),
+            };
+            if forbidden.iter().any(|pattern| pattern.times.as_ref().is_some_and(|times| times.contains(&0)))
+            {
+                return Err(Failure::config(format!("`{name}` with `times: 0` would forbid not calling"))
+                    .hint("Leave `times` out."));
+            }
+            forbidden.iter().try_for_each(|pattern| pattern.check_arguments(tools, &trace.tool_calls))?;
+        }
+        Ok(())
     }
 
     /// What the model should select first: one of these names, or nothing when there are none.

@@ -62,7 +62,7 @@ pub fn find(tools: &[Tool]) -> Vec<Pair> {
                 if std::mem::replace(&mut seen_by[other], index) != index {
                     let cosine: f64 = vectors[other].iter().map(|(term, weight)| dense[*term] * weight).sum();
                     let overlap = names[index].overlap(&names[other], cosine);
-near.extend(pair(tools, index.min(other), index.max(other), overlap));
+                    near.extend(pair(tools, index.min(other), index.max(other), overlap));
                 }
             }
         }
@@ -107,11 +107,16 @@ impl Name {
         Self {
             action: words::action(tool.name()),
             terms: own.iter().map(id).collect(),
-            explained: own.iter().filter(|term| described.contains(term) && words::action_of_word(term).is_none()).map(id).collect(),
+            explained: own
+                .iter()
+                .filter(|term| described.contains(term) && words::action_of_word(term).is_none())
+                .map(id)
+                .collect(),
             lists: own.iter().find_map(|term| match term.as_str() {
- "list" | "search" | "find" => Some(true),
- "get" | "read" | "fetch" => Some(false),
- _ => None }),
+                "list" | "search" | "find" => Some(true),
+                "get" | "read" | "fetch" => Some(false),
+                _ => None,
+            }),
         }
     }
 
@@ -120,7 +125,8 @@ impl Name {
     fn overlap(&self, other: &Self, cosine: f64) -> f64 {
         let shared = self.terms.iter().filter(|term| other.terms.contains(term)).count() as f64;
         let of_names = shared / (self.terms.len().max(other.terms.len()).max(1) as f64);
-        let has_own_noun = |one: &Self, another: &Self| one.explained.iter().any(|term| !another.terms.contains(term));
+        let has_own_noun =
+            |one: &Self, another: &Self| one.explained.iter().any(|term| !another.terms.contains(term));
         let apart = match () {
             _ if self.action.zip(other.action).is_some_and(|(a, b)| a != b) => 0.4,
             _ if self.lists.zip(other.lists).is_some_and(|(a, b)| a != b) => 0.65,

@@ -62,6 +62,8 @@ pub struct Servers {
     timeouts: Timeouts,
     /// Sent with each call, so that the server's spans join promptfoo's trace.
     traceparent: Option<String>,
+    /// `setup` or `verify` relies on the server's state, so a new session cannot stand in for a lost one.
+    pub needs_state: bool,
     connections: Vec<Arc<Connection>>,
     offers: Vec<Arc<Offer>>,
     warnings: Vec<Warning>,
@@ -79,6 +81,7 @@ impl Servers {
             isolation,
             timeouts,
             traceparent,
+            needs_state: false,
             connections: Vec::new(),
             offers: Vec::new(),
             warnings: Vec::new(),
@@ -185,6 +188,13 @@ impl Servers {
 
     async fn reconnect(&mut self, index: usize) -> Result<()> {
         let spec = self.connections[index].spec.clone();
+        if self.needs_state {
+            return Err(Failure::server(format!(
+                "{} forgot its session (HTTP 404), and with it the state that `setup` or `verify` relies on",
+                spec.label
+            ))
+            .hint("Look in the server's log for a restart, or lengthen its sessions."));
+        }
         self.connections[index] = self.pool.connect(&spec, self.isolation, self.timeouts.request).await?.0;
         let message = format!(
             "{} forgot its session (HTTP 404), so a new one was opened and the server's state was lost",

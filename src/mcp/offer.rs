@@ -106,6 +106,7 @@ impl Lister<'_> {
         let (mut items, mut names, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
         let mut params = json!({});
         loop {
+            let asks_for_empty = params["cursor"] == "";
             let request = Request { method, params, what: method, timeouts: self.timeouts, respondent: None };
             let mut page = match self.connection.request(request).await {
                 Err(Miss::Refused(why))
@@ -114,7 +115,7 @@ impl Lister<'_> {
                     return Ok(items);
                 }
                 // Some servers send an empty cursor to say "done", and refuse to get it back.
-                Err(Miss::Refused(_)) if cursors.contains("\"\"") => return Ok(items),
+                Err(Miss::Refused(_)) if asks_for_empty => return Ok(items),
                 Err(Miss::Refused(why)) => return Err(self.refused(method, why)),
                 other => other?,
             };

@@ -24,7 +24,7 @@ pub struct Spec {
 #[derive(Serialize)]
 pub enum Target {
     Process(Program),
-    Remote(Address),
+    Remote(Box<Address>),
 }
 
 #[derive(Serialize)]
@@ -101,7 +101,7 @@ impl Spec {
     fn new(server: &Server, name: String, around: &Surroundings) -> Result<Self> {
         let named = server.name.as_ref().map_or_else(String::new, |name| format!(" `{name}`"));
         let target = match (&server.command, &server.path) {
-            (None, None) => address(server, around).map(Target::Remote),
+            (None, None) => address(server, around).map(|address| Target::Remote(address.into())),
             _ => program(server, around).map(Target::Process),
         };
         let target = target.map_err(|failure| failure.within(format!("the MCP server{named}")))?;
@@ -192,9 +192,8 @@ fn address(server: &Server, around: &Surroundings) -> Result<Address> {
     let text = env.either("url", &server.url, &server.url_envar)?.ok_or_else(|| {
         Failure::config("it has no `command`, `path` or `url`").hint("Give one of them under `mcp.server`.")
     })?;
-    secrets.add_named("url", &text);
     let url = http::parse_url("url", &text)?;
-    url.query_pairs().for_each(|(name, value)| secrets.add_named(&name, &value));
+    secrets.add_url("url", &url);
     let headers = env.both("headers", &server.headers, &server.headers_envar)?;
     headers.iter().for_each(|(name, value)| secrets.add_named(name, value));
     server.headers_envar.iter().for_each(|(name, variable)| secrets.add(variable, &headers[name]));

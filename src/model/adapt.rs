@@ -247,6 +247,10 @@ impl Adapted {
             }
             self.note(format!("a boolean `{flag}` becomes a number"));
         }
+        if node.get("properties").is_some_and(|properties| !properties.is_object()) {
+            node["properties"] = json!({});
+            self.note("`properties` that are no object become an empty one");
+        }
         if node.get("required").is_some_and(|required| !required.is_array()) {
             remove(node, &["required"]);
             self.note("a `required` that is no list is dropped");

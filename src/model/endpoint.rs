@@ -176,9 +176,9 @@ impl Endpoint {
             return Err(Failure::config(format!("{id} has no address"))
                 .hint(format!("Set `apiHost` or `apiBaseUrl`, or {}.", preset.url_variables[0])));
         }
-        secrets.add_named("apiBaseUrl", &base);
-        let url = request_url(http::parse_url("apiBaseUrl", &base)?, vendor, api, model, config);
-        url.query_pairs().for_each(|(name, value)| secrets.add_named(&name, &value));
+        let base = http::parse_url("apiBaseUrl", &base)?;
+        secrets.add_url("apiBaseUrl", &base);
+        let url = request_url(base, vendor, api, model, config);
 
         let host = url.host_str().unwrap_or_default();
         let is_openai = vendor == "azure" || host == "api.openai.com" || host.ends_with(".openai.azure.com");

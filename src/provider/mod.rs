@@ -126,6 +126,7 @@ impl Provider {
             timeouts,
             test.traceparent.clone(),
         ));
+        servers.needs_state = !config.setup.is_empty() || !config.verify.is_empty();
         if !run.tape.is_offline() {
             servers.connect(specs?).await?;
         }
@@ -152,11 +153,10 @@ impl Provider {
         }
         let output = scene.as_ref().and_then(|scene| output_of(&scene.config, user.is_some()));
         let model = scene.as_ref().and_then(|scene| scene.config.model.model.clone()).unwrap_or_default();
-        // A model that loops or rambles has still given a whole recording.
-        let broke = ended.as_ref().is_err_and(|failure| failure.fault != Fault::Model);
+        let fault = ended.as_ref().err().map(|failure| failure.fault);
         let on_disk = tokio::task::spawn_blocking(move || {
             drop(scene);
-            tape.save(broke)
+            tape.save(fault)
         });
         let saved = on_disk.await.unwrap_or_else(|error| Err(bug(&error.to_string())));
         let ended = ended.and_then(|stop| saved.map(|()| stop));

@@ -7,19 +7,17 @@ use serde_json::Value;
 
 use super::survey::{Seen, Survey};
 use super::{Provider, Test};
-use crate::catalog::{Tool, estimate_tokens};
+use crate::catalog::estimate_tokens;
 use crate::config::Config;
 use crate::conversation::toolbox::{self, Toolbox};
 use crate::expect::Assertion;
-use crate::expect::pattern::Pattern;
 use crate::expect::rules::{Rule, Rules};
 use crate::failure::{Failure, Result};
-use crate::json::{self, str_of};
 use crate::report::summary::NO_CATEGORY;
 use crate::suite::{self, Column, Suite};
 use crate::template::{Scope, Unknown};
-use crate::trace::{CatalogSeen, Primitive, Usage};
-use crate::{prompts, text};
+use crate::trace::{CatalogSeen, Usage};
+use crate::{json, prompts};
 
 /// Guesses, in tokens and turns, at what no file says.
 const REPLY: u64 = 80;
@@ -141,7 +139,6 @@ impl Planner<'_> {
         self.notes.extend(
             toolbox.warnings.iter().chain(&toolbox.wire.warnings).map(|warning| warning.message.clone()),
         );
-        crate::conversation::compile_stubs(&config.stubs)?;
         for (key, steps) in [("setup", &config.setup), ("verify", &config.verify)] {
             steps.iter().try_for_each(|step| toolbox::tool_of_step(&offers, key, step).map(drop))?;
         }
@@ -150,12 +147,12 @@ impl Planner<'_> {
             tools: toolbox.names().map(str::to_owned).collect(),
             ..toolbox::others_on_offer(&offers)
         };
-        let tools: Vec<_> = toolbox.items.iter().map(|item| &item.tool).collect();
+        let tools: Vec<_> = toolbox.items.iter().map(|item| item.tool.listed.clone()).collect();
         let mut calls = 0;
         for rules in self.rules_of(raw, &test, scene.sandbox_path())? {
             for pattern in rules.patterns() {
                 pattern.check_names(&catalog, &[])?;
-                check_arguments(pattern, &tools)?;
+                pattern.check_arguments(&tools, &[])?;
             }
             calls = calls.max(calls_wanted(&rules));
             if config.verify.is_empty() && rules.0.iter().any(|(_, rule)| matches!(rule, Rule::Verify(_))) {
@@ -164,7 +161,7 @@ impl Planner<'_> {
             }
         }
 
-        let scope = Scope { vars: &test.vars, env: &|_| None, unknown: Unknown::Keep };
+        let scope = Scope { vars: &test.vars, env: &|_| Some(String::new()), unknown: Unknown::Keep };
         let prompt = self.suite.prompts().swap_remove(0).map_or_else(
             || Ok(json::strings(&raw["vars"]).join(" ")),
             |template| scope.fill_text(&template),
@@ -215,39 +212,6 @@ impl Planner<'_> {
 
     fn count(&mut self, text: &str) -> u64 {
         *self.tokens.entry(text.to_owned()).or_insert_with(|| estimate_tokens(text) as u64)
-    }
-}
-
-/// A rule about an argument that the schema lacks would never match, or always.
-fn check_arguments(pattern: &Pattern, tools: &[&Tool]) -> Result<()> {
-    let named: Vec<_> = tools
-        .iter()
-        .filter(|tool| pattern.names.iter().any(|name| text::glob_matches(name, tool.name())))
-        .collect();
-    let is_open = |tool: &&&Tool| {
-        tool.parameters().next().is_none()
-            || tool.schema()["additionalProperties"].is_object()
-            || tool.schema()["additionalProperties"] == true
-    };
-    if pattern.unlisted
-        || pattern.primitive != Primitive::Tool
-        || named.is_empty()
-        || named.iter().any(is_open)
-    {
-        return Ok(());
-    }
-    let known = named.iter().flat_map(|tool| tool.parameters()).map(|(name, _)| name.as_str());
-    let mut used =
-        pattern.args.iter().flat_map(|args| args.keys()).chain(pattern.absent.iter().map(String::as_str));
-    match used
-        .find(|name| !known.clone().any(|known| known == *name || name.split('.').next() == Some(known)))
-    {
-        Some(name) => Err(Failure::config(format!(
-            "a rule names the argument `{name}`, which {} does not have",
-            str_of(&named[0].listed["name"])
-        ))
-        .hint(text::suggest(name, known))),
-        None => Ok(()),
     }
 }
 

@@ -68,7 +68,7 @@ impl Scene {
             .filter(|(_, value)| value.len() >= 8)
             .for_each(|(name, value)| secrets.add_named(name, value));
         let options = config::own_options(&test.options)?;
-        let mut raw = config::merged(provider.clone(), options.clone());
+        let mut raw = config::merged(provider.clone(), options.clone())?;
         let mut vars = test.vars.clone();
         vars.retain(|name, value| name != SANDBOX || !uses_sandbox(value));
 

@@ -69,7 +69,7 @@ impl Provider {
         Failure { message: describe(&failure, &self.pool.secrets), hint: None, ..failure }
     }
 
-    pub fn hide_in(&self, value: &mut serde_json::Value) {
-        self.pool.secrets.hide_in(value);
+    pub fn secrets(&self) -> &crate::secrets::Secrets {
+        &self.pool.secrets
     }
 }

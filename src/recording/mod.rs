@@ -192,11 +192,13 @@ impl Tape {
         Ok(answer)
     }
 
-    /// Writes what is new. A run that `broke` is kept only where it replaces nothing.
-    pub fn save(&self, broke: bool) -> Result<()> {
+    /// Writes what is new. A run that broke is kept only where it replaces nothing, and one that the
+    /// server broke never: offline, it would pass. A model that loops has still given a whole recording.
+    pub fn save(&self, fault: Option<Fault>) -> Result<()> {
+        let broke = fault.is_some_and(|fault| fault != Fault::Model);
         let Some(reel) = self.0.as_ref().map(Mutex::lock) else { return Ok(()) };
         let is_new = reel.asked_a_model || (!broke && requests(&reel.new) != reel.old_requests);
-        if !reel.may_go_live() || !is_new || (broke && reel.existed) {
+        if !reel.may_go_live() || !is_new || (broke && reel.existed) || fault == Some(Fault::Server) {
             return Ok(());
         }
         format::write(&reel.path, &reel.title, &reel.new)

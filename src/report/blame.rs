@@ -40,8 +40,8 @@ pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
 fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
     let all = || columns.values().flatten().copied();
     let test = &all().next()?.name;
-    // A run in which the simulator strayed is no evidence about the model.
-    let counts = |run: &&&Run| !run.is_lost() && !run.user_strayed;
+    // A run in which the simulator strayed or the server erred is no evidence about the model.
+    let counts = |run: &&&Run| !run.is_lost() && !run.user_strayed && !run.server_erred;
     let score = |runs: &[&Run]| {
         (
             runs.iter().filter(counts).filter(|run| run.verdict == Verdict::Passed).count(),
@@ -60,7 +60,7 @@ fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
 
     let (blame, evidence) = if scores.iter().all(|(_, (passed, judged))| passed == judged) {
         let server = all()
-            .find(|run| run.verdict == Verdict::Lost("server"))
+            .find(|run| run.server_erred || run.verdict == Verdict::Lost("server"))
             .map(|run| (Blame::Server, first_line(run)));
         let strayed = || all().find(|run| run.user_strayed || run.verdict == Verdict::Lost("user"));
         server.or_else(|| {

@@ -86,6 +86,15 @@ pub fn compare(before: &Results, after: &Results) -> Result<(Vec<Comparison>, Ve
         return Err(Failure::config(format!("no test has a verdict in the same column of both runs (unmatched columns: {})", text::list(alone, 8)))
             .hint("Columns are matched by their labels, and tests by `metadata.id`, or else by description and vars. `report` shows lost runs."));
     }
+    let is_mostly_lost =
+        |column: &&Column| column.runs.iter().filter(|run| run.is_lost()).count() * 2 > column.runs.len();
+    if let Some(column) = pairs.iter().flat_map(|(old, new)| [*old, *new]).find(is_mostly_lost) {
+        return Err(Failure::config(format!(
+            "most runs of {} were lost to errors, so the rest prove nothing",
+            column.label
+        ))
+        .hint("`report` shows why."));
+    }
     Ok((comparisons, alone))
 }
 

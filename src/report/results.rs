@@ -51,6 +51,8 @@ pub struct Run {
     /// Whether any assertion failed, even where a `threshold` let the test pass.
     pub has_failed_assertion: bool,
     pub user_strayed: bool,
+    /// A call was answered with JSON-RPC's "internal error".
+    pub server_erred: bool,
     pub reason: String,
     /// Kept only for a run that did not pass.
     pub calls: Vec<String>,
@@ -291,7 +293,10 @@ impl From<Row> for Run {
             row.grading_result.unwrap_or_default(),
         );
         let (trace, leaves) = (response.metadata.unwrap_or_default(), grading.leaves());
-        let failed: Vec<_> = leaves.iter().filter(|leaf| leaf.pass == Some(false)).collect();
+        let failed: Vec<_> = leaves
+            .iter()
+            .filter(|leaf| leaf.pass == Some(false) || leaf.detail("mcpEval")["failed"] == true)
+            .collect();
         let verdict = match Fault::deserialize(&trace.fault).ok() {
             Some(Fault::Model) => Verdict::Failed,
             Some(fault) => Verdict::Lost(fault.name()),
@@ -349,6 +354,12 @@ impl From<Row> for Run {
             critical: words(own.critical.or(copy.critical))
                 .is_some_and(|mark| !mark.eq_ignore_ascii_case("false")),
             known_failure: words(own.known_failure.or(copy.known_failure)),
+            server_erred: verdict == Verdict::Failed
+                && calls.iter().any(|call| {
+                    call["outcome"] == "tool_error"
+                        && json::items(&call["schemaErrors"]).is_empty()
+                        && json::str_of(&call["output"]).starts_with("MCP error -32603")
+                }),
             has_failed_assertion: !failed.is_empty(),
             user_strayed: failed.iter().any(|leaf| leaf.detail("mcpEval")["judge"] == "userFidelity"),
             reason: text::clip(&reason, 1_000).into_owned(),

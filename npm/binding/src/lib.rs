@@ -70,19 +70,21 @@ impl Engine {
         })
     }
 
+    /// `expect` on one of this provider's results: it knows the secrets that are hidden there.
+    #[napi(catch_unwind)]
+    pub fn expect(&self, assertion: String) -> String {
+        let secrets = self.0.as_ref().map(|provider| provider.secrets().clone()).unwrap_or_default();
+        let graded = read("assertion", &assertion)
+            .map(|assertion| expect::expect(&assertion, &secrets, catalogs::find));
+        graded.unwrap_or_else(|failure| expect::unusable(&failure)).to_string()
+    }
+
     #[napi]
     pub async fn close(&self) {
         if let Ok(provider) = &self.0 {
             provider.close().await;
         }
     }
-}
-
-#[napi(catch_unwind)]
-pub fn expect(assertion: String) -> String {
-    read("assertion", &assertion)
-        .map_or_else(|failure| expect::unusable(&failure), |assertion| expect::expect(&assertion))
-        .to_string()
 }
 
 #[napi(catch_unwind)]

@@ -20,9 +20,13 @@ fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
         }
         _ if is_long => return Vec::new(),
         // A long name says a good deal by itself.
-        0 if length > 4 => Finding::info(1, format!("the description, \"{description}\", says no more than the name"), fix),
+        0 if length > 4 => {
+            Finding::info(1, format!("the description, \"{description}\", says no more than the name"), fix)
+        }
         0 => Finding::warning(2, format!("the description, \"{description}\", only repeats the name"), fix),
-        _ if length <= 3 => Finding::warning(2, format!("the description, \"{description}\", is too short to choose by"), fix),
+        _ if length <= 3 => {
+            Finding::warning(2, format!("the description, \"{description}\", is too short to choose by"), fix)
+        }
         _ => return Vec::new(),
     }]
 }

@@ -87,7 +87,18 @@ impl Inbox {
                 self.mark_broken(format!("sent a message that is not valid JSON: {why}"));
                 return Vec::new();
             }
-            Err(_) => Vec::new(),
+            // Noise with no line break runs into the next message. A logged request of ours is not one.
+            Err(_) if text.is_empty() => Vec::new(),
+            Err(_) => {
+                self.noise.get_or_init(|| text.to_owned());
+                let starts = text.match_indices("{\"").take(8);
+                Vec::from_iter(
+                    starts
+                        .filter_map(|(at, _)| json::parse(&text[at..]).ok())
+                        .next()
+                        .filter(|message| message["method"].is_null()),
+                )
+            }
         };
         let messages: Vec<_> =
             messages.into_iter().filter_map(|message| self.accept_message(message)).collect();

@@ -90,6 +90,11 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         "max_tokens" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => Finish::Refused,
         "pause_turn" => Finish::Paused,
+        "tool_use" | "schema_enforcement_failed"
+            if !content.iter().any(|block| block["type"] == "tool_use") =>
+        {
+            return Err(format!("its `stop_reason` is `{stop}`, with no call"));
+        }
         _ => Finish::Done,
     };
     let cut_in_a_call =

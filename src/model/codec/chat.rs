@@ -94,12 +94,31 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
     let mut message =
         Some(choice["message"].clone()).filter(Value::is_object).ok_or("it has no `choices[0].message`")?;
     let refusal = str_of(&message["refusal"]).to_owned();
-    let finish = match str_of(&choice["finish_reason"]) {
-        "error" => return Err("its `finish_reason` is `error`".into()),
-        "length" => Finish::Length,
-        "content_filter" => Finish::Refused,
+    if let Some(legacy) = message
+        .as_object_mut()
+        .and_then(|message| message.shift_remove("function_call"))
+        .filter(Value::is_object)
+    {
+        message["tool_calls"] = json::items(&message["tool_calls"])
+            .iter()
+            .cloned()
+            .chain([json!({"function": legacy})])
+            .collect();
+    }
+    let has_calls = !json::items(&message["tool_calls"]).is_empty();
+    let finish = match str_of(&choice["finish_reason"]).to_lowercase().as_str() {
+        "length" | "model_length" | "max_tokens" => Finish::Length,
+        "content_filter" | "safety" | "refusal" => Finish::Refused,
         _ if !refusal.is_empty() => Finish::Refused,
-        _ => Finish::Done,
+        "" | "stop" | "end_turn" | "eos" | "eos_token" | "stop_sequence" => Finish::Done,
+        "tool_calls" | "tool_call" | "tool_use" | "function_call" if has_calls => Finish::Done,
+        // Endpoints have many words for a reply that they gave up on.
+        other => {
+            return Err(format!(
+                "its `finish_reason` is `{other}`{}",
+                if has_calls { "" } else { ", with no call" }
+            ));
+        }
     };
     let text = message["content"]
         .as_str()
@@ -107,7 +126,7 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
 
     message["role"] = "assistant".into();
     let mut calls = Vec::new();
-    if json::items(&message["tool_calls"]).is_empty() {
+    if !has_calls {
         message.as_object_mut().map(|message| message.shift_remove("tool_calls"));
         if message["content"].is_null() {
             message["content"] = "".into();
