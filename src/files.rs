@@ -47,8 +47,17 @@ pub fn read_data(path: &Path) -> Result<Value> {
         _ => ("YAML", parse_yaml(&text)),
     };
     parsed.map_err(|why| {
-        Failure::config(format!("{} is not valid {form}: {why}", path.display()))
-            .hint("Correct the file there.")
+        Failure::config(format!("{} is not valid {form}: {why}", path.display())).hint(
+            if form == "JSON"
+                && text
+                    .lines()
+                    .any(|line| ["//", "#", "```"].iter().any(|start| line.trim_start().starts_with(start)))
+            {
+                "JSON cannot have comments or Markdown fences. Remove them."
+            } else {
+                "Correct the file there."
+            },
+        )
     })
 }
 

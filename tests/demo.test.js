@@ -34,7 +34,7 @@ test('the demo', async (t) => {
       const origin = `http://127.0.0.1:${port}`;
       await until(() => fetch(`${origin}/health`).catch(() => false), 'the web view');
 
-      const page = await browser.newPage({ viewport: { width: 1400, height: 1000 } });
+      const page = await browser.newPage({ viewport: { width: 1960, height: 1100 } });
       await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
       page.setDefaultTimeout(120_000);
       await page.goto(`${origin}/eval`);
@@ -52,6 +52,7 @@ test('the demo', async (t) => {
         conversation,
         /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s,
       );
+      await page.setViewportSize({ width: 1300, height: 1000 });
       await shoot('conversation.png');
     },
   );

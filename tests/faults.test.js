@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { startHttp, stdio, tool } from './support/mcp.js';
 import { call, KEY, startModel } from './support/model.js';
 import { assertBroken, converse, folder, isRunning, linesOf, provider, succeed, until } from './support/run.js';
@@ -47,7 +48,8 @@ test('tests share state only when told to', async (t) => {
 });
 
 test('a server that dies between calls fails the test, though the model answers', async (t) => {
-  const afterDeath = ({ results }) => until(() => !isRunning(results[0]), 'the exit').then(() => 'All well');
+  const afterDeath = ({ results }) =>
+    until(() => !isRunning(results[0]), 'the exit').then(() => sleep(500, 'All well'));
   assertBroken(
     await converse(t, { script: [call('pid'), call('dieLater'), afterDeath], server: stdio({ tools }) }),
     'server',

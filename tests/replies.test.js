@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { listen } from './support/http.js';
 import { stdio, tool } from './support/mcp.js';
 import { APIS, call, KEY, startModel } from './support/model.js';
 import { assertBroken, converse, provider, succeed } from './support/run.js';
@@ -189,4 +190,76 @@ test('a reply that the endpoint gave up on is never an answer, and a legacy call
     server,
   });
   assert.equal(calls[0].outcome, 'ok');
+});
+
+test('any mangled reply yields a trace, and never a panic', async (t) => {
+  let seed = 7;
+  const pick = (items) => {
+    seed = (seed * 48271) % 2147483647;
+    return items[seed % items.length];
+  };
+  const junk = [
+    null,
+    undefined,
+    true,
+    -1,
+    1e300,
+    '',
+    'lookup',
+    '{"a":',
+    '\ud83d',
+    [],
+    [null],
+    {},
+    { type: 'tool_use' },
+  ];
+  function mangle(value) {
+    if (pick([1, 2, 3, 4, 5, 6, 7, 8, 9]) === 1) return pick(junk);
+    if (Array.isArray(value)) return value.map(mangle);
+    return typeof value === 'object'
+      ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, mangle(inner)]))
+      : value;
+  }
+  const usage = { prompt_tokens: 1, input_tokens: 1 };
+  const message = (args) => ({
+    content: 'Hm',
+    tool_calls: [{ id: 'a', function: { name: 'lookup', arguments: args } }],
+  });
+  const sound = {
+    chat: { choices: [{ finish_reason: 'tool_calls', message: message('{}') }], usage },
+    responses: {
+      status: 'completed',
+      output: [{ type: 'function_call', call_id: 'a', name: 'lookup', arguments: '{}' }],
+      usage,
+    },
+    anthropic: {
+      stop_reason: 'tool_use',
+      content: [
+        { type: 'text', text: 'Hm' },
+        { type: 'tool_use', id: 'a', name: 'lookup', input: {} },
+      ],
+      usage,
+    },
+    ollama: { done: true, message: message({}) },
+  };
+  // This model checks no history, since it is the one that mangled it.
+  const url = await listen(t, ({ query }) => ({ body: JSON.stringify(mangle(sound[query.get('api')]) ?? null) }));
+  const model = await startModel(t, []);
+  for (const api of APIS) {
+    const run = provider(t, {
+      ...model.config(api),
+      apiBaseUrl: `${url}?api=${api}`,
+      maxSteps: 3,
+      isolation: 'shared',
+      mcp: { server },
+    });
+    const endings = new Set();
+    for (let round = 0; round < 100; round++) {
+      const { error, metadata } = await run();
+      assert.ok([undefined, 'api', 'model'].includes(metadata.fault), error);
+      assert.equal(new Set(metadata.toolCalls.map(({ id }) => id)).size, metadata.toolCalls.length);
+      endings.add(metadata.stopReason);
+    }
+    assert.deepEqual(endings, new Set(['answered', 'failed', 'max_steps']));
+  }
 });

@@ -216,3 +216,16 @@ test('results with trace version 1 open whole, and a cut-off or foreign file exi
     }
   }
 });
+
+test('a call written as text, or an internal error, is not blamed on a description', async (t) => {
+  const failed = (id, metadata) => row(id, false, { response: { metadata } });
+  const erred = { toolCalls: [{ outcome: 'tool_error', output: 'MCP error -32603: db down' }] };
+  const cwd = folder(t, {
+    'a.json': file([failed('text', { warnings: [{ code: 'call_as_text' }] }), failed('error', erred)]),
+  });
+  const { suspects } = await json(['report', 'a.json', '--json'], { cwd });
+  assert.deepEqual(
+    suspects.map(({ test: name, blame }) => `${name}: ${blame}`),
+    ['error: server', 'text: model'],
+  );
+});

@@ -113,9 +113,9 @@ fn read_tool(value: &Value) -> Result<Tool> {
         }
         Some(other) => {
             return Err(Failure::config(format!(
-                "a `type: {other}` tool runs at the vendor, so it cannot be tested here"
+                "a tool has `type: {other}`, and only `type: function` can be tested here"
             ))
-            .hint("Remove it from `tools`."));
+            .hint("Correct the type, or remove a tool that runs at the vendor."));
         }
     }
     let body = value.get("function").unwrap_or(value);

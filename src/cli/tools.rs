@@ -95,7 +95,14 @@ fn save(tools: &[Tool], form: Form, out: &Path) -> Result<()> {
             in_form(std::slice::from_ref(tool), form),
             Readers::Anyone,
         )
-    })
+    })?;
+    let is_stale = |path: &PathBuf| {
+        !taken.contains(&path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase())
+    };
+    for stale in files::json_files(out).unwrap_or_default().into_iter().filter(is_stale) {
+        note(format!("{} is no tool of this server. Delete it, or --check will report it.", stale.display()));
+    }
+    Ok(())
 }
 
 fn drift(saved: &[Tool], live: &[Tool], output: &Format) -> Result<Status> {

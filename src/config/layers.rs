@@ -58,47 +58,6 @@ pub fn own_options(options: &Object) -> Result<Object> {
     Ok(own)
 }
 
-/// `options` over `config`, objects deeply. A null removes a key. Where a setting has two spellings,
-/// the test's replaces the provider's, so that a test never runs with credentials that it overrode.
-pub fn merged(mut config: Object, options: Object) -> Result<Object> {
-    let is_given = |value: &Value| !value.is_null();
-    if let Some(server) = options.get("server").filter(|_| !options.contains_key("servers")) {
-        let is_whole = ["command", "path", "url", "urlEnvar"].iter().any(|key| is_given(&server[key]));
-        match config.shift_remove("servers").as_ref().map(json::items) {
-            Some([only]) => drop(config.insert("server".into(), only.clone())),
-            Some([_, _, ..]) if !is_whole => {
-                return Err(Failure::config("the test's `mcp.server` does not say which of the provider's `servers` it changes")
-                    .hint("Give the whole `servers` list in the test's options, or use a `{{var}}` in the provider's."));
-            }
-            _ => {}
-        }
-    }
-    for (key, value) in options.iter().filter(|(_, value)| is_given(value)) {
-        let twin = key.strip_suffix("Envar").map_or_else(|| format!("{key}Envar"), str::to_owned);
-        let has = |name: &str| json::entries(value).any(|(own, _)| own.eq_ignore_ascii_case(name));
-        match config.get_mut(&twin) {
-            Some(Value::Object(entries)) => entries.retain(|name, _| !has(name)),
-            _ => drop(config.shift_remove(&twin)),
-        }
-        if let (Some(Value::Object(entries)), true) = (config.get_mut(key), key.starts_with("headers")) {
-            entries.retain(|name, _| !has(name));
-        }
-        config.retain(|other, _| match other.as_str() {
-            "command" | "path" => !key.starts_with("url"),
-            "auth" => !(key.starts_with("headers") && has("authorization")),
-            _ => true,
-        });
-    }
-    for (key, value) in options {
-        match (config.get_mut(&key), value) {
-            (_, Value::Null) => drop(config.shift_remove(&key)),
-            (Some(Value::Object(base)), Value::Object(over)) => *base = merged(std::mem::take(base), over)?,
-            (_, value) => drop(config.insert(key, value)),
-        }
-    }
-    Ok(config)
-}
-
 /// Loads the files that `raw` names, fills in the vars and checks every key.
 pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     raw.retain(|_, value| !value.is_null());
@@ -165,6 +124,13 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
             if optional(key) { load_files(value, base, key == "instructions", scope) } else { Ok(()) };
         files.and_then(|()| scope.fill(value)).map_err(|failure| failure.within(format!("`user.{key}`")))?;
     }
+    // promptfoo hands over a var from a file as JSON text, and a list of one string as that string.
+    if let Some(turns @ Value::String(_)) = raw.get_mut("turns") {
+        *turns = json::parse(json::str_of(turns))
+            .ok()
+            .filter(Value::is_array)
+            .unwrap_or_else(|| vec![turns.take()].into());
+    }
     let model = take_model(&mut raw, "user.", &KEYS.user)?;
     let mut user = User { model, ..decode("user", raw.into())? };
     let var = |name: &str| scope.vars.get(name).filter(|value| !value.is_null());
@@ -220,7 +186,7 @@ fn refuse_what_cannot_carry_over(key: &str) -> Result<()> {
 }
 
 /// Replaces `file://path`, alone or in a list, with the file's content.
-pub fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Result<()> {
+fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Result<()> {
     if let Value::Array(items) = value {
         return items.iter_mut().try_for_each(|item| load_files(item, base, as_text, scope));
     }
@@ -323,17 +289,6 @@ mod tests {
         );
         assert!(
             own_options(&object(json!({"readonly": true}))).unwrap_err().to_string().contains("`readOnly`")
-        );
-    }
-
-    #[test]
-    fn a_tests_token_replaces_the_providers_in_either_form() {
-        let config =
-            object(json!({"mcp": {"server": {"url": "u", "auth": {"type": "bearer", "token": "t"}}}}));
-        let options = object(json!({"mcp": {"server": {"auth": {"tokenEnvar": "T"}}}}));
-        assert_eq!(
-            merged(config, options).unwrap()["mcp"],
-            json!({"server": {"url": "u", "auth": {"type": "bearer", "tokenEnvar": "T"}}})
         );
     }
 

@@ -4,6 +4,7 @@ mod decode;
 mod env;
 mod layers;
 mod mcp;
+mod merge;
 mod model;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,9 @@ use serde_json::Value;
 
 pub use decode::{Text, decode, keys_of};
 pub use env::Env;
-pub use layers::{load_files, merged, own_options, resolve};
+pub use layers::{own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
+pub use merge::merged;
 pub use model::{ModelConfig, Sampling};
 
 use crate::json::Object;

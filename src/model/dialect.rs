@@ -1,6 +1,15 @@
 //! What each API accepts in names and schemas.
 
-use super::endpoint::Api;
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    Chat,
+    Responses,
+    Anthropic,
+    Ollama,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Dialect {

@@ -5,6 +5,7 @@ mod codec;
 pub mod dialect;
 pub mod endpoint;
 pub mod message;
+pub mod presets;
 mod send;
 mod settings;
 pub mod spend;
@@ -22,7 +23,8 @@ use reqwest::Client;
 use serde_json::{Value, json};
 
 pub use codec::Prompt;
-use endpoint::{Api, Endpoint};
+use dialect::Api;
+use endpoint::Endpoint;
 use message::{Ids, Message, Part, Reply, text_of};
 use send::{Post, Setback};
 use settings::{Quirks, ToolChoice};

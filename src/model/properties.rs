@@ -8,8 +8,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::codec::{self, Prompt, Reader};
-use super::dialect::Dialect;
-use super::endpoint::Api;
+use super::dialect::{Api, Dialect};
 use super::message::{Ids, Message, ToolResult};
 use super::wire::WireCatalog;
 use crate::catalog::{Tool, schema};

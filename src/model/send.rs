@@ -8,7 +8,8 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
 
-use super::endpoint::{Api, Endpoint};
+use super::dialect::Api;
+use super::endpoint::Endpoint;
 use super::wire::WireCatalog;
 use crate::failure::Failure;
 use crate::http::retry::{self, Gate};

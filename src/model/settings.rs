@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::{Api, Endpoint};
+use super::dialect::Api;
+use super::endpoint::Endpoint;
 use super::wire::WireCatalog;
 use crate::config::ModelConfig;
 use crate::failure::{Failure, Result};

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::mcp::sandbox::Sandbox;
 use crate::mcp::spec::{Spec, Surroundings};
-use crate::model::endpoint;
+use crate::model::presets;
 use crate::recording::Subject;
 use crate::secrets::Secrets;
 use crate::template::{self, Scope, Unknown};
@@ -137,7 +137,7 @@ impl Scene {
         let holds_a_key =
             |value: &str| value.len() >= 8 && models().any(|model| model.api_key.as_deref() == Some(value));
         let by_value = env.iter().filter(|(_, value)| holds_a_key(value)).map(|(name, _)| name);
-        let withheld: Vec<_> = endpoint::key_variables()
+        let withheld: Vec<_> = presets::key_variables()
             .map(str::to_owned)
             .chain(named.chain(by_value).map(str::to_owned))
             .collect();

@@ -66,6 +66,11 @@ fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
         server.or_else(|| {
             Some((Blame::User, format!("the simulated user strayed or failed: {}", first_line(strayed()?))))
         })?
+    } else if let Some((label, _)) = columns
+        .iter()
+        .find(|(_, runs)| runs.iter().all(|run| run.verdict == Verdict::Failed && run.wrote_call_as_text))
+    {
+        (Blame::Model, format!("{label} wrote its call as text ({tally})"))
     } else if never == scores.len() {
         let who =
             if never == 1 { "the only model fails; add a second to be sure" } else { "every model fails" };

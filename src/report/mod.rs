@@ -4,4 +4,5 @@ pub mod blame;
 pub mod compare;
 pub mod gate;
 pub mod results;
+mod row;
 pub mod summary;

@@ -1,8 +1,7 @@
 //! MCP allows dots and long names. OpenAI and Anthropic refuse every request that has one.
 
 use crate::lint::{Aspect, Finding, Rule, Subject};
-use crate::model::dialect::{self, Dialect};
-use crate::model::endpoint::Api;
+use crate::model::dialect::{self, Api, Dialect};
 
 pub const RULE: Rule = Rule::new("name-refused", Aspect::Schema, check);
 

@@ -5,8 +5,7 @@ use serde_json::Value;
 use crate::catalog::schema;
 use crate::json;
 use crate::lint::{Aspect, Finding, Rule, Subject};
-use crate::model::dialect::Dialect;
-use crate::model::endpoint::Api;
+use crate::model::dialect::{Api, Dialect};
 
 pub const RULE: Rule = Rule::new("schema-refused", Aspect::Schema, check);
 

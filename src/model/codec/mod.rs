@@ -7,8 +7,7 @@ mod responses;
 
 use serde_json::Value;
 
-use super::dialect::Dialect;
-use super::endpoint::Api;
+use super::dialect::{Api, Dialect};
 use super::message::{Arguments, Ids, Message, Reply, ToolCall};
 use super::wire::WireCatalog;
 use crate::json;
