@@ -18,6 +18,7 @@ pub mod lint;
 pub mod matcher;
 pub mod mcp;
 pub mod model;
+pub mod optimize;
 pub mod prompts;
 pub mod provider;
 pub mod recording;

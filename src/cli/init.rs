@@ -58,13 +58,7 @@ impl Args {
         });
         provider
             .model(crate::config::ModelConfig { model: Some(model.clone()), ..Default::default() }, &test)?;
-        let tools: Vec<_> = provider
-            .survey(&test, &mut Seen::new())
-            .await?
-            .offers
-            .iter()
-            .flat_map(|offer| offer.tools.clone())
-            .collect();
+        let tools = provider.survey(&test, &mut Seen::new()).await?.tools(&provider)?;
         if tools.is_empty() {
             return Err(Failure::server("the server lists no tools")
                 .hint("Check that this is the right server, and the right credentials."));

@@ -8,7 +8,6 @@ use crate::config::{Env, ModelConfig};
 use crate::failure::{Failure, Result};
 use crate::intents::store::Store;
 use crate::intents::write;
-use crate::provider::scene::Scene;
 use crate::provider::{Provider, Test};
 use crate::text;
 
@@ -41,11 +40,8 @@ impl Args {
             .source
             .provider()?
             .unwrap_or_else(|| (Provider::default(), Test { env: Env::of_process(), ..Test::default() }));
-        let keys = match self.model {
-            Some(id) => ModelConfig { model: Some(id), ..ModelConfig::default() },
-            None => ModelConfig::default()
-                .or_inherit(&provider.scene(&test).await.map(|Scene { config, .. }| config)?.model),
-        };
+        let keys = ModelConfig { model: self.model, ..ModelConfig::default() }
+            .or_inherit(&provider.scene(&test).await?.config.model);
         if keys.model.is_none() {
             return Err(Failure::config("no model is named to write the requests")
                 .hint("Pass --model, such as anthropic:claude-sonnet-5-5 or ollama:qwen3."));

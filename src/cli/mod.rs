@@ -7,6 +7,7 @@ mod init;
 mod intents;
 mod lint;
 mod login;
+mod optimize;
 mod page;
 mod plan;
 mod report;
@@ -40,6 +41,7 @@ enum Command {
     Report(report::Args),
     Compare(compare::Args),
     Gate(gate::Args),
+    Optimize(optimize::Args),
     Login(login::Args),
 }
 
@@ -84,6 +86,7 @@ pub async fn run(arguments: Vec<String>) -> u8 {
         Command::Report(args) => args.run(),
         Command::Compare(args) => args.run(),
         Command::Gate(args) => args.run(),
+        Command::Optimize(args) => args.run().await,
         Command::Login(args) => args.run().await,
     };
     crate::mcp::reaper::reap_all();

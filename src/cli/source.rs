@@ -67,12 +67,8 @@ impl Source {
             });
         };
         let _progress = page::progress(1, "Listing the tools");
-        let Survey { scene, offers, warnings } = provider.survey(&test, &mut Seen::new()).await?;
-        let mut tools: Vec<_> = offers.iter().flat_map(|offer| offer.tools.clone()).collect();
-        if let Some(fixed) = scene.config.tools.as_ref().filter(|_| offers.is_empty()) {
-            tools = catalog::read_tools(fixed)?;
-        }
-        tools.iter_mut().for_each(|tool| provider.secrets().hide_in(&mut tool.listed));
+        let survey = provider.survey(&test, &mut Seen::new()).await?;
+        let (tools, Survey { offers, warnings, .. }) = (survey.tools(&provider)?, survey);
         Ok(Catalog {
             tools,
             instructions: offers

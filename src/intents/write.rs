@@ -79,7 +79,7 @@ pub async fn write(model: &Model, tool: &Tool, all: &[Tool], slots: &[&Slot]) ->
 
     let mut requests: Vec<Option<String>> = vec![None; slots.len()];
     for _ in 0..ATTEMPTS {
-        let reply = model.complete(&messages).await?;
+        let (reply, _) = model.complete(&messages).await?;
         let written = json::objects_in(&reply).pop().unwrap_or_default();
         let mut complaints = Vec::new();
         for (index, slot) in slots.iter().enumerate() {

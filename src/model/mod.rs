@@ -138,10 +138,10 @@ impl Model {
     }
 
     /// The answer to a plain chat, with no tools and no recording.
-    pub async fn complete(&self, messages: &[Message]) -> Result<String> {
+    pub async fn complete(&self, messages: &[Message]) -> Result<(String, Usage)> {
         let prompt = Prompt { system: "", messages, catalog: &wire::WireCatalog::default() };
         let reply = self.ask(prompt, Moment::default(), &mut Ids::default(), &Tape::default()).await?;
-        Ok(crate::text::after_thinking(&reply.turn.text).to_owned())
+        Ok((crate::text::after_thinking(&reply.turn.text).to_owned(), reply.usage))
     }
 
     /// What the model reads, apart from how any API or release of ours spells it.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::scene::Scene;
 use super::{Provider, Test, describe};
+use crate::catalog::{self, Tool};
 use crate::config::{Isolation, ModelConfig};
 use crate::failure::{Failure, Result};
 use crate::json;
@@ -18,6 +19,18 @@ pub struct Survey {
     pub scene: Scene,
     pub offers: Vec<Arc<Offer>>,
     pub warnings: Vec<Warning>,
+}
+
+impl Survey {
+    /// The servers' tools, or the fixed ones when there is no server. Secrets in them are hidden.
+    pub fn tools(&self, provider: &Provider) -> Result<Vec<Tool>> {
+        let mut tools = match self.scene.config.tools.as_ref().filter(|_| self.offers.is_empty()) {
+            Some(fixed) => catalog::read_tools(fixed)?,
+            None => self.offers.iter().flat_map(|offer| offer.tools.clone()).collect(),
+        };
+        tools.iter_mut().for_each(|tool| provider.secrets().hide_in(&mut tool.listed));
+        Ok(tools)
+    }
 }
 
 /// What servers with the same settings have offered before.

@@ -1,0 +1,122 @@
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { test } from 'node:test';
+import { stdio, tool } from './support/mcp.js';
+import { call, KEY, startModel } from './support/model.js';
+import { command, linesOf, ours, PROVIDER, project, ROOT } from './support/run.js';
+
+const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
+const rewriting = (description) => JSON.stringify({ reason: 'A boundary', tools: { get_notice: { description } } });
+const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
+
+/** A model that picks get_receipt unless `understands` says so, a rewriter, and a suite of 16 + 4 tests. */
+async function workshop(t, understands, rewrites, { critical, ...config } = {}) {
+  const model = await startModel(t, [
+    ({ said: [request], tools }) => understands(request, tools[0].description) ?? call('get_receipt'),
+  ]);
+  const rewriter = await startModel(t, () => (rewrites.length > 1 ? rewrites.shift() : rewrites[0]));
+  const tests = Array.from({ length: 20 }, (_, n) => ({
+    vars: { message: `please show my ${n < 16 ? 'late' : 'paid'} paper number ${n}` },
+    metadata: { critical: n === critical, expected: { first: n < 16 ? 'get_notice' : 'get_receipt' } },
+  }));
+  const server = stdio({
+    log: 'log',
+    tools: ['get_notice', 'get_receipt'].map((name) => tool(name, {}, { description: 'Gets a paper.' })),
+  });
+  const providers = [{ id: PROVIDER, config: { ...model.config(), isolation: 'shared', mcp: { server }, ...config } }];
+  const cwd = project(t, {
+    'suite.json': { prompts: ['{{message}}'], providers, defaultTest: { assert: [ours('expect')] }, tests },
+  });
+  const env = {
+    OPENAI_API_KEY: KEY,
+    OPENAI_BASE_URL: `${rewriter.url}/v1`,
+    PROMPTFOO_CONFIG_DIR: join(cwd, '.promptfoo'),
+    PATH: [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter),
+  };
+  const optimize = async (...more) => {
+    const ended = await command(['optimize', '-c', 'suite.json', '--model', 'openai:rewriter', '--json', ...more], {
+      cwd,
+      env,
+    });
+    return { ...ended, ...(ended.stdout && JSON.parse(ended.stdout)) };
+  };
+  const read = (name) => readFileSync(join(cwd, 'optimized', name), 'utf8');
+  return { optimize, read, cwd, model, rewriter };
+}
+
+const late = (request) => request.includes('late');
+
+test('a real gain is proven on tests that the rewriter never saw, and an outage is resumed without paying again', async (t) => {
+  let outages = 1;
+  const understands = (request, words) => {
+    if (words === GOOD && outages-- > 0) return { status: 400, body: 'down' };
+    return words === GOOD && late(request) ? call('get_notice') : undefined;
+  };
+  const { optimize, read, cwd, model, rewriter } = await workshop(t, understands, [rewriting(GOOD)]);
+  assert.match((await optimize()).stderr, /has no verdict.*Run the same command again/s);
+  const { proven, stop, trainingAccuracy, providers, changes, stderr } = await optimize();
+  assert.deepEqual([proven, stop, trainingAccuracy], [true, 'target', [0.2, 1]], stderr);
+  assert.deepEqual([providers[0].paired, providers[0].fixed, providers[0].broken], [10, 8, 0]);
+  assert.deepEqual(changes, [{ tool: 'get_notice', before: 'Gets a paper.', after: GOOD, reason: 'A boundary' }]);
+
+  const heldOut = numbersIn(read('held-out/after/results.json'));
+  const shown = numbersIn(rewriter.requests);
+  assert.deepEqual([heldOut.size, shown.size, [...shown].filter((n) => heldOut.has(n))], [10, 10, []]);
+  // Four runs of ten tests and two steps, and the one request that failed.
+  assert.deepEqual([model.requests.length, rewriter.requests.length, linesOf(join(cwd, 'log'))], [81, 1, []]);
+  assert.deepEqual(JSON.parse(read('overlay.json')), { version: 1, tools: { get_notice: { description: GOOD } } });
+  assert.deepEqual(
+    [JSON.parse(read('iteration-1/suggestions.json')), JSON.parse(read('iteration-1/lint.json')).tools.length],
+    [changes, 2],
+  );
+  assert.match(read('changes.txt'), /Before:\nGets a paper.\n\nAfter:\nGets an overdue notice/);
+  assert.ok(!readdirSync(cwd).some((name) => name.startsWith('.mcp-eval')));
+
+  assert.deepEqual([(await optimize('--target', '1')).proven, model.requests.length], [true, 81]);
+  assert.match((await optimize('--seed', '2')).stderr, /a search on other tools, tests or settings/);
+});
+
+test('a rewrite that helps only the training part is no gain', async (t) => {
+  const understands = (request, words) =>
+    words === GOOD && late(request) && numbersIn(rewriter.requests).has(request.split(' ').at(-1))
+      ? call('get_notice')
+      : undefined;
+  const { optimize, rewriter } = await workshop(t, understands, [rewriting(GOOD)]);
+  const { proven, trainingAccuracy, providers, moreTestsNeeded } = await optimize();
+  assert.deepEqual([proven, trainingAccuracy, providers[0].delta, moreTestsNeeded], [false, [0.2, 1], 0, 30]);
+});
+
+test('a rewrite that quotes, invents, bloats or breaks a critical test is not kept', async (t) => {
+  const rewrites = ['For "show my late paper number".', 'Unlike `get_invoice`.', 'Very '.repeat(200), GOOD].map(
+    rewriting,
+  );
+  const { optimize, rewriter, read } = await workshop(
+    t,
+    (_, words) => (words === GOOD ? call('get_notice') : undefined),
+    rewrites,
+    { critical: 19 },
+  );
+  const { proven, stop, providers, advice, stderr } = await optimize();
+  assert.match(
+    rewriter.requests[2].said.slice(1).join(),
+    /quote a test request.*name `get_invoice`, which does not exist/s,
+  );
+  assert.match(
+    stderr,
+    /iteration 1 .*refused, since it bloats get_notice.*iteration 2 .*breaks the critical test test-20/s,
+  );
+  assert.deepEqual([proven, stop, providers, JSON.parse(read('overlay.json')).tools], [false, 'plateau', [], {}]);
+  assert.match(advice[0], /get_notice and get_receipt are still confused.*merge/);
+});
+
+test('a budget stops the search, and a setup step that writes stops it from starting', async (t) => {
+  const { optimize, rewriter } = await workshop(t, () => undefined, [rewriting(GOOD)], {
+    setup: [{ tool: 'get_notice' }],
+  });
+  assert.match((await optimize()).stderr, /not read-only\nPass --allow-writes/);
+  assert.deepEqual(
+    [(await optimize('--allow-writes', '--max-tokens', '100')).stop, rewriter.requests.length],
+    ['budget', 0],
+  );
+});
