@@ -110,6 +110,7 @@ test('init writes a suite that runs, runs no tool that writes, and overwrites no
   const hints = {
     count: { readOnlyHint: true },
     wipe: undefined,
+    delete_all: { readOnlyHint: true },
     doubtful: { readOnlyHint: true, destructiveHint: true },
   };
   const tools = Object.entries(hints).map(([name, annotations]) =>

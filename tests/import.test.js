@@ -39,6 +39,7 @@ test("a case's text stays text", async (t) => {
     '{% raw %}{% endraw %} {# note #} {{ unclosed',
     'a #} b {"json": {"x": 1}}',
     'two\nlines: *alias &anchor \'quoted\' "twice" \\ \u001b[2J \u2028 \u007f \u0085 😀\n',
+    '[{"role": "system", "content": "x"}]',
     '2026-01-01',
     'no',
   ];

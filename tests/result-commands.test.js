@@ -229,3 +229,9 @@ test('a call written as text, or an internal error, is not blamed on a descripti
     ['error: server', 'text: model'],
   );
 });
+
+test('one empty file of several fails the gate', async (t) => {
+  const cwd = folder(t, { 'a.json': file([row('a', true)]), 'b.json': file([]) });
+  const { status, stdout } = await command(['gate', 'a.json', 'b.json'], { cwd });
+  assert.deepEqual([status, /NO +b.json/.test(stdout)], [1, true]);
+});

@@ -79,7 +79,7 @@ impl Args {
         let blocked = tools.iter().filter(|tool| !tool.is_read_only()).count();
         self.output.print(json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked}), |page| {
             page.say(format!("Wrote {} and {} for {} on {model}.", paths[0].display(), paths[1].display(), text::count(tools.len(), "tool")));
-            page.say(format!("Calls to the {blocked} without readOnlyHint are recorded and never run."));
+            if blocked > 0 { page.say(format!("Calls to the {} without readOnlyHint are recorded and never run.", text::count(blocked, "tool"))); }
             let config = paths[0].strip_prefix(".").unwrap_or(&paths[0]).display();
             page.entry("Next:", format!("npx promptfoo eval -c {config} -o results.json\nnpx promptfoo-mcp-eval report results.json"));
         })?;

@@ -90,6 +90,10 @@ pub fn read_catalog(path: &Path) -> Result<Vec<Tool>> {
         catalog::read_tools(&files::read_data(path)?).map_err(|failure| failure.within(path.display()))
     };
     let tools = files::json_files(path)?.iter().map(read).collect::<Result<Vec<_>>>()?.concat();
+    if matches!(&tools[..], [only] if only.schema().is_null() && only.listed.get("version").is_some()) {
+        return Err(Failure::config(format!("{} describes a package, not a tool", path.display()))
+            .hint("To start a server, put its command after `--`."));
+    }
     catalog::check_limits(&tools).map_err(|why| Failure::config(why).within(path.display()))?;
     Ok(tools)
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::tests_file::{self, EXPECT};
 use crate::catalog::{Tool, schema};
 use crate::failure::Result;
+use crate::lint::{self, Catalog};
 use crate::{json, text};
 
 const STARTER_TESTS: usize = 3;
@@ -12,10 +13,12 @@ const STARTER_TESTS: usize = 3;
 /// The text of promptfooconfig.yaml.
 pub fn config(server: &Value, model: &str, tools: &[Tool]) -> Result<String> {
     let mut settings = json!({"model": model, "mcp": {"server": server}});
-    let doubtful =
-        tools.iter().filter(|tool| tool.is_read_only() && tool.hint("destructiveHint") == Some(true));
+    let graded = lint::lint(&Catalog { tools: tools.to_vec(), ..Catalog::default() }, &[])?.tools;
+    let doubtful = graded
+        .iter()
+        .filter(|tool| tool.findings.iter().any(|finding| finding.rule == "annotations-contradict"));
     let stubs: Vec<_> = doubtful
-        .map(|tool| json!({"tool": tool.name(), "error": "Not run: the tool is marked as destructive."}))
+        .map(|tool| json!({"tool": tool.name, "error": "Not run: this tool may be destructive."}))
         .collect();
     if !stubs.is_empty() {
         settings["stubs"] = stubs.into();

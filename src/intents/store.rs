@@ -28,6 +28,12 @@ impl Store {
     pub fn open(path: Option<PathBuf>, as_json: bool, server: &str) -> Result<Self> {
         let is_json = as_json
             || path.as_ref().is_some_and(|path| path.extension().is_some_and(|ending| ending == "json"));
+        if path
+            .as_ref()
+            .is_some_and(|path| path.extension().is_some_and(|ending| ending == "jsonl" || ending == "csv"))
+        {
+            return Err(Failure::config("--out takes a .yaml file for tests, or a .json file for intents"));
+        }
         let content = match (path.as_ref().filter(|path| path.exists()), is_json) {
             (None, true) => Content::Intents(
                 json!({"version": 1, "server_name": server, "model_written": true, "intents": []}),
@@ -38,6 +44,11 @@ impl Store {
         };
         let store = Self { path, content };
         store.items()?;
+        // Found out now, before a model is paid: whether a test can be added at the end.
+        if let Content::Tests(text) = &store.content {
+            Self { path: store.path.clone(), content: Content::Tests(format!("{text}\n- a: 1\n")) }
+                .items()?;
+        }
         Ok(store)
     }
 

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::config::PromptRole;
+use crate::conversation::opening;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 
@@ -28,11 +30,16 @@ impl Case {
         for label in [&mut metadata, &mut description] {
             json::rewrite_strings(label, &mut |text| text.starts_with("file://").then(|| format!(" {text}")));
         }
+        // A request that reads as a list of messages is sent as the text of one.
+        let as_one = json!([{"role": "user", "content": self.request}]);
+        let is_plain = opening::messages_of(&self.request, PromptRole::User)
+            .is_ok_and(|read| read == json::items(&as_one));
+        let request = if is_plain { self.request } else { as_one.to_string() };
         let mut rules = self.rules;
         escape_values(&mut rules);
         json!({
             "description": description,
-            "vars": {"prompt": escape(&self.request), "message": "{{prompt}}"},
+            "vars": {"prompt": escape(&request), "message": "{{prompt}}"},
             "metadata": metadata,
             "assert": [{"type": "javascript", "value": EXPECT, "config": rules}],
         })

@@ -29,12 +29,13 @@ pub enum Action {
     Destroy,
 }
 
-/// The words that carry meaning, in the singular.
+/// The words that carry meaning, without plural or -ing.
 pub fn terms(text: &str) -> Vec<String> {
     static IS_FILLER: std::sync::LazyLock<std::collections::HashSet<&str>> =
         std::sync::LazyLock::new(|| FILLER.split_whitespace().collect());
     let singular = |word: String| match word.strip_suffix("ies") {
         Some(stem) => format!("{stem}y"),
+        None if word.len() > 6 && word.ends_with("ing") => word.trim_end_matches("ing").to_owned(),
         None if word.len() > 3 && !word.ends_with("ss") => word.trim_end_matches('s').to_owned(),
         None => word,
     };
@@ -45,9 +46,13 @@ pub fn action_of_word(word: &str) -> Option<Action> {
     ACTIONS.iter().find(|(_, verbs)| verbs.split(' ').any(|verb| verb == word)).map(|(action, _)| *action)
 }
 
-/// What a tool does, by the first verb in its name.
+/// What a tool does, by the first verb in its name. "Post" and "set" are as often nouns, as in
+/// `post_get` or `data_set_info`, so they count only at the start and with no other verb.
 pub fn action(name: &str) -> Option<Action> {
-    text::words(name).iter().find_map(|word| action_of_word(word))
+    let words = text::words(name);
+    let is_sure =
+        |word: &&String| !["post", "set", "patch", "change", "new", "check"].contains(&word.as_str());
+    words.iter().filter(is_sure).chain(words.first()).find_map(|word| action_of_word(word))
 }
 
 /// A property of a tool's schema, at any depth.

@@ -25,15 +25,18 @@ pub struct Check {
 
 /// Every column must pass every check: a strong model does not cover for a weak one.
 pub fn checks(results: &Results, policy: &Policy) -> Vec<Check> {
-    if results.columns.is_empty() {
-        return vec![Check {
-            label: String::new(),
-            check: "has results".into(),
-            pass: false,
-            detail: "no test ran".into(),
-        }];
-    }
-    results.columns.iter().flat_map(|column| of_column(column, policy)).collect()
+    let empty = |file: &String| Check {
+        label: String::new(),
+        check: "a test ran in each file".into(),
+        pass: false,
+        detail: file.clone(),
+    };
+    results
+        .empty
+        .iter()
+        .map(empty)
+        .chain(results.columns.iter().flat_map(|column| of_column(column, policy)))
+        .collect()
 }
 
 fn of_column(Column { label, runs, .. }: &Column, policy: &Policy) -> Vec<Check> {

@@ -16,6 +16,8 @@ use crate::{files, json, text};
 #[derive(Default)]
 pub struct Results {
     pub columns: Vec<Column>,
+    /// The files in which no test ran.
+    pub empty: Vec<String>,
 }
 
 /// One provider on one prompt.
@@ -108,7 +110,9 @@ impl Results {
             // A file named twice is not twice the evidence.
             let real = path.canonicalize().unwrap_or_else(|_| path.clone());
             if !seen.contains(&real) {
-                results.add(read_file(&path)?.results);
+                let table = read_file(&path)?.results;
+                results.empty.extend(table.results.is_empty().then(|| path.display().to_string()));
+                results.add(table);
                 seen.push(real);
             }
         }

@@ -6,8 +6,7 @@ use crate::lint::{Aspect, Finding, Rule, Subject};
 pub const RULE: Rule = Rule::new("annotations-contradict", Aspect::Annotations, check);
 
 fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
-    // Later in a name, "set" or "post" may be a noun.
-    let action = crate::text::words(tool.name()).first().and_then(|verb| words::action_of_word(verb));
+    let action = words::action(tool.name());
     let message = match (tool.is_read_only(), tool.hint("destructiveHint"), action) {
         (true, Some(true), _) => "`readOnlyHint` and `destructiveHint` are both true",
         (true, _, Some(Action::Create | Action::Change | Action::Destroy)) => {
@@ -28,6 +27,6 @@ fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
 #[cfg(test)]
 super::cases!(
     ["both true", "says that the tool writes"],
-    [{"annotations": {"readOnlyHint": true, "destructiveHint": true}}, {"name": "delete_book", "annotations": {"readOnlyHint": true}}],
-    [{"name": "get_post", "annotations": {"readOnlyHint": true, "destructiveHint": false}}]
+    [{"annotations": {"readOnlyHint": true, "destructiveHint": true}}, {"name": "book_delete", "annotations": {"readOnlyHint": true}}],
+    [{"name": "post_get", "annotations": {"readOnlyHint": true, "destructiveHint": false}}]
 );

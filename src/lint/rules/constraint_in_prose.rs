@@ -11,9 +11,9 @@ pub const RULE: Rule = Rule::new("constraint-in-prose", Aspect::Schema, check);
 
 static SIGNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     [
-        r"\b(between \d+ and \d+|\d+ ?(-|to) ?\d+|(max(imum)?|at most|up to)( of| is|:)? \d+)",
-        r"\bdefault(s to| is|:|s:)? ?[`'\x22]?(\d+|true|false)\b|\bdefault(s to| is|:) ?[`'\x22]",
-        r"\b(one of:? [`'\x22]?\w+[`'\x22]?(,| or) |either [`'\x22]\w+[`'\x22] or|(valid|allowed|possible) values|options:)",
+        r"\b(between \d+ and \d+|\d{1,3} ?(-|to) ?\d+|(max(imum)?|at most|up to)( of| is|:)? \d+)",
+        r"\bdefault(s to| is|:|s:)? ?[`'\x22]?(\d+|true|false)\b|\bdefault(s to| is|:) ?[`'\x22]|\bif omitted, \d",
+        r"\b(one of:? [`'\x22]?\w+[`'\x22]?(,| or) |either [`'\x22]\w+[`'\x22] or|(valid|allowed|possible) values|options:|(can|must) be [`'\x22]\w+[`'\x22](,| or) )|(^|[ (])\w+\|\w+\|\w+|: \w+(, \w+)* or \w+\.?$|^\w+ \(\w+(, \w+){2,}\)\.?$",
     ]
     .map(|sign| Regex::new(&format!("(?i-u){sign}")).expect("a valid pattern"))
 });

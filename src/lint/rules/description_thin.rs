@@ -18,6 +18,9 @@ fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
         _ if description.is_empty() => {
             Finding::warning(3, "there is no description, so a model has only the name to go by", fix)
         }
+        _ if ["TODO", "TBD", "FIXME", "Lorem ipsum"].iter().any(|stub| description.starts_with(stub)) => {
+            Finding::warning(3, "the description is a placeholder", fix)
+        }
         _ if is_long => return Vec::new(),
         // A long name says a good deal by itself.
         0 if length > 4 => {

@@ -13,10 +13,14 @@ pub const RULE: Rule = Rule::new("unknown-reference", Aspect::Description, check
 const NAME: &str = r#"(?:[`'"]([A-Za-z][\w.-]*)[`'"]|\b([a-z]+(?:_[a-z0-9]+|[A-Z][a-z0-9]+)+)\b)"#;
 
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r"{NAME} (?:parameter|argument|param)\b|\b(?:[Pp]arameter|[Aa]rgument) {NAME}"))
+    pattern(&format!(
+        r"{NAME} (?:parameter|argument|param)\b|\b(?:[Pp]arameter|[Aa]rgument) {NAME}|\b(?:[Ss]et|[Pp]ass) {NAME}(?: to\b|=)"
+    ))
 });
-static TOOL: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{NAME} tool\b|\btool {NAME}")));
-/// "Use X" is as often about a value, so X must also start with a verb.
+static TOOL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"{NAME} tool\b|\btool {NAME}|\b(?:[Uu]se|[Cc]all) the ([a-z]+(?:-[a-z]+)+) tool\b"))
+});
+/// "Use X" is as often about a value, so X must also start with a verb, or end in a word of this tool's name.
 static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"\b(?:[Uu]se|[Uu]sing|[Cc]all|[Cc]alling|[Ss]ee|[Pp]refer|from|after) (?:the )?[`'"]?([a-z]+(?:[_-][a-z0-9]+|[A-Z][a-z0-9]+)+)\b"#,
@@ -29,7 +33,17 @@ fn pattern(text: &str) -> Regex {
 
 fn check(subject: &Subject) -> Vec<Finding> {
     let parameters: Vec<_> = subject.parameters().iter().map(|parameter| parameter.name).collect();
-    let mut found = Vec::new();
+    let required = crate::json::strings(&subject.tool.schema()["required"])
+        .into_iter()
+        .filter(|name| !parameters.contains(name));
+    let unlisted = |name| {
+        Finding::warning(
+            1,
+            format!("`required` lists `{name}`, which is not among the properties"),
+            "Add the property, or take it out of `required`.",
+        )
+    };
+    let mut found: Vec<_> = required.map(unlisted).collect();
     for (place, prose) in subject.prose() {
         let named = |regex: &'static Regex| {
             regex
@@ -37,8 +51,13 @@ fn check(subject: &Subject) -> Vec<Finding> {
                 .filter_map(|all| all.iter().skip(1).flatten().next())
                 .map(|name| name.as_str())
         };
+        let own = words::terms(subject.tool.name());
         let is_tool_like = |name: &&str| {
-            crate::text::words(name).first().is_some_and(|verb| words::action_of_word(verb).is_some())
+            let terms = words::terms(name);
+            let is_kin = own.len() > 1
+                && terms.last().is_some_and(|noun| own.contains(noun))
+                && name.contains('-') == subject.tool.name().contains('-');
+            (is_kin || terms.first().is_some_and(|verb| words::action_of_word(verb).is_some()))
                 && !name.ends_with("-only")
         };
         let tools: BTreeSet<_> = named(&TOOL)
@@ -66,7 +85,7 @@ fn check(subject: &Subject) -> Vec<Finding> {
 
 #[cfg(test)]
 super::cases!(
-    ["the tool `get_loan`", "the parameter `max_results`"],
-    [{"description": "For one loan, use get_loan. Set the `max_results` parameter."}],
+    ["the tool `get_loan`", "the parameter `max_results`", "`cancel-order`, `refund_order`", "`archived_too`", "lists `id`"],
+    [{"description": "For one loan, use get_loan. Set the `max_results` parameter."}, {"name": "get_order", "description": "See refund_order, or use the cancel-order tool. Pass archived_too=true.", "inputSchema": {"required": ["id"]}}],
     [{"name": "get_loan", "description": "Use get_loan with the 'head' parameter. Use snake_case, and use read-only mode.", "inputSchema": {"properties": {"head": {}}}}]
 );
