@@ -40,7 +40,8 @@ impl Args {
             self.source.server().zip(self.source.provider()?).ok_or_else(|| {
                 Failure::config("`init` needs a live server").hint("Give its URL, or its command after `--`.")
             })?;
-        let paths = ["promptfooconfig.yaml", "tests.yaml"].map(|name| self.out.join(name));
+        let paths = ["promptfooconfig.yaml", "tests.yaml"]
+            .map(|name| self.out.strip_prefix(".").unwrap_or(&self.out).join(name));
         if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
             return Err(Failure::config(format!(
                 "{} exists already, so nothing was written",
@@ -80,7 +81,7 @@ impl Args {
         self.output.print(json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked}), |page| {
             page.say(format!("Wrote {} and {} for {} on {model}.", paths[0].display(), paths[1].display(), text::count(tools.len(), "tool")));
             if blocked > 0 { page.say(format!("Calls to the {} without readOnlyHint are recorded and never run.", text::count(blocked, "tool"))); }
-            let config = paths[0].strip_prefix(".").unwrap_or(&paths[0]).display();
+            let config = paths[0].display();
             page.entry("Next:", format!("npx promptfoo eval -c {config} -o results.json\nnpx promptfoo-mcp-eval report results.json"));
         })?;
         Ok(Status::Fine)

@@ -25,6 +25,11 @@ pub fn config(server: &Value, model: &str, tools: &[Tool]) -> Result<String> {
     }
     let settings: String =
         tests_file::to_yaml(&settings)?.lines().map(|line| format!("      {line}\n")).collect();
+    let pace = if model.starts_with("ollama:") {
+        "\n# Ollama answers one request at a time, and those that wait would time out.\nevaluateOptions: { maxConcurrency: 1 }\n"
+    } else {
+        ""
+    };
     Ok(format!(
         "# Run it with: npx promptfoo eval -o results.json
 prompts:
@@ -45,7 +50,7 @@ defaultTest:
 
 tests:
   - file://tests.yaml
-"
+{pace}"
     ))
 }
 
@@ -84,24 +89,26 @@ fn request_for(tool: &Tool) -> String {
     let values: Vec<_> = tool
         .parameters()
         .filter(|(name, _)| tool.requires(name))
-        .map(|(name, schema)| format!("{name} {}", example(name, schema)))
+        .map(|(name, schema)| format!("{name} {}", example(tool, name, schema)))
         .collect();
     let values = if values.is_empty() { String::new() } else { format!(" Use {}.", values.join(", ")) };
     format!("Please do this now: {}.{values}", text::clip(sentence.trim_end_matches('.'), 200))
 }
 
-fn example(name: &str, of: &Value) -> Value {
+fn example(tool: &Tool, name: &str, of: &Value) -> Value {
     let given = [&of["examples"][0], &of["default"], &of["enum"][0], &of["minimum"]]
         .into_iter()
         .find(|value| !value.is_null());
     given.cloned().unwrap_or_else(|| match () {
-        _ if schema::has_type(of, "array") => json!([example(name, &of["items"])]),
-        _ if schema::has_type(of, "object") => {
-            json::entries(&of["properties"]).map(|(key, inner)| (key.clone(), example(key, inner))).collect()
-        }
+        _ if schema::has_type(of, "array") => json!([example(tool, name, &of["items"])]),
+        _ if schema::has_type(of, "object") => json::entries(&of["properties"])
+            .map(|(key, inner)| (key.clone(), example(tool, key, inner)))
+            .collect(),
         _ if schema::has_type(of, "integer") || schema::has_type(of, "number") => 1.into(),
         _ if schema::has_type(of, "boolean") => true.into(),
-        _ if name.to_lowercase().contains("path") => ".".into(),
+        _ if name.to_lowercase().contains("path") => {
+            if tool.name().contains("file") { "README.md" } else { "." }.into()
+        }
         _ => "example".into(),
     })
 }
