@@ -7,7 +7,7 @@ use super::page::{Format, Page, decimal, dollars, or_dash, percent, tool_or_none
 use crate::failure::Result;
 use crate::report::blame::{self, Suspect};
 use crate::report::results::Results;
-use crate::report::summary::{Figures, NO_CATEGORY, Selections, Summary};
+use crate::report::summary::{Figures, Selections, Summary};
 use crate::{json, text};
 
 const SHOWN: usize = 20;
@@ -50,8 +50,7 @@ fn write(page: &mut Page, Report { providers, suspects }: &Report) {
     }
     page.heading("Pass rates");
     let rows = providers.iter().flat_map(|column| {
-        let categories =
-            column.categories.iter().filter(|(name, _)| column.categories.len() > 1 || **name != NO_CATEGORY);
+        let categories = column.categories.iter().filter(|_| column.categories.len() > 1);
         std::iter::once(row(column.label, "all", &column.figures))
             .chain(categories.map(|(name, figures)| row("", name, figures)))
     });
