@@ -34,7 +34,7 @@ test('the demo', async (t) => {
       const origin = `http://127.0.0.1:${port}`;
       await until(() => fetch(`${origin}/health`).catch(() => false), 'the web view');
 
-      const page = await browser.newPage({ viewport: { width: 1960, height: 1100 } });
+      const page = await browser.newPage({ viewport: { width: 1960, height: 1000 } });
       await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
       page.setDefaultTimeout(120_000);
       await page.goto(`${origin}/eval`);
