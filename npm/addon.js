@@ -66,15 +66,13 @@ function terminate() {
 
 /** @returns {Addon} */
 function load() {
-  const prebuilt = `promptfoo-mcp-eval-${platform()}`;
   try {
-    return require(existsSync(builtPath()) ? builtPath() : prebuilt);
+    return require(builtPath());
   } catch (cause) {
     const why = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
     throw new Error(
       `promptfoo-mcp-eval has no addon that loads on ${platform()} (${why}).\n` +
-        'It is prebuilt for Linux with glibc, macOS and Windows, on x64 and arm64: there, reinstall with optional ' +
-        'dependencies. Anywhere else, install Rust and install the package from git. In a clone, run `npm run build`.',
+        'Install Rust, and run `npm run build` in its clone on this machine.',
       { cause },
     );
   }
