@@ -6,6 +6,7 @@ use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
 use crate::catalog::openai_form;
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
+use crate::model::wire::WireTool;
 
 pub const CODEC: Codec = Codec { encode, decode, keys: &["choices", "usage"] };
 
@@ -48,14 +49,14 @@ fn encode(prompt: Prompt) -> Value {
             }
         }
     }
-    let mut body = json!({"messages": messages});
-    if !prompt.catalog.tools.is_empty() {
-        body["tools"] = prompt
-            .catalog
-            .tools
-            .iter()
-            .map(|tool| openai_form(&tool.name, &tool.description, &tool.schema))
-            .collect();
+    with_tools(json!({"messages": messages}), &prompt.catalog.tools)
+}
+
+/// A request with no tools has no `tools` key.
+pub(super) fn with_tools(mut body: Value, tools: &[WireTool]) -> Value {
+    if !tools.is_empty() {
+        body["tools"] =
+            tools.iter().map(|tool| openai_form(&tool.name, &tool.description, &tool.schema)).collect();
     }
     body
 }

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{CallShape, Codec, Prompt, Reader, chat, usage};
-use crate::catalog::openai_form;
 use crate::json::str_of;
 use crate::model::message::{Finish, Message, Part, Reply, Turn, text_of};
 
@@ -33,16 +32,8 @@ fn encode(prompt: Prompt) -> Value {
         }
     }
     // Left alone, Ollama drops old messages from a prompt that is too long, and says nothing.
-    let mut body = json!({"messages": messages, "stream": false, "truncate": false, "shift": false});
-    if !prompt.catalog.tools.is_empty() {
-        body["tools"] = prompt
-            .catalog
-            .tools
-            .iter()
-            .map(|tool| openai_form(&tool.name, &tool.description, &tool.schema))
-            .collect();
-    }
-    body
+    let body = json!({"messages": messages, "stream": false, "truncate": false, "shift": false});
+    chat::with_tools(body, &prompt.catalog.tools)
 }
 
 fn user(parts: &[Part]) -> Value {
