@@ -83,6 +83,7 @@ export interface ProviderConfig extends ModelConfig {
     timeout?: number;
     resetTimeoutOnProgress?: boolean;
     maxTotalTimeout?: number;
+    prestart?: boolean;
   };
   tools?: string | object | (string | object)[];
   execute?: boolean;

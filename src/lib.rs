@@ -7,6 +7,7 @@ pub mod catalog;
 pub mod cli;
 pub mod config;
 pub mod conversation;
+pub mod editor;
 pub mod expect;
 pub mod failure;
 pub mod files;

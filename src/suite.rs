@@ -30,8 +30,13 @@ pub struct Column {
     pub entry: Value,
 }
 
-pub fn is_ours(reference: &Value, export: &str) -> bool {
-    *reference == format!("package:promptfoo-mcp-eval:{export}")
+/// How a suite names one of our exports.
+pub fn reference(export: &str) -> String {
+    format!("package:promptfoo-mcp-eval:{export}")
+}
+
+pub fn is_ours(given: &Value, export: &str) -> bool {
+    *given == reference(export)
 }
 
 impl Suite {
@@ -182,9 +187,7 @@ fn with_env(value: &Value, env: &Env) -> Value {
 }
 
 fn laid_over(env: &Env, block: &Value) -> Env {
-    let block = with_env(block, env);
-    let own = json::entries(&block).map(|(name, value)| (name.clone(), json::as_text(value).into_owned()));
-    env.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).chain(own).collect()
+    env.clone().with(&with_env(block, env))
 }
 
 /// A test over its defaults: assertions add up, and vars, options and metadata merge one level deep.

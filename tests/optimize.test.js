@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { test } from 'node:test';
 import { stdio, tool } from './support/mcp.js';
@@ -9,6 +9,13 @@ import { command, linesOf, ours, PROVIDER, project, ROOT } from './support/run.j
 const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
 const rewriting = (description) => JSON.stringify({ reason: 'A boundary', tools: { get_notice: { description } } });
 const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
+const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);
+const envOf = (cwd, rewriter) => ({
+  OPENAI_API_KEY: KEY,
+  OPENAI_BASE_URL: `${rewriter.url}/v1`,
+  PROMPTFOO_CONFIG_DIR: join(cwd, '.promptfoo'),
+  PATH,
+});
 
 /** A model that picks get_receipt unless `understands` says so, a rewriter, and a suite of 16 + 4 tests. */
 async function workshop(t, understands, rewrites, { critical, ...config } = {}) {
@@ -28,12 +35,7 @@ async function workshop(t, understands, rewrites, { critical, ...config } = {}) 
   const cwd = project(t, {
     'suite.json': { prompts: ['{{message}}'], providers, defaultTest: { assert: [ours('expect')] }, tests },
   });
-  const env = {
-    OPENAI_API_KEY: KEY,
-    OPENAI_BASE_URL: `${rewriter.url}/v1`,
-    PROMPTFOO_CONFIG_DIR: join(cwd, '.promptfoo'),
-    PATH: [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter),
-  };
+  const env = envOf(cwd, rewriter);
   const optimize = async (...more) => {
     const ended = await command(['optimize', '-c', 'suite.json', '--model', 'openai:rewriter', '--json', ...more], {
       cwd,
@@ -110,6 +112,19 @@ test('a rewrite that quotes, invents, bloats or breaks a critical test is not ke
   assert.match(advice[0], /get_notice and get_receipt are still confused.*merge/);
 });
 
+test('a rewrite that fixes none of its failures is dropped before the other tests run', async (t) => {
+  const understands = (request, words) => (late(request) || words !== GOOD ? call('get_notice') : undefined);
+  const { optimize, model, rewriter } = await workshop(t, understands, ['Gets a slip.', 'Gets a slip.', GOOD].map(rewriting));
+  const { stderr, trainingAccuracy } = await optimize();
+  assert.match(stderr, /iteration 1 .*fixes none of the failures.*iteration 2 .*kept/s);
+  const asked = (words) => model.requests.filter(({ step, tools }) => step === 0 && tools[0].description === words);
+  // The two failures; then ten training tests, each asked once, and ten held out.
+  assert.deepEqual([asked('Gets a slip.').length, asked(GOOD).length, trainingAccuracy], [2, 20, [0.8, 1]]);
+  const [first, second, third] = rewriter.requests.map(({ said }) => said.at(-1));
+  assert.deepEqual([first.includes('`topics`'), second.includes('`topics`')], [false, true]);
+  assert.match(third, /those words were tried/);
+});
+
 test('a budget stops the search, and a setup step that writes stops it from starting', async (t) => {
   const { optimize, rewriter } = await workshop(t, () => undefined, [rewriting(GOOD)], {
     setup: [{ tool: 'get_notice' }],
@@ -119,4 +134,31 @@ test('a budget stops the search, and a setup step that writes stops it from star
     [(await optimize('--allow-writes', '--max-tokens', '100')).stop, rewriter.requests.length],
     ['budget', 0],
   );
+});
+
+test('a folder in format 1 opens whole, with no model', async (t) => {
+  const [cwd, sample] = [project(t), join(ROOT, 'tests/fixtures/optimize-v1')];
+  cpSync(sample, cwd, { recursive: true });
+  const { stdout, stderr } = await command(['optimize', '-c', 'suite.yaml', '--json'], { cwd, env: { PATH } });
+  assert.deepEqual(JSON.parse(stdout || '0'), JSON.parse(readFileSync(join(sample, 'optimized/outcome.json'))), stderr);
+});
+
+test('a wrong argument in a later call leads to that tool, and to its parameter', async (t) => {
+  const model = await startModel(t, [call('search'), call('renew', { card: 'mine' })]);
+  const rewriter = await startModel(t, () =>
+    JSON.stringify({ tools: { renew: { subject: 'Loans', description: '...', parameters: { card: 'Four digits' } } } }),
+  );
+  const server = stdio({ tools: [tool('search'), tool('renew', { card: { type: 'string' } })] });
+  const rules = { must_call: ['search', { tool: 'renew', args: { card: '1042' } }] };
+  const cwd = project(t, {
+    'suite.json': {
+      providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server } } }],
+      tests: ['Renew Dune', 'Renew Emma'].map((prompt) => ({ vars: { prompt }, assert: [ours('expect', rules)] })),
+    },
+  });
+  const args = ['optimize', '-c', 'suite.json', '--model', 'openai:rewriter', '--max-iterations', '1'];
+  assert.match((await command(args, { cwd, env: envOf(cwd, rewriter) })).stderr, /iteration 1 \(renew\)/);
+  assert.match(rewriter.requests[0].said[0], /meant for it:\n- "Renew \w+" \(failed: .*1042.*"parameters":\{"card"/s);
+  const suggestions = JSON.parse(readFileSync(join(cwd, 'optimized/iteration-1/suggestions.json')));
+  assert.deepEqual(suggestions, [{ tool: 'renew', parameter: 'card', before: '', after: 'Four digits', reason: '' }]);
 });

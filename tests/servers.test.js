@@ -78,6 +78,26 @@ for (const [transport, serve] of Object.entries(transports)) {
     assert.deepEqual([calls[1].outcome, metadata.catalog.tools], ['ok', ['unlock', 'unlocked']]);
   });
 
+  test(`${transport}: the list is asked for after calls, until a read-only tool has proved quiet and a change would be announced`, async (t) => {
+    const tools = ['listings', 'manage'].map((name) => tool(name, {}, { annotations: { readOnlyHint: true } }));
+    const server = await serve(t, { tools: [...tools, tool('write')], listChanged: true });
+    const eight = (one) => Array(8).fill(one);
+    const script = [
+      ...eight(call('listings')),
+      ...eight(call('manage')),
+      call('manage', { add: 'announced', notify: !transport.includes('2026') }),
+      call('announced'),
+      call('manage', { add: 'unannounced' }),
+      call('unannounced'),
+      ...Array(6).fill(call('write')),
+      call('write', { add: 'written' }),
+      call('written'),
+    ];
+    const { calls } = await succeed(t, { script, server });
+    assert.equal(calls[7].output, transport === 'stdio' ? '6' : '8');
+    assert.ok(calls.every(({ outcome }) => outcome === 'ok'));
+  });
+
   test(`${transport}: a hang names the tool and the limit`, async (t) => {
     const script = [{ calls: [{ name: 'hang' }, { name: 'count' }] }];
     const response = await converse(t, {

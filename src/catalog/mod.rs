@@ -33,6 +33,11 @@ impl Tool {
         &self.listed["inputSchema"]
     }
 
+    /// What a model reads, and nothing else.
+    pub fn words(&self) -> Value {
+        json!({"name": self.name(), "description": self.description(), "inputSchema": self.schema()})
+    }
+
     pub fn parameters(&self) -> impl Iterator<Item = (&String, &Value)> + Clone {
         json::entries(&self.schema()["properties"])
     }
@@ -166,10 +171,8 @@ pub fn openai_form(name: &str, description: &str, schema: &Value) -> Value {
     json!({"type": "function", "function": function})
 }
 
-/// The words of a catalog: what a model reads, and nothing else.
 pub fn words<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> Value {
-    let words = |tool: &Tool| json!({"name": tool.name(), "description": tool.description(), "inputSchema": tool.schema()});
-    json::to_value(tools.into_iter().map(words).collect::<Vec<_>>())
+    tools.into_iter().map(Tool::words).collect()
 }
 
 /// Tokens in OpenAI's o200k encoding. Other models count a little differently.

@@ -5,12 +5,11 @@ use serde_json::json;
 use super::page::Format;
 use super::source::Source;
 use super::{Status, note};
-use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::intents::starter;
 use crate::provider::survey::Seen;
-use crate::text;
+use crate::{editor, text};
 
 /// The first of these keys that is set chooses the model.
 const MODELS: [(&str, &str); 2] =
@@ -49,11 +48,10 @@ impl Args {
             ))
             .hint("Choose another folder with --out."));
         }
-        let env = Env::of_process();
         let model = self.model.unwrap_or_else(|| {
             MODELS
                 .iter()
-                .find(|(key, _)| env.get(key).is_some())
+                .find(|(key, _)| test.env.get(key).is_some())
                 .map_or("ollama:qwen3", |(_, model)| model)
                 .into()
         });
@@ -75,8 +73,13 @@ impl Args {
         if server.get("command").is_some() && self.out != std::path::Path::new(".") {
             server["cwd"] = json!(std::env::current_dir().unwrap_or_default());
         }
-        files::write_whole(&paths[1], &starter::tests(&tools)?, Readers::Anyone)?;
-        files::write_whole(&paths[0], &starter::config(&server, &model, &tools)?, Readers::Anyone)?;
+        let header = editor::header(&self.out).unwrap_or_default();
+        files::write_whole(&paths[1], &(header.clone() + &starter::tests(&tools)?), Readers::Anyone)?;
+        files::write_whole(
+            &paths[0],
+            &(header + &starter::config(&server, &model, &tools)?),
+            Readers::Anyone,
+        )?;
         let blocked = tools.iter().filter(|tool| !tool.is_read_only()).count();
         self.output.print(json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked}), |page| {
             page.say(format!("Wrote {} and {} for {} on {model}.", paths[0].display(), paths[1].display(), text::count(tools.len(), "tool")));

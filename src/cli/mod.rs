@@ -1,6 +1,7 @@
 //! The `promptfoo-mcp-eval` command. Data goes to stdout, and progress and errors to stderr.
 
 mod compare;
+mod exec;
 mod gate;
 mod import;
 mod init;
@@ -10,7 +11,9 @@ mod login;
 mod optimize;
 mod page;
 mod plan;
+mod prune;
 mod report;
+mod schema;
 mod source;
 mod tools;
 
@@ -42,6 +45,9 @@ enum Command {
     Compare(compare::Args),
     Gate(gate::Args),
     Optimize(optimize::Args),
+    Prune(prune::Args),
+    Exec(exec::Args),
+    Schema(schema::Args),
     Login(login::Args),
 }
 
@@ -68,7 +74,11 @@ fn rate(text: &str) -> Result<f64, String> {
 const COULD_NOT_RUN: u8 = 2;
 
 /// Runs the command for these arguments, the program's name excluded, and returns its exit status.
-pub async fn run(arguments: Vec<String>) -> u8 {
+pub async fn run(mut arguments: Vec<String>) -> u8 {
+    // promptfoo appends a prompt, which may look like a flag, and two JSON objects.
+    if matches!(&arguments[..], [name, _, provider, _] if name == "exec" && provider.starts_with('{')) {
+        arguments.insert(1, "--".into());
+    }
     let cli = match Cli::try_parse_from(std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments)) {
         Ok(cli) => cli,
         Err(error) => {
@@ -87,6 +97,9 @@ pub async fn run(arguments: Vec<String>) -> u8 {
         Command::Compare(args) => args.run(),
         Command::Gate(args) => args.run(),
         Command::Optimize(args) => args.run().await,
+        Command::Prune(args) => args.run().await,
+        Command::Exec(args) => args.run().await,
+        Command::Schema(args) => args.run(),
         Command::Login(args) => args.run().await,
     };
     crate::mcp::reaper::reap_all();

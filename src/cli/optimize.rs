@@ -130,8 +130,8 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
         text::count(outcome.iterations, "rewrite")
     ));
     page.say(format!(
-        "On the {} training tests, which prove nothing: {before} before, {after} after.",
-        outcome.training_tests
+        "Training, on {}, proves nothing: {before} before, {after} after.",
+        text::count(outcome.training_tests, "test")
     ));
     outcome.providers.iter().for_each(|comparison| super::compare::write(page, comparison));
     page.heading("Verdict");

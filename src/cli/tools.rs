@@ -127,11 +127,8 @@ fn drift(saved: &[Tool], live: &[Tool], output: &Format) -> Result<Status> {
 }
 
 fn inventory(page: &mut Page, catalog: &Catalog, advice: &[lint::Finding]) {
-    let tokens: Vec<_> = catalog
-        .tools
-        .iter()
-        .map(|tool| catalog::estimate_tokens(&catalog::words([tool])[0].to_string()))
-        .collect();
+    let tokens: Vec<_> =
+        catalog.tools.iter().map(|tool| catalog::estimate_tokens(&tool.words().to_string())).collect();
     let row = |(tool, tokens): (&Tool, &usize)| {
         let parameters = tool
             .parameters()

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::Text;
 use crate::failure::{Failure, Result};
+use crate::json;
 
 #[derive(Default, Clone, Deserialize)]
 pub struct Env(BTreeMap<String, Option<Text>>);
@@ -23,6 +24,13 @@ impl Env {
         for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
             self.0.entry(name).or_insert(Some(Text(value)));
         }
+        self
+    }
+
+    /// With an `env:` block laid over it.
+    pub fn with(mut self, block: &serde_json::Value) -> Self {
+        let text = |value| Some(Text(json::as_text(value).into_owned()));
+        self.0.extend(json::entries(block).map(|(name, value)| (name.clone(), text(value))));
         self
     }
 

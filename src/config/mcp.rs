@@ -28,6 +28,8 @@ pub struct Mcp {
     pub reset_timeout_on_progress: bool,
     /// Milliseconds for one request, whatever its progress.
     pub max_total_timeout: Option<NonZeroU64>,
+    /// `false` never starts a test's server process while an earlier test runs.
+    pub prestart: Option<bool>,
     /// Accepted for existing suites. Listing the tools already proves the connection.
     pub ping_on_connect: bool,
     /// Accepted for existing suites.

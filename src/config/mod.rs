@@ -131,6 +131,12 @@ pub struct User {
     pub stateful: Option<bool>,
 }
 
+impl User {
+    pub fn max_turns(&self) -> u32 {
+        self.max_turns.map_or(10, NonZeroU32::get)
+    }
+}
+
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {

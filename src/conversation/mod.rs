@@ -92,17 +92,14 @@ impl Conversation<'_> {
         self.started.elapsed().as_millis() as u64
     }
 
-    async fn refresh(&mut self, after_calls: bool) -> Result<bool> {
+    async fn refresh(&mut self) -> Result<bool> {
         self.servers
-            .refresh(
-                Wanted { resources: self.config.resources, prompts: self.config.prompts, after_calls },
-                self.tape,
-            )
+            .refresh(Wanted { resources: self.config.resources, prompts: self.config.prompts }, self.tape)
             .await
     }
 
     async fn prepare(&mut self) -> Result<()> {
-        self.refresh(false).await?;
+        self.refresh().await?;
         for (index, step) in self.config.setup.iter().enumerate() {
             let call = self.run_step("setup", index + 1, step).await?;
             if call.is_error {
@@ -114,7 +111,7 @@ impl Conversation<'_> {
                 ))
                 .hint("Correct that step. The conversation was not started."));
             }
-            self.refresh(true).await?;
+            self.refresh().await?;
         }
         self.stock_toolbox(true)
     }
@@ -214,10 +211,8 @@ impl Conversation<'_> {
         let mut script = settings.turns.iter();
         let mut awaits_reply = matches!(self.history.last(), Some(Message::User(_) | Message::Results(_)));
         // As in promptfoo's simulated user, answering the last of `initialMessages` is not a turn spent.
-        let max_turns = settings
-            .max_turns
-            .map_or(10, |turns| turns.get())
-            .saturating_add((awaits_reply && settings.initial_messages.is_some()).into());
+        let max_turns =
+            settings.max_turns().saturating_add((awaits_reply && settings.initial_messages.is_some()).into());
         let mut leaves = false;
         loop {
             if !awaits_reply {
@@ -264,7 +259,7 @@ impl Conversation<'_> {
     async fn turn(&mut self) -> Result<StopReason> {
         let (max_steps, mut calls_made) = (self.config.max_steps(), 0);
         for step in 1..=max_steps {
-            if self.refresh(step > 1).await? {
+            if self.refresh().await? {
                 self.stock_toolbox(false)?;
             }
             let prompt =

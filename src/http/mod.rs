@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Certificate, Client, Response, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, Response, StatusCode};
 use url::Url;
 
 use crate::config::Env;
@@ -42,13 +42,17 @@ pub fn client(env: &Env) -> Result<Client> {
     if let Some(client) = clients.get(&network) {
         return Ok(client.clone());
     }
-    let client = build(&network)?;
+    // A slim container has no CAs of its own, and then not even plain HTTP could be set up.
+    let bundled =
+        || webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().flat_map(|root| Certificate::from_der(root));
+    let client = build(&network, Client::builder())
+        .or_else(|_| build(&network, Client::builder().tls_certs_only(bundled())))?;
     clients.insert(network, client.clone());
     Ok(client)
 }
 
-fn build(network: &Network) -> Result<Client> {
-    let mut builder = Client::builder()
+fn build(network: &Network, builder: ClientBuilder) -> Result<Client> {
+    let mut builder = builder
         .user_agent(concat!("promptfoo-mcp-eval/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(20))
         // Under the 5 s after which Node and uvicorn drop an idle connection: a call sent into one is lost.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::catalog::{self, Tool};
+use crate::catalog::Tool;
 use crate::failure::Result;
 use crate::lint::siblings::{self, Risk};
 use crate::model::Model;
@@ -74,7 +74,7 @@ pub async fn write(model: &Model, tool: &Tool, all: &[Tool], slots: &[&Slot]) ->
     };
     let others = others.iter().take(150).map(line).collect::<Vec<_>>().join("\n");
     let briefs = slots.iter().map(|slot| slot.brief()).collect::<Vec<_>>().join("\n");
-    let blanks = [("tool", &*catalog::words([tool])[0].to_string()), ("others", &others), ("slots", &briefs)];
+    let blanks = [("tool", &*tool.words().to_string()), ("others", &others), ("slots", &briefs)];
     let mut messages = vec![Message::user(prompts::fill(prompts::INTENTS, &blanks))];
 
     let mut requests: Vec<Option<String>> = vec![None; slots.len()];

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::auth::Login;
 use super::client::{Client, Respondent};
+use super::effects::Effects;
 use super::explain;
 use super::offer::Offer;
 use super::spec::{Spec, Target, Timeouts};
@@ -26,7 +27,7 @@ pub struct Connection {
     /// The handshake's result: version, capabilities and instructions.
     pub info: Value,
     pub inbox: Arc<Inbox>,
-    pub offer: Mutex<Option<Arc<Offer>>>,
+    pub offer: Mutex<(Option<Arc<Offer>>, Effects)>,
     /// Before 2026-07-28 a question does not say which call it is for. A call with a person behind
     /// it therefore has the connection to itself.
     pub floor: RwLock<()>,
@@ -88,6 +89,10 @@ impl Connection {
         self.inbox.breakage().is_none()
             && !self.retired.load(Ordering::Relaxed)
             && !self.service.is_transport_closed()
+    }
+
+    pub fn last_words(&self) -> String {
+        self.process.as_ref().map(Process::last_words).unwrap_or_default()
     }
 
     pub async fn close(mut self) {
@@ -185,6 +190,13 @@ impl Connection {
                 }
             }
         }
+    }
+}
+
+/// Closes the connection, unless another test still has it.
+pub async fn release(connection: Arc<Connection>) {
+    if let Some(connection) = Arc::into_inner(connection) {
+        connection.close().await;
     }
 }
 

@@ -4,12 +4,14 @@ pub mod auth;
 mod call;
 mod client;
 mod connection;
+mod effects;
 mod explain;
 mod handshake;
 mod offer;
 mod pool;
 pub mod reaper;
 pub mod sandbox;
+mod spares;
 pub mod spec;
 mod transport;
 
@@ -22,6 +24,7 @@ use serde_json::{Value, json};
 
 pub use client::{Nobody, Respondent, declined};
 use connection::{Connection, Miss};
+use effects::Sent;
 pub use offer::{Offer, Wanted};
 pub use pool::Pool;
 use spec::{Spec, Timeouts};
@@ -64,7 +67,10 @@ pub struct Servers {
     traceparent: Option<String>,
     /// `setup` or `verify` relies on the server's state, so a new session cannot stand in for a lost one.
     pub needs_state: bool,
+    /// Whether processes may be started ahead of their tests.
+    pub prestart: bool,
     connections: Vec<Arc<Connection>>,
+    sent: Vec<Sent>,
     offers: Vec<Arc<Offer>>,
     warnings: Vec<Warning>,
 }
@@ -82,7 +88,9 @@ impl Servers {
             timeouts,
             traceparent,
             needs_state: false,
+            prestart: false,
             connections: Vec::new(),
+            sent: Vec::new(),
             offers: Vec::new(),
             warnings: Vec::new(),
         }
@@ -90,7 +98,9 @@ impl Servers {
 
     pub async fn connect(&mut self, specs: Vec<Spec>) -> Result<()> {
         let specs: Vec<_> = specs.into_iter().map(Arc::new).collect();
-        let opening = specs.iter().map(|spec| self.pool.connect(spec, self.isolation, self.timeouts.request));
+        let opening = specs
+            .iter()
+            .map(|spec| self.pool.connect(spec, self.isolation, self.prestart, self.timeouts.request));
         let mut first_failure = None;
         for opened in futures::future::join_all(opening).await {
             match opened {
@@ -122,12 +132,12 @@ impl Servers {
             return Ok(true);
         }
         self.check_alive()?;
-        let mut offers = Vec::new();
+        let (mut offers, sent) = (Vec::new(), std::mem::take(&mut self.sent));
         for index in 0..self.connections.len() {
-            let mut listed = offer::current(&self.connections[index], wanted, self.timeouts).await;
+            let mut listed = offer::current(&self.connections[index], wanted, &sent, self.timeouts).await;
             if let Err(Miss::SessionExpired) = listed {
                 self.reconnect(index).await?;
-                listed = offer::current(&self.connections[index], wanted, self.timeouts).await;
+                listed = offer::current(&self.connections[index], wanted, &sent, self.timeouts).await;
             }
             offers.push(listed.map_err(|miss| self.breakdown(index, miss).failure)?);
         }
@@ -177,6 +187,11 @@ impl Servers {
                 Err(miss) => return Err(self.breakdown(index, miss)),
             }
         };
+        let name = params["name"].as_str().unwrap_or(method);
+        let is_read_only =
+            self.offers[index].tools.iter().any(|tool| tool.name() == name && tool.is_read_only());
+        let succeeded = matches!(&answer, Answer::Result(result) if result["isError"] != true);
+        self.sent.push(Sent { name: format!("{server} {name}"), only_read: is_read_only && succeeded });
         if tape.is_on() {
             tape.record_request(
                 request,
@@ -195,7 +210,8 @@ impl Servers {
             ))
             .hint("Look in the server's log for a restart, or lengthen its sessions."));
         }
-        self.connections[index] = self.pool.connect(&spec, self.isolation, self.timeouts.request).await?.0;
+        self.connections[index] =
+            self.pool.connect(&spec, self.isolation, false, self.timeouts.request).await?.0;
         let message = format!(
             "{} forgot its session (HTTP 404), so a new one was opened and the server's state was lost",
             spec.name
@@ -248,7 +264,7 @@ impl Servers {
                 self.warnings.push(Warning::new("stdout_noise", message));
             }
         }
-        futures::future::join_all(self.connections.into_iter().map(pool::release)).await;
+        futures::future::join_all(self.connections.into_iter().map(connection::release)).await;
         self.warnings
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Miss, Request};
-use super::spec::Timeouts;
+use super::effects::Sent;
+use super::spec::{Target, Timeouts};
 use crate::catalog::{self, Tool};
 use crate::failure::Failure;
 use crate::trace::Warning;
@@ -32,8 +33,6 @@ pub struct Offer {
 pub struct Wanted {
     pub resources: bool,
     pub prompts: bool,
-    /// Calls have run since the last listing.
-    pub after_calls: bool,
 }
 
 struct Lister<'a> {
@@ -45,18 +44,22 @@ struct Lister<'a> {
 /// The same `Arc` comes back for as long as nothing changes.
 ///
 /// A notification of a change can trail the result that caused it, or travel on another stream. So a
-/// server that declares `listChanged` is asked again after calls, whether one has come or not.
+/// server that declares `listChanged` is asked again after calls, whether one has come or not. Only
+/// where notifications share the stream does that end, for read-only tools that have proved quiet.
 pub async fn current(
     connection: &Connection,
     wanted: Wanted,
+    sent: &[Sent],
     timeouts: Timeouts,
 ) -> Result<Arc<Offer>, Miss> {
-    let mut known = connection.offer.lock().await;
-    let may_change = ["tools", "resources", "prompts"]
-        .map(|kind| connection.info["capabilities"][kind]["listChanged"] == true);
+    let (known, effects) = &mut *connection.offer.lock().await;
+    let may_change =
+        |kind: &str| !sent.is_empty() && connection.info["capabilities"][kind]["listChanged"] == true;
+    let would_tell = matches!(connection.spec.target, Target::Process(_)) && !connection.is_stateless();
     let stale = connection.inbox.take_tools_changed()
-        || (wanted.after_calls
-            && (may_change[0] || (wanted.resources && may_change[1]) || (wanted.prompts && may_change[2])));
+        || (may_change("tools") && !(would_tell && effects.are_quiet(sent)))
+        || (wanted.resources && may_change("resources"))
+        || (wanted.prompts && may_change("prompts"));
     let suffices = |offer: &&Arc<Offer>| {
         (offer.resources.is_some() || !wanted.resources) && (offer.prompts.is_some() || !wanted.prompts)
     };
@@ -65,6 +68,7 @@ pub async fn current(
     }
     let before = known.take();
     let offer = Lister { connection, timeouts, warnings: Vec::new() }.read(wanted).await?;
+    effects.note(sent, before.as_ref().is_some_and(|before| before.tools != offer.tools));
     Ok(known.insert(before.filter(|before| **before == offer).unwrap_or_else(|| Arc::new(offer))).clone())
 }
 
@@ -165,7 +169,7 @@ impl Lister<'_> {
 
     fn refused(&self, method: &str, why: String) -> Miss {
         match &self.connection.spec.target {
-            super::spec::Target::Remote(address) if why.starts_with("HTTP") => {
+            Target::Remote(address) if why.starts_with("HTTP") => {
                 let hint =
                     self.connection.inbox.take_advice().unwrap_or_else(|| address.login.advice(&address.url));
                 Miss::Failed(

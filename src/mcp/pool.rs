@@ -7,8 +7,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::auth::Credentials;
-use super::connection::Connection;
+use super::connection::{Connection, release};
 use super::handshake::{Handshake, Way};
+use super::spares::Spares;
 use super::spec::{Spec, Target};
 use crate::config::Isolation;
 use crate::failure::Result;
@@ -21,6 +22,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 pub struct Pool {
     pub secrets: Secrets,
     shared: Mutex<HashMap<String, Slot>>,
+    spares: Spares,
     /// A probe that a server ignores costs ten seconds, so what worked is remembered.
     ways: Mutex<HashMap<String, Way>>,
     credentials: Mutex<HashMap<String, Arc<Credentials>>>,
@@ -29,12 +31,21 @@ pub struct Pool {
 impl Pool {
     /// A live connection, and whether it replaces a shared one that broke.
     pub async fn connect(
-        &self,
+        self: &Arc<Self>,
         spec: &Arc<Spec>,
         isolation: Isolation,
+        prestart: bool,
         timeout: Duration,
     ) -> Result<(Arc<Connection>, bool)> {
+        if isolation == Isolation::Test && prestart && matches!(spec.target, Target::Process(_)) {
+            let open = || {
+                let (pool, spec) = (self.clone(), spec.clone());
+                async move { pool.open(&spec, isolation, timeout).await }
+            };
+            return Ok((self.spares.take(spec, open).await?, false));
+        }
         if isolation == Isolation::Test {
+            self.spares.dismiss(spec).await;
             return Ok((self.open(spec, isolation, timeout).await?, false));
         }
         let slot = self.shared.lock().entry(spec.key()).or_default().clone();
@@ -89,13 +100,6 @@ impl Pool {
     pub async fn close(&self) {
         let slots: Vec<_> = self.shared.lock().drain().map(|(_, slot)| slot).collect();
         let idle = slots.iter().filter_map(|slot| slot.try_lock().ok()?.take());
-        futures::future::join_all(idle.map(release)).await;
-    }
-}
-
-/// Closes the connection, unless another test still has it.
-pub async fn release(connection: Arc<Connection>) {
-    if let Some(connection) = Arc::into_inner(connection) {
-        connection.close().await;
+        tokio::join!(futures::future::join_all(idle.map(release)), self.spares.close());
     }
 }

@@ -1,16 +1,17 @@
 //! What training results say: where to look next, and whether a change helped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
 use super::split::request_of;
 use crate::catalog::Tool;
+use crate::expect::{Selection, WrongArgument};
 use crate::report::results::{Column, Results, Run, Verdict, scores};
 use crate::{json, stats, text};
 
-const FAILURES_SHOWN: usize = 10;
-const PASSES_SHOWN: usize = 5;
+/// Of the failures of one tool, and again of its passes.
+const SHOWN: usize = 8;
 
 fn runs(results: &Results) -> impl Iterator<Item = &Run> {
     results.columns.iter().flat_map(|column| &column.runs)
@@ -38,13 +39,25 @@ pub fn spent(results: &Results) -> (f64, f64) {
     })
 }
 
+/// Whether the first call is why it failed. A wrong argument for the expected tool shows that it was reached.
+fn chose_wrongly(run: &Run) -> bool {
+    run.selection.as_ref().is_some_and(|Selection { expected, selected }| {
+        expected != selected
+            && !run.wrong_arguments.iter().any(|wrong| Some(&wrong.tool) == expected.as_ref())
+    })
+}
+
 /// The tool, or the confused pair, that a run is about.
 fn subject(run: &Run, tools: &[Tool]) -> Vec<String> {
     let chosen =
         run.selection.iter().flat_map(|selection| selection.expected.iter().chain(&selection.selected));
-    let names = chosen.chain(run.wrong_arguments.iter().take(1).map(|wrong| &wrong.tool));
+    // A test of several calls may have its wrong argument in a later one than the first.
+    let names: Vec<_> = match run.wrong_arguments.first().filter(|_| !chose_wrongly(run)) {
+        Some(wrong) => vec![&wrong.tool],
+        None => chosen.collect(),
+    };
     let mut names: Vec<_> =
-        names.filter(|name| tools.iter().any(|tool| tool.name() == *name)).take(2).cloned().collect();
+        names.into_iter().filter(|name| tools.iter().any(|tool| tool.name() == *name)).cloned().collect();
     names.sort();
     names.dedup();
     names
@@ -63,41 +76,71 @@ pub fn trouble(results: &Results, tools: &[Tool]) -> Vec<(Vec<String>, usize)> {
     trouble
 }
 
-/// The failures and the passes that concern `focus`, as lines for the rewriter.
-pub fn examples(
-    results: &Results,
-    tests: &[Value],
-    tools: &[Tool],
-    focus: &[String],
-) -> (Vec<String>, Vec<String>) {
-    let requests: BTreeMap<_, _> = tests
-        .iter()
-        .map(|test| (json::as_text(&test["metadata"]["id"]).trim().to_owned(), request_of(test)))
-        .collect();
-    let lines = |verdict, most| {
-        let line = |run: &Run| {
-            let (request, names) =
-                (Value::from(text::clip(requests.get(&run.name)?, 400)), subject(run, tools));
-            let outcome = if verdict == Verdict::Passed {
-                names.join(", ")
-            } else {
-                text::clip(&text::one_line(&run.reason), 300).into()
-            };
-            names
-                .iter()
-                .any(|name| focus.contains(name))
-                .then(|| (run.key.clone(), format!("- {request}: {outcome}")))
+fn name_of(test: &Value) -> String {
+    json::as_text(&test["metadata"]["id"]).trim().to_owned()
+}
+
+/// The tests whose failures made `focus` a trouble spot.
+pub fn failing(results: &Results, tests: &[Value], tools: &[Tool], focus: &[String]) -> Vec<Value> {
+    let failed = runs(results).filter(|run| run.verdict == Verdict::Failed && subject(run, tools) == focus);
+    let names: Vec<_> = failed.map(|run| &run.name).collect();
+    tests.iter().filter(|test| names.contains(&&name_of(test))).cloned().collect()
+}
+
+/// Whether any test in `after` passes more often than it did, on any model.
+pub fn fixes_any(before: &Results, after: &Results) -> bool {
+    after.columns.iter().any(|new| {
+        let old =
+            before.columns.iter().find(|old| (&old.provider, &old.prompt) == (&new.provider, &new.prompt));
+        let old = scores(old.iter().flat_map(|old| &old.runs));
+        scores(&new.runs).iter().any(|(key, score)| score.passed > old.get(key).map_or(0, |old| old.passed))
+    })
+}
+
+/// A training request, as the rewriter is shown it.
+pub struct Example {
+    /// The tool in focus that it is for. `None` for one that should have gone elsewhere, or nowhere.
+    pub tool: Option<String>,
+    pub line: String,
+    pub wrong_arguments: Vec<WrongArgument>,
+}
+
+/// Some failures and passes of each tool in `focus`, and requests that one of them took by mistake.
+pub fn examples(results: &Results, tests: &[Value], tools: &[Tool], focus: &[String]) -> Vec<Example> {
+    let requests: BTreeMap<_, _> = tests.iter().map(|test| (name_of(test), request_of(test))).collect();
+    // One run a test, a failed one if there is any, in an order that the suite's does not decide.
+    let mut chosen: BTreeMap<&str, &Run> = BTreeMap::new();
+    for run in runs(results).filter(|run| subject(run, tools).iter().any(|name| focus.contains(name))) {
+        if run.verdict == Verdict::Failed || !chosen.contains_key(&*run.key) {
+            chosen.insert(&run.key, run);
+        }
+    }
+    let mut shown: HashMap<(Option<String>, bool), usize> = HashMap::new();
+    let example = |run: &Run| {
+        let failed = run.verdict == Verdict::Failed;
+        let in_focus = |name: &Option<String>| name.clone().filter(|name| focus.contains(name));
+        let (tool, outcome) = match &run.selection {
+            Some(choice) if !failed => (Some(in_focus(&choice.expected)?), String::new()),
+            Some(choice) if chose_wrongly(run) && in_focus(&choice.selected).is_some() => {
+                (in_focus(&choice.expected), " (failed)".into())
+            }
+            _ if !failed => return None,
+            choice => {
+                let meant =
+                    choice.as_ref().filter(|_| chose_wrongly(run)).map(|choice| choice.expected.clone());
+                let reason = text::clip(&text::one_line(&run.reason), 300).into_owned();
+                (
+                    in_focus(&meant.unwrap_or_else(|| subject(run, tools).pop())),
+                    format!(" (failed: {reason})"),
+                )
+            }
         };
-        // By key: one line a test, in an order that favours no tool.
-        runs(results)
-            .filter(|run| run.verdict == verdict)
-            .filter_map(line)
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-            .take(most)
-            .collect()
+        let line = format!("- {}{outcome}", Value::from(text::clip(requests.get(&run.name)?, 400)));
+        let count = shown.entry((tool.clone(), failed)).or_default();
+        *count += 1;
+        (*count <= SHOWN).then(|| Example { tool, line, wrong_arguments: run.wrong_arguments.clone() })
     };
-    (lines(Verdict::Failed, FAILURES_SHOWN), lines(Verdict::Passed, PASSES_SHOWN))
+    chosen.into_values().filter_map(example).collect()
 }
 
 /// Why a change must not be kept, if so.

@@ -27,9 +27,10 @@ use crate::model::Model;
 use crate::report::compare::{self, Change, Comparison};
 use crate::report::results::Results;
 use crate::trace::Usage;
-use crate::{json, stats};
+use crate::{json, stats, text};
 
 const VERSION: u32 = 1;
+const RESULTS: &str = "results.json";
 /// Tries at one tool or pair, and misses in a row, that make a plateau.
 const TRIES_EACH: usize = 2;
 const PATIENCE: usize = 3;
@@ -104,11 +105,11 @@ impl Search<'_> {
         }
         self.claim_folder(&split)?;
         (self.say)(format!(
-            "Training on {} tests; {} are held out.",
-            split.training.len(),
+            "Training on {}, with {} held out.",
+            text::count(split.training.len(), "test"),
             split.held_out.len()
         ));
-        let results = self.trial(0, &split, &self.start).await?;
+        let results = self.trial(0, RESULTS, &split.training, &self.start).await?;
         let first_accuracy = evidence::accuracy(&results);
         (self.say)(format!("iteration 0: {:.1}% as the words stand", first_accuracy * 100.0));
         let mut progress =
@@ -119,10 +120,14 @@ impl Search<'_> {
         if !progress.kept.is_empty() {
             files::write_json(&self.seal(), Seal { stop, iterations: progress.iterations }, Readers::Anyone)?;
             (self.say)("Running the held-out tests, before and after.".into());
-            let before =
-                self.runner.run(&self.out.join("held-out/before"), &split.held_out, &self.start).await?;
-            let after =
-                self.runner.run(&self.out.join("held-out/after"), &split.held_out, &progress.overlay).await?;
+            let before = self
+                .runner
+                .run(&self.out.join("held-out/before"), RESULTS, &split.held_out, &self.start)
+                .await?;
+            let after = self
+                .runner
+                .run(&self.out.join("held-out/after"), RESULTS, &split.held_out, &progress.overlay)
+                .await?;
             providers = compare::compare(&before, &after)?.0;
         }
         let proven = providers.iter().any(|one| one.verdict == Change::Better)
@@ -176,14 +181,11 @@ impl Search<'_> {
             };
             progress.iterations += 1;
             *tries.entry(focus.clone()).or_default() += 1;
-            let (failures, passes) =
-                evidence::examples(&progress.results, &split.training, self.tools, &focus);
             let brief = Brief {
                 tools: self.tools,
                 overlay: &progress.overlay,
                 focus: &focus,
-                failures,
-                passes,
+                examples: evidence::examples(&progress.results, &split.training, self.tools, &focus),
                 attempts: &rejected,
                 requests: &requests,
             };
@@ -193,10 +195,18 @@ impl Search<'_> {
             let mut objection = refused.map(|why| format!("the rewrite was refused, since {why}"));
             if objection.is_none() {
                 let overlay = rewrite::with(&progress.overlay, &suggestions);
-                let results = self.trial(progress.iterations, split, &overlay).await?;
+                let screened = self.screen(split, progress, &focus, &overlay).await?;
+                let is_dud = screened.is_some();
+                let results = match screened {
+                    Some(results) => results,
+                    None => self.trial(progress.iterations, RESULTS, &split.training, &overlay).await?,
+                };
                 let spent = evidence::spent(&results);
                 (tokens, cost) = (tokens + spent.0, cost + spent.1);
-                objection = evidence::objection(&progress.results, &results);
+                objection = match is_dud {
+                    true => Some("it fixes none of the failures that it was written for".into()),
+                    false => evidence::objection(&progress.results, &results),
+                };
                 if objection.is_none() {
                     (progress.overlay, progress.results) = (overlay, results);
                 }
@@ -219,14 +229,38 @@ impl Search<'_> {
         self.out.join("held-out/seal.json")
     }
 
-    async fn trial(&self, iteration: usize, split: &Split, overlay: &Overlay) -> Result<Results> {
+    /// Tries a rewrite on the failures that it was written for, when they are a small part of the
+    /// tests. Returns the results if it fixes none. Otherwise the whole trial replays them for free.
+    async fn screen(
+        &self,
+        split: &Split,
+        progress: &Progress,
+        focus: &[String],
+        overlay: &Overlay,
+    ) -> Result<Option<Results>> {
+        let failing = evidence::failing(&progress.results, &split.training, self.tools, focus);
+        if failing.len() * 2 > split.training.len() || self.folder(progress.iterations).join(RESULTS).exists()
+        {
+            return Ok(None);
+        }
+        let results = self.trial(progress.iterations, "screening.json", &failing, overlay).await?;
+        Ok(Some(results).filter(|results| !evidence::fixes_any(&progress.results, results)))
+    }
+
+    async fn trial(
+        &self,
+        iteration: usize,
+        name: &str,
+        tests: &[serde_json::Value],
+        overlay: &Overlay,
+    ) -> Result<Results> {
         let folder = self.folder(iteration);
         files::write_json(
             &folder.join("lint.json"),
             rewrite::lint(rewrite::shown(self.tools, overlay))?,
             Readers::Anyone,
         )?;
-        self.runner.run(&folder, &split.training, overlay).await
+        self.runner.run(&folder, name, tests, overlay).await
     }
 
     async fn proposal(&self, iteration: usize, brief: &Brief<'_>) -> Result<Proposal> {
@@ -332,5 +366,5 @@ fn for_pasting(changes: &[Suggestion]) -> String {
             .map_or_else(|| one.tool.clone(), |name| format!("{}, parameter {name}", one.tool));
         format!("{place}\n\nBefore:\n{}\n\nAfter:\n{}\n\nWhy: {}\n", one.before, one.after, one.reason)
     };
-    crate::text::visible(&changes.iter().map(block).collect::<Vec<_>>().join("\n----------\n\n"))
+    text::visible(&changes.iter().map(block).collect::<Vec<_>>().join("\n----------\n\n"))
 }

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::evidence::Example;
 use crate::catalog::{self, Tool};
 use crate::config::{Overlay, ToolOverlay, decode};
 use crate::conversation::overlay;
@@ -22,6 +23,9 @@ const TRIES: usize = 3;
 const QUOTATION: usize = 5;
 /// A tool may grow to twice its tokens, or by this many.
 const GROWTH: usize = 60;
+
+/// What the form of a reply has where words belong.
+const BLANK: &str = "...";
 
 /// One change of words.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,8 +45,7 @@ pub struct Brief<'a> {
     pub tools: &'a [Tool],
     pub overlay: &'a Overlay,
     pub focus: &'a [String],
-    pub failures: Vec<String>,
-    pub passes: Vec<String>,
+    pub examples: Vec<Example>,
     pub attempts: &'a [Suggestion],
     /// Every training request.
     pub requests: &'a [String],
@@ -94,55 +97,74 @@ pub async fn propose(model: &Model, brief: &Brief<'_>) -> Result<(Result<Vec<Sug
     Ok((Err(refusal), usage))
 }
 
+/// Requests stand under the tool that they are meant for, and the model names what they share before
+/// it writes. Given a list of failures instead, a small model only restates the tools' names.
 fn prompt(brief: &Brief, current: &[Tool]) -> Result<String> {
-    let lines = |lines: Vec<String>| if lines.is_empty() { "(none)".into() } else { lines.join("\n") };
-    let in_focus = |index: &usize| brief.focus.iter().any(|name| name == brief.tools[*index].name());
-    let (focus, others): (Vec<_>, Vec<_>) = (0..current.len()).partition(in_focus);
-    let whole = |index: &usize| {
-        let mut words = catalog::words([&current[*index]])[0].take();
-        words["name"] = brief.tools[*index].name().into();
-        words.to_string()
+    let section = |title: &str, lines: Vec<String>| {
+        if lines.is_empty() { String::new() } else { format!("{title}\n{}\n", lines.join("\n")) }
     };
-    let short = |index: &usize| {
-        format!(
-            "- {}: {}",
-            current[*index].name(),
-            text::clip(&text::one_line(current[*index].description()), 120)
-        )
+    let examples = |tool: Option<&str>| {
+        brief.examples.iter().filter(|one| one.tool.as_deref() == tool).map(|one| one.line.clone()).collect()
     };
-    let graded = lint(current.to_vec())?.tools;
-    let about_words = |index: &usize| {
-        let tool = &graded[*index];
-        tool.findings
-            .iter()
-            .filter(|finding| !finding.rule.starts_with("annotations"))
-            .map(|finding| format!("- {}: {}", tool.name, finding.message))
-    };
-    let attempts = brief
-        .attempts
-        .iter()
-        .filter(|old| brief.focus.contains(&old.tool))
-        .map(|old| format!("- {}: {}", old.tool, old.after));
+    // A miss is often a guess from the tool's name. Listing topics makes the model read the requests.
+    // The miss itself is not shown, since a small model copies it.
+    let is_retry = brief.attempts.iter().any(|old| brief.focus.contains(&old.tool));
+    let topics = if is_retry { prompts::fill(prompts::REWRITE_RETRY, &[]) + "\n" } else { String::new() };
+    let (mut others, mut findings) = (Vec::new(), Vec::new());
+    let (mut evidence, mut form) = (String::new(), json::Object::new());
+    for ((own, tool), graded) in brief.tools.iter().zip(current).zip(lint(current.to_vec())?.tools) {
+        let name = own.name();
+        if !brief.focus.iter().any(|focus| focus == name) {
+            others.push(format!(
+                "- {}: {}",
+                tool.name(),
+                text::clip(&text::one_line(tool.description()), 120)
+            ));
+            continue;
+        }
+        let about_words = graded.findings.iter().filter(|finding| !finding.rule.starts_with("annotations"));
+        findings.extend(about_words.map(|finding| format!("- {name}: {}", finding.message)));
+        let (now, requests) = (json::pick(&tool.words(), |key| key != "name"), examples(Some(name)));
+        evidence +=
+            &format!("## {name}\nNow: {now}\n{}\n", section("Requests that are meant for it:", requests));
+
+        let mut entry = if is_retry { json!({"topics": [BLANK]}) } else { json!({}) };
+        json::merge(&mut entry, json!({"subject": BLANK, "description": BLANK}));
+        let wrong = brief.examples.iter().flat_map(|one| &one.wrong_arguments);
+        for wrong in
+            wrong.filter(|wrong| wrong.tool == name && words_of(tool, Some(&wrong.argument)).is_some())
+        {
+            entry["parameters"][&wrong.argument] = BLANK.into();
+        }
+        form.insert(name.into(), entry);
+    }
+    evidence += &section("## Requests that are meant for none of these", examples(None));
+    others.truncate(100);
+    let background =
+        [section("The server's other tools stay as they are:", others), section("A linter found:", findings)];
+    let form = json!({"tools": form, "reason": BLANK}).to_string();
     Ok(prompts::fill(
         prompts::REWRITE,
         &[
-            ("tools", &lines(focus.iter().map(whole).collect())),
-            ("others", &lines(others.iter().take(100).map(short).collect())),
-            ("failures", &lines(brief.failures.clone())),
-            ("passes", &lines(brief.passes.clone())),
-            ("findings", &lines(focus.iter().flat_map(about_words).collect())),
-            ("attempts", &lines(attempts.collect())),
+            ("background", background.concat().trim_end()),
+            ("evidence", evidence.trim_end()),
+            ("topics", &topics),
+            ("form", &form),
         ],
     ))
 }
 
 fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Result<Vec<Suggestion>, String> {
-    let mut answer = json::objects_in(reply)
+    let answer = json::objects_in(reply)
         .pop()
         .filter(|answer| answer["tools"].is_object())
         .ok_or("it has no JSON object with `tools`")?;
+    let words = |(name, entry): (&String, _)| {
+        (name.clone(), json::pick(entry, |key| !["topics", "subject"].contains(&key)))
+    };
     let entries: BTreeMap<String, ToolOverlay> =
-        decode("tools", answer["tools"].take()).map_err(|failure| failure.message)?;
+        decode("tools", json::entries(&answer["tools"]).map(words).collect())
+            .map_err(|failure| failure.message)?;
     let mut suggestions = Vec::new();
     for (name, entry) in entries {
         let index =
@@ -155,7 +177,7 @@ fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Result<Vec<Suggestion>,
                 format!("{name} has no parameter {}", parameter.as_deref().unwrap_or_default())
             })?;
             let (after, reason) = (after.trim().to_owned(), json::str_of(&answer["reason"]).to_owned());
-            suggestions.extend((after != before).then(|| Suggestion {
+            suggestions.extend((after != before && after != BLANK).then(|| Suggestion {
                 tool: name.clone(),
                 parameter,
                 before: before.to_owned(),
@@ -179,6 +201,15 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
     static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b").expect("a valid pattern")
     });
+    let was_tried = |new: &Suggestion| {
+        brief
+            .attempts
+            .iter()
+            .any(|old| (&old.tool, &old.parameter, &old.after) == (&new.tool, &new.parameter, &new.after))
+    };
+    if suggestions.iter().all(was_tried) {
+        return Err("those words were tried, and did not help".into());
+    }
     let (old, new) =
         (shown(brief.tools, brief.overlay), shown(brief.tools, &with(brief.overlay, suggestions)));
     let known: Value = catalog::words(brief.tools.iter().chain(&old));

@@ -30,10 +30,16 @@ pub fn find_promptfoo(folder: &Path) -> Result<PathBuf> {
 }
 
 impl Runner<'_> {
-    /// The results in `folder`, from a run now unless they are there already. Replies are recorded as
+    /// The results called `name` in `folder`, from a run now unless they are there already. Replies are recorded as
     /// they come, so an interrupted run is not paid for twice.
-    pub async fn run(&self, folder: &Path, tests: &[Value], overlay: &Overlay) -> Result<Results> {
-        let (done, draft) = (folder.join("results.json"), folder.join("unfinished.json"));
+    pub async fn run(
+        &self,
+        folder: &Path,
+        name: &str,
+        tests: &[Value],
+        overlay: &Overlay,
+    ) -> Result<Results> {
+        let (done, draft) = (folder.join(name), folder.join("unfinished.json"));
         if done.exists() {
             return Results::read(&[done]);
         }

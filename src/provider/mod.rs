@@ -29,7 +29,7 @@ use crate::json::{self, Object};
 use crate::mcp::spec::Timeouts;
 use crate::mcp::{Pool, Servers};
 use crate::model::{self, Model};
-use crate::recording::{Speaker, Tape};
+use crate::recording::{Speaker, Tape, prune};
 use crate::trace::Trace;
 
 #[derive(Default)]
@@ -127,6 +127,8 @@ impl Provider {
             test.traceparent.clone(),
         ));
         servers.needs_state = !config.setup.is_empty() || !config.verify.is_empty();
+        // A server that resets its data as it starts would undo what those steps rely on.
+        servers.prestart = !servers.needs_state && config.mcp.iter().all(|mcp| mcp.prestart != Some(false));
         if !run.tape.is_offline() {
             servers.connect(specs?).await?;
         }
@@ -154,12 +156,18 @@ impl Provider {
         let output = scene.as_ref().and_then(|scene| output_of(&scene.config, user.is_some()));
         let model = scene.as_ref().and_then(|scene| scene.config.model.model.clone()).unwrap_or_default();
         let fault = ended.as_ref().err().map(|failure| failure.fault);
+        let recording = tape.path();
         let on_disk = tokio::task::spawn_blocking(move || {
             drop(scene);
             tape.save(fault)
         });
         let saved = on_disk.await.unwrap_or_else(|error| Err(bug(&error.to_string())));
-        let ended = ended.and_then(|stop| saved.map(|()| stop));
+        let mut ended = ended.and_then(|stop| saved.map(|()| stop));
+        if let Some(log) = test.env.get(prune::LOG_VARIABLE) {
+            let broke = ended.as_ref().err().filter(|failure| failure.fault != Fault::Model);
+            ended = prune::log(log.as_ref(), recording, broke.map(|failure| describe(failure, secrets)))
+                .and(ended);
+        }
 
         trace.stop_reason = ended.as_ref().map_or_else(|failure| failure.stop, |stop| *stop);
         trace.fault = ended.as_ref().err().map(|failure| failure.fault);

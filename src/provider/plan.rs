@@ -53,7 +53,8 @@ pub struct Problem {
 struct Planner<'a> {
     provider: Provider,
     column: &'a Column,
-    suite: &'a Suite,
+    /// The suite's first, unless it is a script.
+    prompt: Option<&'a str>,
     seen: &'a mut Seen,
     tokens: HashMap<String, u64>,
     notes: &'a mut BTreeSet<String>,
@@ -69,12 +70,17 @@ pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
     if suite.tests.is_empty() {
         problems.insert("there are no tests to check".into(), BTreeSet::new());
     }
+    let prompts = suite.prompts();
+    if prompts.is_empty() {
+        problems.insert("`prompts` is an empty list, so no test would run".into(), BTreeSet::new());
+    }
+    let runs = prompts.len() * suite.raw["evaluateOptions"]["repeat"].as_u64().unwrap_or(1) as usize;
     for column in &suite.columns {
         let provider = Provider::new(column.config.clone());
         let mut planner = Planner {
             provider,
             column,
-            suite,
+            prompt: prompts.first().and_then(Option::as_deref),
             seen: &mut seen,
             tokens: HashMap::new(),
             notes: &mut plan.notes,
@@ -82,8 +88,6 @@ pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
         let (mut estimate, mut total) =
             (Estimate { label: column.label.clone(), ..Estimate::default() }, Usage::default());
         for (index, test) in suite.tests.iter().enumerate() {
-            let runs =
-                suite.prompts().len() * suite.raw["evaluateOptions"]["repeat"].as_u64().unwrap_or(1) as usize;
             estimate.tests += 1;
             *estimate
                 .categories
@@ -162,9 +166,9 @@ impl Planner<'_> {
         }
 
         let scope = Scope { vars: &test.vars, env: &|_| Some(String::new()), unknown: Unknown::Keep };
-        let prompt = self.suite.prompts().swap_remove(0).map_or_else(
+        let prompt = self.prompt.map_or_else(
             || Ok(json::strings(&raw["vars"]).join(" ")),
-            |template| scope.fill_text(&template),
+            |template| scope.fill_text(template),
         )?;
         let opening = [
             config.system.as_deref().unwrap_or(prompts::SYSTEM),
@@ -229,7 +233,7 @@ fn guess(config: &Config, opening: u64, calls: u64) -> (Usage, Usage) {
     let user = config.user.clone().filter(|_| config.execute != Some(false)).unwrap_or_default();
     let scripted = 1 + user.turns.len() as u32;
     let simulated = if user.instructions.is_some() {
-        user.max_turns.map_or(10, |max| max.get()).saturating_sub(scripted).min(SIMULATED_TURNS)
+        user.max_turns().saturating_sub(scripted).min(SIMULATED_TURNS)
     } else {
         0
     };

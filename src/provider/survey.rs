@@ -52,8 +52,7 @@ impl Provider {
                     Timeouts::new(&config.mcp.clone().unwrap_or_default(), &test.env),
                     None,
                 );
-                let wanted =
-                    Wanted { resources: config.resources, prompts: config.prompts, after_calls: false };
+                let wanted = Wanted { resources: config.resources, prompts: config.prompts };
                 let listed = async {
                     servers.connect(specs).await?;
                     servers.refresh(wanted, &Tape::default()).await.map(|_| servers.offers().to_vec())

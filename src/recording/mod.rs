@@ -3,6 +3,7 @@
 mod change;
 pub mod format;
 mod masks;
+pub mod prune;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -99,8 +100,12 @@ impl Tape {
         self.0.is_some()
     }
 
+    pub fn path(&self) -> Option<PathBuf> {
+        Some(self.0.as_ref()?.lock().path.clone())
+    }
+
     pub fn name(&self) -> Option<String> {
-        Some(self.0.as_ref()?.lock().path.file_name()?.to_string_lossy().into_owned())
+        Some(self.path()?.file_name()?.to_string_lossy().into_owned())
     }
 
     pub fn is_offline(&self) -> bool {

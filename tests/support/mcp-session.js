@@ -28,11 +28,19 @@ export function session(spec, send) {
   const asked = new Map();
   let count = 0;
   let polls = 0;
+  let listings = 0;
 
   const behaviours = {
     count: () => said(String(++count)),
     env: () => said(process.env),
     pid: () => said(String(process.pid)),
+    listings: () => said(String(listings)),
+    manage({ arguments: { add, notify } }) {
+      if (add) tools.push(tool(add));
+      if (notify) send({ method: 'notifications/tools/list_changed' });
+      return said('ok');
+    },
+    write: (params) => behaviours.manage(params),
     hang: never,
     big: ({ arguments: { size } }) => said('x'.repeat(size)),
     meta: ({ _meta }) => said(_meta),
@@ -90,6 +98,7 @@ export function session(spec, send) {
         ? unknown()
         : { protocolVersion: spec.version ?? '2025-11-25', serverInfo: { name: 'scripted', version: '1' }, ...about },
     'tools/list'(params) {
+      listings++;
       if (spec.generate) return { tools: Array.from({ length: spec.generate }, (_, index) => tool(`t${index}`)) };
       return spec.pages?.[params?.cursor ?? 'first'] ?? { tools };
     },

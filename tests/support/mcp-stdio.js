@@ -2,9 +2,11 @@
 //   noise     lines to print before every message
 //   stubborn  ignore the end of input, and SIGTERM
 //   pids      a file that gets this process's id
+//   lock      a file that only one running server can hold. Without it, `locked` says what this one does: exit, wait or limp
 
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { session } from './mcp-session.js';
 
 const spec = JSON.parse(process.argv[2]);
@@ -13,6 +15,15 @@ const send = (message) =>
 const handle = session(spec, send);
 
 if (spec.pids) appendFileSync(spec.pids, `${process.pid}\n`);
+if (spec.lock && existsSync(spec.lock)) {
+  console.error('The data is locked.');
+  if (spec.locked === 'exit') process.exit(1);
+  if (spec.locked === 'wait') await sleep(120_000);
+  spec.errors = { count: { code: -32000, message: 'No data' } };
+} else if (spec.lock) {
+  writeFileSync(spec.lock, '');
+  process.on('exit', () => rmSync(spec.lock));
+}
 if (spec.stubborn) {
   process.on('SIGTERM', () => {});
   setTimeout(() => {}, 120_000);

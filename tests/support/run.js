@@ -22,7 +22,9 @@ import { Provider } from 'promptfoo-mcp-eval';
 import { startModel } from './model.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-export const PROMPTFOO = join(ROOT, 'node_modules/promptfoo/dist/src/entrypoint.js');
+/** TEST_PROMPTFOO is the folder of another release to test against. */
+const release = process.env.TEST_PROMPTFOO ?? join(ROOT, 'node_modules/promptfoo');
+export const PROMPTFOO = join(release, 'dist/src/entrypoint.js');
 export const PROVIDER = 'package:promptfoo-mcp-eval:Provider';
 
 // No test may find a real key or address, or a login, on the machine.
@@ -64,12 +66,13 @@ export const linesOf = (path) => (existsSync(path) ? readFileSync(path, 'utf8').
 export function provider(t, config, env) {
   const instance = new Provider({ config, env });
   t.after(() => instance.cleanup());
-  return (prompt = 'Hello', { options, signal, ...context } = {}) =>
+  const ask = (prompt = 'Hello', { options, signal, ...context } = {}) =>
     instance.callApi(
       typeof prompt === 'string' ? prompt : JSON.stringify(prompt),
       { prompt: { config: options }, logger: { warn() {} }, ...context },
       { abortSignal: signal },
     );
+  return Object.assign(ask, { cleanup: () => instance.cleanup() });
 }
 
 /** One test, with a scripted model. Returns the response, its calls, and the model's requests. */
@@ -115,9 +118,9 @@ export function startPromptfoo(cwd, args, env) {
 }
 
 /** `promptfoo eval` on a suite, or on the config file that `args` names. */
-export async function evaluate(t, suite, { files, args = [], env, cwd = project(t, files) } = {}) {
+export async function evaluate(t, suite, { files, args = [], env, cache, cwd = project(t, files) } = {}) {
   if (suite) writeFileSync(join(cwd, 'promptfooconfig.json'), JSON.stringify({ prompts: ['{{message}}'], ...suite }));
-  const ended = await startPromptfoo(cwd, ['eval', '--no-cache', '-o', 'out.json', ...args], env).ended;
+  const ended = await startPromptfoo(cwd, ['eval', ...(cache ? [] : ['--no-cache']), '-o', 'out.json', ...args], env).ended;
   assert.ok(existsSync(join(cwd, 'out.json')), ended.stdout + ended.stderr);
   const rows = JSON.parse(readFileSync(join(cwd, 'out.json'), 'utf8')).results.results;
   return { ...ended, cwd, rows: rows.sort((a, b) => a.testIdx - b.testIdx || a.promptIdx - b.promptIdx) };

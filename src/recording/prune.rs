@@ -1,0 +1,74 @@
+//! Finds the recordings that a run did not use.
+//!
+//! promptfoo's results do not say which recording a judge used. So `prune` names a log in the run's
+//! environment, and each test and each judge adds a line to it.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::format;
+use crate::failure::{Failure, Fault, Result};
+use crate::{files, json, text};
+
+pub const LOG_VARIABLE: &str = "MCP_EVAL_RECORDING_LOG";
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    recording: Option<PathBuf>,
+    /// Why the test broke.
+    error: Option<String>,
+}
+
+pub fn log(file: &Path, recording: Option<PathBuf>, error: Option<String>) -> Result<()> {
+    let recording = recording.and_then(|path| path.canonicalize().ok());
+    let line = format!("{}\n", json::to_value(Line { recording, error }));
+    // One write in append mode, so that the lines of concurrent tests stay whole.
+    let written =
+        std::fs::File::options().append(true).open(file).and_then(|mut file| file.write_all(line.as_bytes()));
+    written.map_err(|error| {
+        Failure::new(Fault::Recording, format!("cannot write to {}: {error}", file.display()))
+            .hint(format!("Only `prune` should set {LOG_VARIABLE}."))
+    })
+}
+
+/// The recordings in `folder` that are not in the log, then the catalogs that only they refer to.
+pub fn unused(folder: &Path, log: &Path) -> Result<Vec<PathBuf>> {
+    let lines: Vec<Line> = serde_json::Deserializer::from_str(&files::read_text(log)?)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .map_err(|error| Failure::config(format!("the log of the run cannot be read: {error}")))?;
+    let broken: Vec<_> = lines.iter().filter_map(|line| line.error.as_ref()).collect();
+    if let Some(first) = broken.first() {
+        let tests = text::count(broken.len(), "test");
+        return Err(Failure::config(format!(
+            "{tests} broke, so the run may not have reached all that it uses: {first}"
+        ))
+        .hint("Prune once the suite runs with no error."));
+    }
+    let used: HashSet<_> = lines.into_iter().filter_map(|line| line.recording).collect();
+    let is_used = |path: &PathBuf| path.canonicalize().is_ok_and(|path| used.contains(&path));
+    let (kept, mut unused): (Vec<_>, Vec<_>) = ours_in(folder).into_iter().partition(is_used);
+    if kept.is_empty() {
+        return Err(Failure::config(format!("the run used no recording in {}", folder.display()))
+            .hint("Name the folder in the suite's `recording.dir`, and check that recording is not off."));
+    }
+    // A file that this release cannot read is not ours to judge.
+    unused.iter().try_for_each(|path| format::catalogs_of(path).map(drop))?;
+    let needed = kept.iter().map(|path| format::catalogs_of(path)).collect::<Result<Vec<_>>>()?.concat();
+    unused.extend(ours_in(&folder.join(format::CATALOGS)).into_iter().filter(|path| !needed.contains(path)));
+    Ok(unused)
+}
+
+/// The JSON files whose names end in a digest.
+fn ours_in(folder: &Path) -> Vec<PathBuf> {
+    let has_digest = |path: &PathBuf| {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        stem.rsplit('-')
+            .next()
+            .is_some_and(|end| end.len() == 16 && end.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    files::matching(folder, "*.json").unwrap_or_default().into_iter().filter(has_digest).collect()
+}
