@@ -22,6 +22,14 @@ import { fileURLToPath } from 'node:url';
 
 const require = createRequire(import.meta.url);
 
+/** The platforms of `napi.targets` in package.json. */
+export const PREBUILT = ['x64', 'arm64'].flatMap((cpu) => [
+  `linux-${cpu}-gnu`,
+  `linux-${cpu}-musl`,
+  `darwin-${cpu}`,
+  `win32-${cpu}-msvc`,
+]);
+
 /** @type {Addon | undefined} */
 let loaded;
 
@@ -64,16 +72,24 @@ function terminate() {
   if (process.listenerCount('SIGTERM') === 0) process.kill(process.pid, 'SIGTERM');
 }
 
-/** @returns {Addon} */
+/**
+ * An addon that was built here wins over the published package for this platform.
+ * @returns {Addon}
+ */
 function load() {
+  const { name, version } = require('../package.json');
+  const prebuilt = `${name}-${platform()}`;
   try {
-    return require(builtPath());
+    if (existsSync(builtPath())) return require(builtPath());
+    const found = require(`${prebuilt}/package.json`).version;
+    if (found !== version) throw new Error(`${prebuilt} is version ${found}, not ${version}`);
+    return require(prebuilt);
   } catch (cause) {
     const why = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
-    throw new Error(
-      `promptfoo-mcp-eval has no addon that loads on ${platform()} (${why}).\n` +
-        'Install Rust, and run `npm run build` in its clone on this machine.',
-      { cause },
-    );
+    const fromSource = 'with Rust 1.95 or later, install the package from its git URL, which builds it here';
+    const [problem, advice] = PREBUILT.includes(platform())
+      ? [`: ${why}`, `Install again with optional dependencies (a tarball from \`npm pack\` fits only the platform that made it). Or, ${fromSource}.`]
+      : [`. Prebuilt addons are for ${PREBUILT.join(', ')}.`, `Instead, ${fromSource}.`];
+    throw new Error(`${name} has no addon that loads on ${platform()}${problem}\n${advice}`, { cause });
   }
 }

@@ -1,4 +1,5 @@
-// `npm run build`: the release addon. With --debug, a quick build of the whole workspace.
+// `npm run build`, and `prepare` before a pack or a git install: the release addon.
+// With --debug, a quick build of the whole workspace.
 
 import { build } from './lib/setup.js';
 

@@ -1,4 +1,5 @@
-// `npm test`: sets up and runs everything. With file names, runs only those Node tests.
+// `npm test`: sets up and runs everything but the installs. With file names, runs only those Node tests.
+// `npm run test:install`: the installs, which build for release and need a package registry.
 
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -9,13 +10,15 @@ const node = setUp();
 setUpPython();
 build();
 
+/** @param {string} folder */
+const testsIn = (folder) =>
+  readdirSync(join(root, folder)).flatMap((name) => (name.endsWith('.test.js') ? `${folder}/${name}` : []));
+
 const chosen = process.argv.slice(2);
-const all = readdirSync(join(root, 'tests')).flatMap((name) => (name.endsWith('.test.js') ? `tests/${name}` : []));
-if (chosen.length === 0) run('cargo', ['test', '--locked', '--workspace', '--quiet']);
-run(node, [
-  '--test',
-  '--test-reporter=spec',
-  '--test-concurrency=2',
-  '--test-timeout=600000',
-  ...(chosen.length > 0 ? chosen : all),
-]);
+const flags = ['--test', '--test-reporter=spec'];
+if (chosen[0] === '--install') {
+  run(node, [...flags, '--test-concurrency=1', '--test-timeout=3600000', ...testsIn('tests/install')]);
+} else {
+  if (chosen.length === 0) run('cargo', ['test', '--locked', '--workspace', '--quiet']);
+  run(node, [...flags, '--test-concurrency=2', '--test-timeout=600000', ...(chosen[0] ? chosen : testsIn('tests'))]);
+}

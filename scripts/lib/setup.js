@@ -3,7 +3,7 @@
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { builtPath } from '../../npm/addon.js';
 
@@ -115,14 +115,15 @@ export function setUp() {
  */
 export function build({ release = false, addonOnly = false } = {}) {
   if (!isInstalled('cargo')) fail('building needs Rust 1.95 or later. Install it from https://rustup.rs.');
-  // The suites name the example server by its path, so the target folder must be ours.
-  process.env.CARGO_TARGET_DIR = join(root, 'target');
+  // The suites name the example server by its path, so for that the target folder must be ours.
+  const target = resolve(root, (addonOnly && process.env.CARGO_TARGET_DIR) || 'target');
+  process.env.CARGO_TARGET_DIR = target;
   const what = addonOnly ? ['--package', 'promptfoo-mcp-eval-binding'] : ['--workspace'];
   run('cargo', ['build', '--locked', ...what, ...(release ? ['--release'] : [])], { stdio: ['ignore', 2, 2] });
   const name = 'promptfoo_mcp_eval_binding';
   const library = isWindows ? `${name}.dll` : `lib${name}.${process.platform === 'darwin' ? 'dylib' : 'so'}`;
   // Renamed into place: writing over an addon would crash a process that has it loaded.
-  copyFileSync(join(root, 'target', release ? 'release' : 'debug', library), `${builtPath()}.new`);
+  copyFileSync(join(target, release ? 'release' : 'debug', library), `${builtPath()}.new`);
   renameSync(`${builtPath()}.new`, builtPath());
 }
 

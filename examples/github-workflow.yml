@@ -1,0 +1,95 @@
+# Copy this to .github/workflows/. It expects promptfoo and promptfoo-mcp-eval in package.json,
+# a promptfooconfig.yaml whose providers have a `recording` key, and the recordings committed.
+name: MCP eval
+
+on:
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  PROMPTFOO_DISABLE_TELEMETRY: '1'
+  PROMPTFOO_DISABLE_UPDATE: '1'
+  # The gate decides. A run that cannot start still fails its step.
+  PROMPTFOO_FAILED_TEST_EXIT_CODE: '0'
+
+jobs:
+  # Recorded models against the pull request's own server. It needs no key, so it runs for forks too.
+  replay:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    env:
+      MCP_EVAL_RECORDING: replay
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with: { node-version: 24, cache: npm }
+      - run: npm ci
+      # Build your server here.
+      - name: Lint
+        run: npx promptfoo-mcp-eval lint -c promptfooconfig.yaml --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+      - name: Replay
+        run: npx promptfoo eval --no-cache --no-table -o results.json
+      - name: Report and gate
+        run: |
+          npx promptfoo-mcp-eval report results.json --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+          npx promptfoo-mcp-eval gate results.json --min-pass-rate 0.9 --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+
+  # Live models, on demand. Each job takes its share of the tests, and has a `budget` of its own.
+  # The shares need YAML or JSON tests, which `plan` can count, and at least one test each.
+  live:
+    if: github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        share: [0, 1, 2]
+    env:
+      MCP_EVAL_RECORDING: 'off'
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with: { node-version: 24, cache: npm }
+      - run: npm ci
+      # Build your server here.
+      - name: Run this share
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          SHARE: ${{ matrix.share }}
+          SHARES: ${{ strategy.job-total }}
+        run: |
+          npx promptfoo-mcp-eval plan --json | tee plan.json
+          tests=$(node -p 'require("./plan.json").providers[0].tests + ""')
+          range=$((tests * SHARE / SHARES)):
+          # The last share has no end, so that no test is left out.
+          if ((SHARE + 1 < SHARES)); then range+=$((tests * (SHARE + 1) / SHARES)); fi
+          mkdir -p results
+          npx promptfoo eval --no-cache --no-table --filter-range "$range" -o "results/$SHARE.json"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: results-${{ matrix.share }}
+          path: results
+          if-no-files-found: error
+
+  # It runs only when every share has finished, so a missing one cannot pass.
+  verdict:
+    needs: live
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with: { node-version: 24, cache: npm }
+      - run: npm ci
+      - uses: actions/download-artifact@v5
+        with: { pattern: results-*, path: results, merge-multiple: true }
+      - name: Report and gate
+        run: |
+          npx promptfoo-mcp-eval report results --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+          npx promptfoo-mcp-eval gate results --min-pass-rate 0.9 --markdown | tee -a "$GITHUB_STEP_SUMMARY"

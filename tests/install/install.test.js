@@ -1,0 +1,97 @@
+// Each way to install, from a copy of the files that git knows and into an empty folder.
+
+import assert from 'node:assert/strict';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { after, test } from 'node:test';
+import { pathToFileURL } from 'node:url';
+import { platform } from '../../npm/addon.js';
+import { mainJob, must } from '../support/job.js';
+import { library } from '../support/mcp.js';
+import { call, startModel } from '../support/model.js';
+import { folder, ROOT } from '../support/run.js';
+
+const { version, devDependencies, peerDependencies, napi } = JSON.parse(readFileSync(join(ROOT, 'package.json')));
+const OLDEST = peerDependencies.promptfoo.replace('>=', '');
+const ADDON = `promptfoo-mcp-eval.${platform()}.node`;
+const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'];
+
+// The builds share their compiled dependencies.
+process.env.CARGO_TARGET_DIR = join(ROOT, 'target');
+// `npm run` puts this clone's programs on PATH, and its settings in the environment.
+const paths = process.env.PATH.split(delimiter).filter((path) => !path.includes('node_modules/.bin'));
+process.env.PATH = paths.join(delimiter);
+for (const name of ['npm_config_local_prefix', 'npm_package_json', 'INIT_CWD']) delete process.env[name];
+const noRust = { PATH: paths.filter((path) => !existsSync(join(path, 'cargo'))).join(delimiter) };
+
+const source = folder({ after });
+const known = await must(ROOT, ['git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard']);
+for (const name of known.split('\0').filter((name) => name && existsSync(join(ROOT, name)))) {
+  cpSync(join(ROOT, name), join(source, name));
+}
+await must(source, ['git', 'init']);
+await must(source, ['git', 'add', '.']);
+await must(source, ['git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', 'commit', '-m', 'Copy']);
+
+async function pack(t, cwd) {
+  const out = folder(t);
+  await must(cwd, ['npm', 'pack', '--pack-destination', out]);
+  return join(out, readdirSync(out)[0]);
+}
+
+test('from a tarball, with no Rust and no install scripts', async (t) => {
+  const cwd = folder(t, { 'package.json': {} });
+  await must(cwd, [...INSTALL, '--ignore-scripts', await pack(t, source), `promptfoo@${OLDEST}`], noRust);
+  await t.test(`the main job, on promptfoo ${OLDEST}`, (t) => mainJob(t, cwd, noRust));
+
+  await t.test(`the tests that depend on promptfoo, on ${OLDEST}`, async () => {
+    const files = ['assertions', 'exec', 'lifecycle', 'suites'].map((name) => `tests/${name}.test.js`);
+    const env = { TEST_PROMPTFOO: join(cwd, 'node_modules/promptfoo'), NODE_TEST_CONTEXT: undefined };
+    const said = await must(ROOT, [process.execPath, '--test', '--test-reporter=tap', ...files], env);
+    assert.match(said, /# pass [1-9]/);
+  });
+});
+
+test('as the release publishes it, with the addon in a package of its own', async (t) => {
+  const release = folder(t);
+  cpSync(source, release, { recursive: true, filter: (path) => !path.endsWith('.node') });
+  mkdirSync(join(release, 'artifacts'));
+  cpSync(join(source, 'npm', ADDON), join(release, 'artifacts', ADDON));
+  const host = (await must(ROOT, ['rustc', '--print', 'host-tuple'])).trim();
+  assert.ok(napi.targets.includes(host));
+  await must(release, ['npm', 'pkg', 'delete', 'scripts']);
+  await must(release, ['npm', 'pkg', 'set', '--json', `napi.targets=["${host}"]`]);
+  const cli = (...args) => must(release, [join(ROOT, 'node_modules/.bin/napi'), ...args, '--npm-dir', 'platforms']);
+  await cli('create-npm-dirs');
+  await cli('artifacts', '--output-dir', 'artifacts');
+  await cli('prepublish', '--tag-style', 'npm', '--no-gh-release', '--skip-optional-publish');
+  const { optionalDependencies } = JSON.parse(readFileSync(join(release, 'package.json')));
+  assert.deepEqual(optionalDependencies, { [`promptfoo-mcp-eval-${platform()}`]: version });
+
+  const cwd = folder(t, { 'package.json': {} });
+  const tarballs = [await pack(t, release), await pack(t, join(release, 'platforms', platform()))];
+  await must(cwd, [...INSTALL, '--ignore-scripts', ...tarballs], noRust);
+  const tools = ['npx', '--no', '--', 'promptfoo-mcp-eval', 'tools', '--', library.command];
+  assert.match(await must(cwd, tools, noRust), /search-books/);
+  rmSync(join(cwd, `node_modules/promptfoo-mcp-eval-${platform()}`), { recursive: true });
+  await assert.rejects(must(cwd, tools, noRust), /no addon that loads.*with optional dependencies/s);
+});
+
+test('from a git URL, building from source', async (t) => {
+  const cwd = folder(t, { 'package.json': {} });
+  const packages = [`git+${pathToFileURL(source)}`, `promptfoo@${devDependencies.promptfoo}`];
+  await must(cwd, [...INSTALL, '--allow-git=all', ...packages]);
+  await mainJob(t, cwd);
+});
+
+test('the command alone, by `cargo install` of the crate as it is published', async (t) => {
+  const cwd = folder(t);
+  await must(source, ['cargo', 'package', '--locked', '--no-verify', '--package', 'promptfoo-mcp-eval']);
+  await must(cwd, ['tar', 'xzf', join(ROOT, `target/package/promptfoo-mcp-eval-${version}.crate`)]);
+  await must(cwd, ['cargo', 'install', '--locked', '--root', cwd, '--path', `promptfoo-mcp-eval-${version}`]);
+
+  const model = await startModel(t, [call('search-books', { author: 'Jane Austen' }), ({ results }) => results[0]]);
+  const entry = JSON.stringify({ config: { ...model.config(), mcp: { server: library } } });
+  const printed = await must(cwd, [join(cwd, 'bin/promptfoo-mcp-eval'), 'exec', 'Austen?', entry], { PATH: '' });
+  assert.match(JSON.parse(printed).output, /Emma/);
+});
