@@ -15,7 +15,7 @@ pub const JUDGE_USER: &str = include_str!("../prompts/judge-user.txt");
 pub const INTENTS: &str = include_str!("../prompts/intents.txt");
 pub const INTENTS_SLOTS: &str = include_str!("../prompts/intents-slots.txt");
 pub const REWRITE: &str = include_str!("../prompts/rewrite.txt");
-pub const REWRITE_RETRY: &str = include_str!("../prompts/rewrite-retry.txt");
+pub const REWRITE_GROUPS: &str = include_str!("../prompts/rewrite-groups.txt");
 
 /// The prompt with its `{{blanks}}` filled. Line ends do not depend on how git checked it out.
 pub fn fill(prompt: &str, blanks: &[(&str, &str)]) -> String {

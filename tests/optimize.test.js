@@ -8,6 +8,8 @@ import { command, linesOf, ours, PROVIDER, project, ROOT } from './support/run.j
 
 const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
 const rewriting = (description) => JSON.stringify({ reason: 'A boundary', tools: { get_notice: { description } } });
+const GROUPS = 'Group A: Overdue items, show my late paper number, fines\nGroup B: Payments';
+const isRewrite = ({ said }) => !said[0].includes('Group A:');
 const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
 const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);
 const envOf = (cwd, rewriter) => ({
@@ -22,7 +24,8 @@ async function workshop(t, understands, rewrites, { critical, ...config } = {}) 
   const model = await startModel(t, [
     ({ said: [request], tools }) => understands(request, tools[0].description) ?? call('get_receipt'),
   ]);
-  const rewriter = await startModel(t, () => (rewrites.length > 1 ? rewrites.shift() : rewrites[0]));
+  const next = () => (rewrites.length > 1 ? rewrites.shift() : rewrites[0]);
+  const rewriter = await startModel(t, (request) => (isRewrite(request) ? next() : GROUPS));
   const tests = Array.from({ length: 20 }, (_, n) => ({
     vars: { message: `please show my ${n < 16 ? 'late' : 'paid'} paper number ${n}` },
     metadata: { critical: n === critical, expected: { first: n < 16 ? 'get_notice' : 'get_receipt' } },
@@ -66,7 +69,7 @@ test('a real gain is proven on tests that the rewriter never saw, and an outage 
   const shown = numbersIn(rewriter.requests);
   assert.deepEqual([heldOut.size, shown.size, [...shown].filter((n) => heldOut.has(n))], [10, 10, []]);
   // Four runs of ten tests and two steps, and the one request that failed.
-  assert.deepEqual([model.requests.length, rewriter.requests.length, linesOf(join(cwd, 'log'))], [81, 1, []]);
+  assert.deepEqual([model.requests.length, rewriter.requests.length, linesOf(join(cwd, 'log'))], [81, 2, []]);
   assert.deepEqual(JSON.parse(read('overlay.json')), { version: 1, tools: { get_notice: { description: GOOD } } });
   assert.deepEqual(
     [JSON.parse(read('iteration-1/suggestions.json')), JSON.parse(read('iteration-1/lint.json')).tools.length],
@@ -101,7 +104,7 @@ test('a rewrite that quotes, invents, bloats or breaks a critical test is not ke
   );
   const { proven, stop, providers, advice, stderr } = await optimize();
   assert.match(
-    rewriter.requests[2].said.slice(1).join(),
+    rewriter.requests.filter(isRewrite)[2].said.slice(1).join(),
     /quote a test request.*name `get_invoice`, which does not exist/s,
   );
   assert.match(
@@ -120,9 +123,20 @@ test('a rewrite that fixes none of its failures is dropped before the other test
   const asked = (words) => model.requests.filter(({ step, tools }) => step === 0 && tools[0].description === words);
   // The two failures; then ten training tests, each asked once, and ten held out.
   assert.deepEqual([asked('Gets a slip.').length, asked(GOOD).length, trainingAccuracy], [2, 20, [0.8, 1]]);
-  const [first, second, third] = rewriter.requests.map(({ said }) => said.at(-1));
-  assert.deepEqual([first.includes('`topics`'), second.includes('`topics`')], [false, true]);
+  const [first, second, third] = rewriter.requests.filter(isRewrite).map(({ said }) => said.at(-1));
+  assert.doesNotMatch(rewriter.requests[0].said[0], /get_|Gets a paper/);
+  assert.match(first, /## get_notice.*about:\nOverdue items, fines\n.*## get_receipt.*about:\nPayments\n/s);
+  assert.deepEqual([numbersIn(first).size, numbersIn(second).size], [0, 10]);
+  assert.match(second, /paid paper number \d+" \(failed: it went to get_notice\)/);
   assert.match(third, /those words were tried/);
+});
+
+test('a rewrite that points to the wrong tool is refused, and the second try is not the first again', async (t) => {
+  const rewrites = [rewriting('Gets a notice. For a receipt, use get_map.')];
+  const { optimize, rewriter } = await workshop(t, () => undefined, rewrites, { tools: [{ name: 'get_map' }] });
+  assert.match((await optimize()).stderr, /iteration 2 .*point to get_map, but it is confused with get_receipt/);
+  const prompts = rewriter.requests.filter(isRewrite).map(({ said }) => said[0]);
+  assert.equal(new Set(prompts).size, 2);
 });
 
 test('a budget stops the search, and a setup step that writes stops it from starting', async (t) => {
@@ -158,7 +172,7 @@ test('a wrong argument in a later call leads to that tool, and to its parameter'
   });
   const args = ['optimize', '-c', 'suite.json', '--model', 'openai:rewriter', '--max-iterations', '1'];
   assert.match((await command(args, { cwd, env: envOf(cwd, rewriter) })).stderr, /iteration 1 \(renew\)/);
-  assert.match(rewriter.requests[0].said[0], /meant for it:\n- "Renew \w+" \(failed: .*1042.*"parameters":\{"card"/s);
+  assert.match(rewriter.requests[0].said[0], /Requests:\n- "Renew \w+" \(failed: .*1042.*"parameters":\{"card"/s);
   const suggestions = JSON.parse(readFileSync(join(cwd, 'optimized/iteration-1/suggestions.json')));
   assert.deepEqual(suggestions, [{ tool: 'renew', parameter: 'card', before: '', after: 'Four digits', reason: '' }]);
 });

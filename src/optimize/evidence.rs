@@ -101,11 +101,34 @@ pub fn fixes_any(before: &Results, after: &Results) -> bool {
 pub struct Example {
     /// The tool in focus that it is for. `None` for one that should have gone elsewhere, or nowhere.
     pub tool: Option<String>,
-    pub line: String,
+    /// In quotes, on one line.
+    pub request: String,
+    pub mistake: Option<Mistake>,
     pub wrong_arguments: Vec<WrongArgument>,
 }
 
-/// Some failures and passes of each tool in `focus`, and requests that one of them took by mistake.
+pub enum Mistake {
+    /// The tool that was chosen instead, if any.
+    Choice(Option<String>),
+    /// Why the test failed all the same.
+    Use(String),
+}
+
+impl Example {
+    pub fn line(&self) -> String {
+        let note = match &self.mistake {
+            None => String::new(),
+            Some(Mistake::Choice(tool)) => {
+                format!(" (failed: it went to {})", tool.as_deref().unwrap_or("no tool"))
+            }
+            Some(Mistake::Use(reason)) => format!(" (failed: {reason})"),
+        };
+        format!("- {}{note}", self.request)
+    }
+}
+
+/// Some failures and passes of each tool in `focus`. A pair is told apart from each other, and a single
+/// tool from the requests that it took by mistake.
 pub fn examples(results: &Results, tests: &[Value], tools: &[Tool], focus: &[String]) -> Vec<Example> {
     let requests: BTreeMap<_, _> = tests.iter().map(|test| (name_of(test), request_of(test))).collect();
     // One run a test, a failed one if there is any, in an order that the suite's does not decide.
@@ -119,26 +142,28 @@ pub fn examples(results: &Results, tests: &[Value], tools: &[Tool], focus: &[Str
     let example = |run: &Run| {
         let failed = run.verdict == Verdict::Failed;
         let in_focus = |name: &Option<String>| name.clone().filter(|name| focus.contains(name));
-        let (tool, outcome) = match &run.selection {
-            Some(choice) if !failed => (Some(in_focus(&choice.expected)?), String::new()),
-            Some(choice) if chose_wrongly(run) && in_focus(&choice.selected).is_some() => {
-                (in_focus(&choice.expected), " (failed)".into())
+        let (tool, mistake) = match &run.selection {
+            choice if !failed => (Some(in_focus(&choice.as_ref()?.expected)?), None),
+            Some(choice) if chose_wrongly(run) => {
+                (in_focus(&choice.expected), Some(Mistake::Choice(choice.selected.clone())))
             }
-            _ if !failed => return None,
-            choice => {
-                let meant =
-                    choice.as_ref().filter(|_| chose_wrongly(run)).map(|choice| choice.expected.clone());
+            _ => {
                 let reason = text::clip(&text::one_line(&run.reason), 300).into_owned();
-                (
-                    in_focus(&meant.unwrap_or_else(|| subject(run, tools).pop())),
-                    format!(" (failed: {reason})"),
-                )
+                (in_focus(&subject(run, tools).pop()), Some(Mistake::Use(reason)))
             }
         };
-        let line = format!("- {}{outcome}", Value::from(text::clip(requests.get(&run.name)?, 400)));
+        if tool.is_none() && focus.len() > 1 {
+            return None;
+        }
+        let request = Value::from(text::clip(requests.get(&run.name)?, 400)).to_string();
         let count = shown.entry((tool.clone(), failed)).or_default();
         *count += 1;
-        (*count <= SHOWN).then(|| Example { tool, line, wrong_arguments: run.wrong_arguments.clone() })
+        (*count <= SHOWN).then(|| Example {
+            tool,
+            request,
+            mistake,
+            wrong_arguments: run.wrong_arguments.clone(),
+        })
     };
     chosen.into_values().filter_map(example).collect()
 }

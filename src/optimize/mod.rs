@@ -3,10 +3,12 @@
 //! Each step is read from the output folder if it is there, and otherwise done and written. A rerun
 //! therefore retraces an interrupted one for free, and goes on from where that stopped.
 
+mod brief;
 mod evidence;
 mod rewrite;
 mod split;
 pub mod trial;
+mod words;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,10 +16,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use rewrite::Brief;
-pub use rewrite::Suggestion;
+use brief::Brief;
 use split::Split;
 use trial::Runner;
+pub use words::Suggestion;
 
 use crate::catalog::Tool;
 use crate::config::{Budget, Overlay, decode};
@@ -113,7 +115,7 @@ impl Search<'_> {
         let first_accuracy = evidence::accuracy(&results);
         (self.say)(format!("iteration 0: {:.1}% as the words stand", first_accuracy * 100.0));
         let mut progress =
-            Progress { overlay: rewrite::with(&self.start, &[]), results, kept: Vec::new(), iterations: 0 };
+            Progress { overlay: words::with(&self.start, &[]), results, kept: Vec::new(), iterations: 0 };
         let stop = self.search(&split, &mut progress).await?;
 
         let mut providers = Vec::new();
@@ -139,7 +141,7 @@ impl Search<'_> {
             held_out_tests: split.held_out.len(),
             training_accuracy: [first_accuracy, evidence::accuracy(&progress.results)],
             catalog_tokens: [&self.start, &progress.overlay]
-                .map(|overlay| rewrite::tokens(&rewrite::shown(self.tools, overlay))),
+                .map(|overlay| words::tokens(&words::shown(self.tools, overlay))),
             more_tests_needed: providers.iter().filter(|_| !proven).map(more_tests_needed).min(),
             changes: self.net_changes(&progress.kept),
             advice: if stop == Stop::Plateau {
@@ -187,6 +189,7 @@ impl Search<'_> {
                 focus: &focus,
                 examples: evidence::examples(&progress.results, &split.training, self.tools, &focus),
                 attempts: &rejected,
+                is_second_try: tries[&focus] > 1,
                 requests: &requests,
             };
             let Proposal { suggestions, refused, usage } = self.proposal(progress.iterations, &brief).await?;
@@ -194,7 +197,7 @@ impl Search<'_> {
 
             let mut objection = refused.map(|why| format!("the rewrite was refused, since {why}"));
             if objection.is_none() {
-                let overlay = rewrite::with(&progress.overlay, &suggestions);
+                let overlay = words::with(&progress.overlay, &suggestions);
                 let screened = self.screen(split, progress, &focus, &overlay).await?;
                 let is_dud = screened.is_some();
                 let results = match screened {
@@ -257,7 +260,7 @@ impl Search<'_> {
         let folder = self.folder(iteration);
         files::write_json(
             &folder.join("lint.json"),
-            rewrite::lint(rewrite::shown(self.tools, overlay))?,
+            words::lint(words::shown(self.tools, overlay))?,
             Readers::Anyone,
         )?;
         self.runner.run(&folder, name, tests, overlay).await
@@ -322,7 +325,7 @@ impl Search<'_> {
                 .tools
                 .iter()
                 .find(|tool| tool.name() == one.tool)
-                .and_then(|tool| rewrite::words_of(tool, one.parameter.as_deref()));
+                .and_then(|tool| words::of(tool, one.parameter.as_deref()));
             Suggestion { before: own.unwrap_or_default().to_owned(), ..one.clone() }
         };
         kept.iter().enumerate().filter(is_last).map(from_the_server).collect()
