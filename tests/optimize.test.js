@@ -8,7 +8,7 @@ import { command, linesOf, ours, PROVIDER, project, ROOT } from './support/run.j
 
 const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
 const rewriting = (description) => JSON.stringify({ reason: 'A boundary', tools: { get_notice: { description } } });
-const GROUPS = 'Group A: Overdue items, show my late paper number, fines\nGroup B: Payments';
+const GROUPS = 'Group A: Overdue items, show my late paper number, fines\nGroup B:\nshow my paid paper number\nPayments';
 const isRewrite = ({ said }) => !said[0].includes('Group A:');
 const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
 const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);

@@ -72,7 +72,7 @@ impl Brief<'_> {
         let summary = group.and_then(|(letter, _)| said_of(letter, found)).map(|said| {
             // It would be copied into the rewrite, and get that refused.
             let is_own = |phrase: &&str| self.quotation(phrase, &[]).is_none();
-            said.split_inclusive([',', ';']).filter(is_own).collect::<String>()
+            text::one_line(&said.split_inclusive([',', ';', '\n']).filter(is_own).collect::<String>())
         });
         let summary = summary.filter(|summary| !summary.is_empty());
         // A miss itself is not shown, since a small model copies it. A second try gets more to go on instead.
@@ -91,7 +91,8 @@ impl Brief<'_> {
         {
             let name = own.name();
             if !self.focus.iter().any(|focus| focus == name) {
-                let description = text::one_line(tool.description());
+                // In the server's words: a small model copies an earlier rewrite onto the wrong tool.
+                let description = text::one_line(own.description());
                 others.push(format!("- {}: {}", tool.name(), text::clip(&description, 120)));
                 continue;
             }
@@ -132,7 +133,7 @@ fn said_of(letter: char, answer: &str) -> Option<String> {
         LazyLock::new(|| Regex::new(r"(?m)^[\W\d]*Group ([A-Z])\b[\s:*.–—-]*").expect("a valid pattern"));
     let mut parts = HEADING.captures_iter(answer).zip(HEADING.split(answer).skip(1));
     let (_, said) = parts.find(|(heading, _)| heading[1].starts_with(letter))?;
-    Some(text::clip(text::one_line(said).trim(), 600).into_owned()).filter(|said| !said.is_empty())
+    Some(text::clip(said.trim(), 600).into_owned()).filter(|said| !said.is_empty())
 }
 
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
@@ -149,7 +150,7 @@ mod tests {
         for answer in [
             "Group A:\nMoney\n\nGroup B:\nVisits, unlike Group A",
             "Here goes.\r\n- **Group A:** Money\r\n- **Group B:** Visits, unlike Group A\r\n",
-            "1. Group A — Money\n2. Group B — Visits,\nunlike Group A",
+            "1. Group A — Money\n2. Group B — Visits, unlike Group A",
         ] {
             let said = ['A', 'B', 'C'].map(|letter| said_of(letter, answer));
             assert_eq!(said, [Some("Money".into()), Some("Visits, unlike Group A".into()), None]);
