@@ -88,7 +88,10 @@ function load() {
     const why = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
     const fromSource = 'with Rust 1.95 or later, install the package from its git URL, which builds it here';
     const [problem, advice] = PREBUILT.includes(platform())
-      ? [`: ${why}`, `Install again with optional dependencies (a tarball from \`npm pack\` fits only the platform that made it). Or, ${fromSource}.`]
+      ? [
+          `: ${why}`,
+          `Install again with optional dependencies (a tarball from \`npm pack\` fits only the platform that made it). Or, ${fromSource}.`,
+        ]
       : [`. Prebuilt addons are for ${PREBUILT.join(', ')}.`, `Instead, ${fromSource}.`];
     throw new Error(`${name} has no addon that loads on ${platform()}${problem}\n${advice}`, { cause });
   }

@@ -66,6 +66,11 @@ impl Secrets {
         url.path().split('/').filter(is_token).for_each(|part| self.add(name, part));
     }
 
+    /// It only grows.
+    pub fn count(&self) -> usize {
+        self.0.read().len()
+    }
+
     /// The text with markers for secrets, or `None` when it has none.
     pub fn hidden(&self, text: &str) -> Option<String> {
         swap(text, self.0.read().iter().map(|(value, marker)| (value, marker)))

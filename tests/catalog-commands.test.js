@@ -188,6 +188,7 @@ test('plan counts tests, estimates cost and finds mistakes, with no model or too
   const cwd = folder(t, {
     'sound.json': suite('file://tests.json'),
     'tests.json': sound,
+    'promptless.json': { ...suite(flawed), prompts: [] },
     'flawed.json': suite([...sound, ...flawed, 'file://more.py']),
   });
 
@@ -196,6 +197,7 @@ test('plan counts tests, estimates cost and finds mistakes, with no model or too
   assert.deepEqual([status, counts], [0, { label: 'mini', tests: 1, categories: { a: 1 }, requests: 2 }]);
   assert.ok(tokens > 1000 && tokens < 3000 && cost > 0.0002 && cost < 0.0006, `${tokens} ${cost}`);
 
+  assert.notEqual((await command(['plan', '-c', 'promptless.json'], { cwd })).status, 0);
   const failed = await command(['plan', '-c', 'flawed.json', '--json'], { cwd });
   const { problems, notes } = JSON.parse(failed.stdout);
   assert.deepEqual(

@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { stdio, tool } from './support/mcp.js';
-import { APIS, call } from './support/model.js';
-import { assertBroken, converse, succeed } from './support/run.js';
+import { APIS, call, startModel } from './support/model.js';
+import { assertBroken, converse, provider, succeed } from './support/run.js';
 
 const callEach = ({ tools }) => ({ calls: tools.map(({ name }) => ({ name })) });
 const serving = (inputSchema) => stdio({ tools: [{ name: 'shelf', inputSchema }] });
@@ -173,4 +173,30 @@ test('references that would take a validator for ever are refused on every API',
   const $defs = Object.fromEntries(Array.from({ length: 40 }, (_, n) => [n, { anyOf: [next(n), next(n)] }]));
   const server = serving({ type: 'object', properties: { a: next(-1) }, $defs });
   assertBroken(await converse(t, { api: 'anthropic', server }), 'server', /expansion limit/);
+});
+
+test("no test is shown the last one's catalog", async (t) => {
+  const model = await startModel(t, () => 'Done');
+  const server = stdio({ tools: [tool('one', {}, { description: 'Ask with s3cr3t-value' }), tool('two')] });
+  const ask = provider(t, { ...model.config('anthropic'), isolation: 'shared', mcp: { server } });
+  const fixed = (properties) => ({ tools: [tool('three', properties)] });
+  const others = [
+    { overlay: { tools: { one: { description: 'Other' } } } },
+    { mcp: { tools: ['one'] } },
+    { mcp: { exclude_tools: ['one'] } },
+    { resources: true },
+    { prompts: true },
+    { promptCaching: false },
+    model.config('chat'),
+  ];
+  const orders = [fixed({ a: {}, b: {} }), fixed({ b: {}, a: {} })];
+  for (const options of [...others.flatMap((other) => [{}, other]), ...orders]) await ask('Hi', { options });
+  const shown = model.requests.map(({ body }) => JSON.stringify(body.tools));
+  assert.deepEqual([shown.length, new Set(shown).size], [16, 10]);
+
+  const { hash } = (await ask()).metadata.catalog;
+  const { metadata } = await ask('Hi', { options: { apiKey: 's3cr3t-value' } });
+  assert.notEqual(metadata.catalog.hash, hash);
+  assert.match(metadata.toolDefinitions[0].description, /^Ask with \[secret:/);
+  assertBroken(await ask('Hi', { options: { stubs: [{ tool: 'tow', result: 1 }] } }), 'config', /`tow`/);
 });

@@ -8,7 +8,8 @@ import { command, linesOf, ours, PROVIDER, project, ROOT } from './support/run.j
 
 const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
 const rewriting = (description) => JSON.stringify({ reason: 'A boundary', tools: { get_notice: { description } } });
-const GROUPS = 'Group A: Overdue items, show my late paper number, fines\nGroup B:\nshow my paid paper number\nPayments';
+const GROUPS =
+  'Group A: Overdue items, show my late paper number, fines\nGroup B:\nshow my paid paper number\nPayments';
 const isRewrite = ({ said }) => !said[0].includes('Group A:');
 const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
 const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);
@@ -117,7 +118,11 @@ test('a rewrite that quotes, invents, bloats or breaks a critical test is not ke
 
 test('a rewrite that fixes none of its failures is dropped before the other tests run', async (t) => {
   const understands = (request, words) => (late(request) || words !== GOOD ? call('get_notice') : undefined);
-  const { optimize, model, rewriter } = await workshop(t, understands, ['Gets a slip.', 'Gets a slip.', GOOD].map(rewriting));
+  const { optimize, model, rewriter } = await workshop(
+    t,
+    understands,
+    ['Gets a slip.', 'Gets a slip.', GOOD].map(rewriting),
+  );
   const { stderr, trainingAccuracy } = await optimize();
   assert.match(stderr, /iteration 1 .*fixes none of the failures.*iteration 2 .*kept/s);
   const asked = (words) => model.requests.filter(({ step, tools }) => step === 0 && tools[0].description === words);

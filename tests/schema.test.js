@@ -29,7 +29,7 @@ test('every suite in the examples and the docs fits', () => {
   for (const text of texts) assert.equal(complaints(parse(text, { merge: true })), '', text);
 });
 
-test("what is filled in later fits, and so does all that is not ours", () => {
+test('what is filled in later fits, and so does all that is not ours', () => {
   const config = { maxSteps: '{{n}}', overlay: 'file://o.yaml', stubs: ['file://s.yaml'], user: { turns: 'Hi' } };
   const options = { recording: { mode: 'off' }, mcp: { server: { auth: { api_key: 'k' } } }, user: false, repeat: 2 };
   assert.equal(complaints(configured(config)), '');

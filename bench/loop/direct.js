@@ -26,7 +26,11 @@ const loops = {
     const client = new Client({ name: 'bare', version: '1' });
     await client.connect(new StdioClientTransport(server));
     const listed = (await client.listTools()).tools;
-    const tools = listed.map(({ name, description, inputSchema }) => ({ name, description, input_schema: inputSchema }));
+    const tools = listed.map(({ name, description, inputSchema }) => ({
+      name,
+      description,
+      input_schema: inputSchema,
+    }));
     const system = client.getInstructions();
     async function run(/** @type {string} */ prompt) {
       /** @type {object[]} */

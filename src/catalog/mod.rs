@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, str_of};
 use crate::{limits, text};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tool {
     /// `None` for a tool from the `tools` key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,18 +59,28 @@ impl Tool {
     }
 }
 
-/// What a schema finds wrong with a value. The error says why the schema itself cannot be used.
-pub fn validate(schema: &Value, value: &Value) -> Result<Vec<String>, String> {
-    if schema.is_null() {
-        return Ok(Vec::new());
+/// A compiled schema, or why it cannot be used.
+pub struct Validator(Result<jsonschema::Validator, String>);
+
+impl Validator {
+    pub fn new(schema: &Value) -> Self {
+        let schema = if schema.is_null() { &Value::Bool(true) } else { schema };
+        let lenient = |error: String| jsonschema::draft7::new(&forgiven(schema)).map_err(|_| error);
+        Self(jsonschema::validator_for(schema).map_err(|error| error.to_string()).or_else(lenient))
     }
-    let validator = jsonschema::validator_for(schema)
-        .or_else(|error| jsonschema::draft7::new(&forgiven(schema)).map_err(|_| error.to_string()))?;
-    let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
-        "" => error.to_string(),
-        path => format!("{path}: {error}"),
-    };
-    Ok(validator.iter_errors(value).take(20).map(describe).collect())
+
+    /// What the schema finds wrong with a value.
+    pub fn check(&self, value: &Value) -> Result<Vec<String>, String> {
+        let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
+            "" => error.to_string(),
+            path => format!("{path}: {error}"),
+        };
+        Ok(self.0.as_ref()?.iter_errors(value).take(20).map(describe).collect())
+    }
+}
+
+pub fn validate(schema: &Value, value: &Value) -> Result<Vec<String>, String> {
+    Validator::new(schema).check(value)
 }
 
 /// The schema without what lenient validators let pass: a pattern that only JavaScript reads, PHP's

@@ -46,7 +46,8 @@ fn failed(outcome: Outcome, text: impl Into<String>) -> Reply {
 
 impl Conversation<'_> {
     pub(super) fn enter(&mut self, call: &ToolCall, step: u32) -> Pending {
-        let wire = &self.toolbox.wire;
+        let toolbox = self.toolbox.clone();
+        let wire = &toolbox.wire;
         let found = wire.find(&call.name);
         let mut input = match &call.arguments {
             Arguments::Object(object) => Value::from(object.clone()),
@@ -63,7 +64,7 @@ impl Conversation<'_> {
             start_ms: self.now(),
             ..Call::default()
         };
-        let work = match found.map(|index| self.toolbox.items[index].clone()) {
+        let work = match found.map(|index| &toolbox.items[index]) {
             Some(item) => self.enter_known(record, item, &call.arguments),
             None => {
                 let known = text::list(wire.tools.iter().map(|tool| &tool.name), 40);
@@ -77,7 +78,8 @@ impl Conversation<'_> {
         Pending { wire_name, id: call.id.clone(), work }
     }
 
-    fn enter_known(&mut self, mut record: Call, Item { tool, builtin }: Item, arguments: &Arguments) -> Work {
+    fn enter_known(&mut self, mut record: Call, item: &Item, arguments: &Arguments) -> Work {
+        let tool = &item.tool;
         (record.name, record.server) = (tool.name().to_owned(), tool.server.clone());
         if let Arguments::Invalid { why, .. } = arguments {
             return self.enter_mistake(
@@ -86,7 +88,7 @@ impl Conversation<'_> {
                 format!("The call was not run. Its arguments could not be read: {why}."),
             );
         }
-        record.schema_errors = catalog::validate(tool.schema(), &record.input).unwrap_or_else(|why| {
+        record.schema_errors = item.validator().check(&record.input).unwrap_or_else(|why| {
             let message = format!(
                 "the schema of `{}` is not valid JSON Schema, so its arguments are not checked: {why}",
                 tool.name()
@@ -94,8 +96,8 @@ impl Conversation<'_> {
             self.trace.warn(Warning::new("schema_invalid", message));
             Vec::new()
         });
-        let (builtin, primitive, name, input) = match builtin {
-            None => return Work::Tool(self.trace.add_call(Primitive::Tool, record), tool),
+        let (builtin, primitive, name, input) = match item.builtin {
+            None => return Work::Tool(self.trace.add_call(Primitive::Tool, record), tool.clone()),
             Some(list @ (Builtin::ListResources | Builtin::ListPrompts)) => {
                 let mut parts = vec![Part::Text(list.listing(self.servers.offers()))];
                 self.cut(&mut parts, &record.name);

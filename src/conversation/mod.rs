@@ -8,6 +8,7 @@ mod primitives;
 pub mod toolbox;
 pub mod user;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
@@ -22,7 +23,7 @@ use crate::secrets::Secrets;
 use crate::trace::{CatalogSeen, Event, Trace, Warning};
 use crate::{json, prompts, text};
 use opening::Opening;
-use toolbox::Toolbox;
+use toolbox::{Recipe, Shelf, Toolbox};
 use user::Simulator;
 
 /// All that a conversation works with. The caller keeps it, so an abort loses nothing.
@@ -33,9 +34,10 @@ pub struct Stage<'a> {
     pub servers: &'a mut Servers,
     pub tape: &'a Tape,
     pub secrets: &'a Secrets,
+    pub shelf: &'a Shelf,
     pub trace: &'a mut Trace,
     /// Gains the words of each tool that the model is shown.
-    pub definitions: &'a mut Vec<Value>,
+    pub definitions: &'a mut Arc<Vec<Value>>,
     pub started: Instant,
 }
 
@@ -46,10 +48,11 @@ struct Conversation<'a> {
     servers: &'a mut Servers,
     tape: &'a Tape,
     secrets: &'a Secrets,
+    shelf: &'a Shelf,
     trace: &'a mut Trace,
-    definitions: &'a mut Vec<Value>,
+    definitions: &'a mut Arc<Vec<Value>>,
     started: Instant,
-    toolbox: Toolbox,
+    toolbox: Arc<Toolbox>,
     system: String,
     history: Vec<Message>,
     ids: Ids,
@@ -57,8 +60,8 @@ struct Conversation<'a> {
 }
 
 pub async fn run(stage: Stage<'_>, opening: Opening) -> Result<StopReason> {
-    let Stage { config, model, user, servers, tape, secrets, trace, definitions, started } = stage;
-    let (toolbox, system) = (Toolbox::default(), String::new());
+    let Stage { config, model, user, servers, tape, secrets, shelf, trace, definitions, started } = stage;
+    let (toolbox, system) = (Arc::default(), String::new());
     let Opening { system: own_system, history, ids, .. } = opening;
     let mut talk = Conversation {
         config,
@@ -67,6 +70,7 @@ pub async fn run(stage: Stage<'_>, opening: Opening) -> Result<StopReason> {
         servers,
         tape,
         secrets,
+        shelf,
         trace,
         definitions,
         started,
@@ -118,26 +122,22 @@ impl Conversation<'_> {
 
     fn stock_toolbox(&mut self, is_first: bool) -> Result<()> {
         let offers = self.servers.offers();
-        let toolbox = Toolbox::new(self.config, offers, self.model.endpoint.dialect, is_first)?;
+        let toolbox =
+            self.shelf.toolbox(Recipe::new(self.config, offers, self.model.endpoint.dialect, is_first))?;
         self.catalog_changed |= !is_first && toolbox.wire.words != self.toolbox.wire.words;
         self.toolbox = toolbox;
 
-        let seen = &mut self.trace.catalog;
-        let words = self
-            .toolbox
-            .items
-            .iter()
-            .zip(json::items(&self.toolbox.wire.words))
-            .filter(|(item, _)| item.builtin.is_none());
-        for (item, words) in words {
-            if is_first || !seen.tools.iter().any(|name| name == item.tool.name()) {
-                let mut words = words.clone();
-                words["name"] = item.tool.name().into();
-                seen.tools.push(item.tool.name().to_owned());
-                self.definitions.push(words);
+        if is_first {
+            *self.definitions = self.toolbox.definitions.clone();
+        } else {
+            for words in self.toolbox.definitions.iter() {
+                if !self.definitions.iter().any(|seen| seen["name"] == words["name"]) {
+                    Arc::make_mut(self.definitions).push(words.clone());
+                }
             }
         }
-        *seen = CatalogSeen { tools: std::mem::take(&mut seen.tools), ..toolbox::others_on_offer(offers) };
+        let tools = self.definitions.iter().map(|words| json::str_of(&words["name"]).to_owned()).collect();
+        self.trace.catalog = CatalogSeen { tools, ..toolbox::others_on_offer(offers) };
         self.toolbox
             .warnings
             .iter()

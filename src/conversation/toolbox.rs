@@ -1,11 +1,14 @@
 //! What the model is offered: the servers' tools, filtered and overlaid, in its API's form.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::overlay;
 use super::primitives::Builtin;
-use crate::catalog::{self, Tool};
-use crate::config::{Config, Step};
+use crate::catalog::{self, Tool, Validator};
+use crate::config::{Config, Overlay, Step};
 use crate::failure::{Failure, Result};
 use crate::mcp::Offer;
 use crate::model::dialect::Dialect;
@@ -13,26 +16,92 @@ use crate::model::wire::WireCatalog;
 use crate::text::{self, glob_matches};
 use crate::trace::{CatalogSeen, Warning};
 
-#[derive(Debug, Clone)]
 pub struct Item {
     /// In the server's own words.
     pub tool: Tool,
     pub builtin: Option<Builtin>,
+    validator: OnceLock<Validator>,
 }
 
-#[derive(Debug, Default)]
+impl Item {
+    fn new(tool: Tool, builtin: Option<Builtin>) -> Self {
+        Self { tool, builtin, validator: OnceLock::new() }
+    }
+
+    pub fn validator(&self) -> &Validator {
+        self.validator.get_or_init(|| Validator::new(self.tool.schema()))
+    }
+}
+
+#[derive(Default)]
 pub struct Toolbox {
     /// In the order of `wire.tools`.
     pub items: Vec<Item>,
     pub wire: WireCatalog,
+    /// The words that the model is shown for each of `names`, under that name.
+    pub definitions: Arc<Vec<Value>>,
     pub instructions: String,
     pub warnings: Vec<Warning>,
 }
 
+/// All that a toolbox is made from, so that equal recipes can share one.
+#[derive(PartialEq)]
+pub struct Recipe {
+    /// The offers' addresses and the text of `tools`: `==` ignores the order of keys, and a model does not.
+    exactly: (Vec<usize>, Option<String>),
+    offers: Vec<Arc<Offer>>,
+    dialect: Dialect,
+    /// The config's names are checked against the first catalog. A later one may have lost tools.
+    is_first: bool,
+    tools: Option<Value>,
+    has_servers: bool,
+    only: Option<Vec<String>>,
+    excluded: Vec<String>,
+    stubbed: Vec<String>,
+    overlay: Option<Overlay>,
+    resources: bool,
+    prompts: bool,
+}
+
+impl Recipe {
+    pub fn new(config: &Config, offers: &[Arc<Offer>], dialect: Dialect, is_first: bool) -> Self {
+        let addresses = offers.iter().map(|offer| Arc::as_ptr(offer).addr()).collect();
+        Self {
+            exactly: (addresses, config.tools.as_ref().map(Value::to_string)),
+            offers: offers.to_vec(),
+            dialect,
+            is_first,
+            tools: config.tools.clone(),
+            has_servers: config.mcp.is_some(),
+            only: config.mcp.as_ref().and_then(|mcp| mcp.tools.clone()),
+            excluded: config.mcp.iter().flat_map(|mcp| mcp.exclude_tools.clone()).collect(),
+            stubbed: config.stubs.iter().map(|stub| stub.tool.clone()).collect(),
+            overlay: config.overlay.clone(),
+            resources: config.resources,
+            prompts: config.prompts,
+        }
+    }
+}
+
+/// Holds a provider's last toolbox, which its next test nearly always wants too.
+#[derive(Default)]
+pub struct Shelf(Mutex<Option<(Recipe, Arc<Toolbox>)>>);
+
+impl Shelf {
+    pub fn toolbox(&self, recipe: Recipe) -> Result<Arc<Toolbox>> {
+        if let Some((_, toolbox)) = self.0.lock().as_ref().filter(|(last, _)| *last == recipe) {
+            return Ok(toolbox.clone());
+        }
+        let toolbox = Arc::new(Toolbox::new(&recipe)?);
+        *self.0.lock() = Some((recipe, toolbox.clone()));
+        Ok(toolbox)
+    }
+}
+
 impl Toolbox {
-    /// `is_first` checks the config's names against the catalog. A later one may have lost tools.
-    pub fn new(config: &Config, offers: &[Arc<Offer>], dialect: Dialect, is_first: bool) -> Result<Self> {
-        let fixed = config
+    pub fn new(recipe: &Recipe) -> Result<Self> {
+        let Recipe { ref offers, dialect, is_first, .. } = *recipe;
+        let fixed = recipe
             .tools
             .as_ref()
             .map_or(Ok(Vec::new()), catalog::read_tools)
@@ -43,38 +112,40 @@ impl Toolbox {
         let fixed: Vec<_> =
             fixed.iter().filter(|tool| !live.iter().any(|live| live.name() == tool.name())).collect();
         let warnings =
-            if is_first { check_names(config, &[&live[..], &fixed].concat())? } else { Vec::new() };
+            if is_first { check_names(recipe, &[&live[..], &fixed].concat())? } else { Vec::new() };
 
         let any = |patterns: &[String], tool: &Tool| {
             patterns.iter().any(|pattern| glob_matches(pattern, tool.name()))
         };
-        let passes = |tool: &&Tool| {
-            config
-                .mcp
-                .iter()
-                .all(|mcp| mcp.tools.iter().all(|only| any(only, tool)) && !any(&mcp.exclude_tools, tool))
-        };
+        let passes =
+            |tool: &&Tool| recipe.only.iter().all(|only| any(only, tool)) && !any(&recipe.excluded, tool);
         let mut items: Vec<_> = live
             .iter()
             .copied()
             .filter(passes)
             .chain(fixed)
-            .map(|tool| Item { tool: tool.clone(), builtin: None })
+            .map(|tool| Item::new(tool.clone(), None))
             .collect();
         let entry =
-            |item: &Item| config.overlay.as_ref().and_then(|overlay| overlay.tools.get(item.tool.name()));
+            |item: &Item| recipe.overlay.as_ref().and_then(|overlay| overlay.tools.get(item.tool.name()));
         let mut shown: Vec<_> = items.iter().map(|item| overlay::apply(entry(item), &item.tool)).collect();
+        let define = |(item, shown): (&Item, &Tool)| {
+            let mut words = shown.words();
+            words["name"] = item.tool.name().into();
+            words
+        };
+        let definitions = Arc::new(items.iter().zip(&shown).map(define).collect());
 
         let resources =
-            [Builtin::ListResources, Builtin::ReadResource].into_iter().filter(|_| config.resources);
+            [Builtin::ListResources, Builtin::ReadResource].into_iter().filter(|_| recipe.resources);
         for builtin in
-            resources.chain([Builtin::ListPrompts, Builtin::GetPrompt].into_iter().filter(|_| config.prompts))
+            resources.chain([Builtin::ListPrompts, Builtin::GetPrompt].into_iter().filter(|_| recipe.prompts))
         {
             let tool = builtin.tool(|name| shown.iter().any(|tool| tool.name() == name));
             shown.push(tool.clone());
-            items.push(Item { tool, builtin: Some(builtin) });
+            items.push(Item::new(tool, Some(builtin)));
         }
-        if is_first && items.is_empty() && config.mcp.is_some() {
+        if is_first && items.is_empty() && recipe.has_servers {
             return Err(match live.is_empty() {
                 true => Failure::server("the server lists no tools").hint(
                     "To test its resources or prompts alone, set `resources: true` or `prompts: true`.",
@@ -87,12 +158,12 @@ impl Toolbox {
         }
         let own: Vec<_> =
             offers.iter().map(|offer| offer.instructions.as_str()).filter(|text| !text.is_empty()).collect();
-        let instructions = config
+        let instructions = recipe
             .overlay
             .as_ref()
             .and_then(|overlay| overlay.instructions.clone())
             .unwrap_or_else(|| own.join("\n\n"));
-        Ok(Self { wire: WireCatalog::new(&shown, dialect)?, items, instructions, warnings })
+        Ok(Self { wire: WireCatalog::new(&shown, dialect)?, items, definitions, instructions, warnings })
     }
 
     /// The server's names of the tools on offer.
@@ -103,15 +174,15 @@ impl Toolbox {
 
 /// A misspelt stub would let the real tool run, so that is an error. A filter in an existing suite
 /// may name a tool that has gone, so that is a warning.
-fn check_names(config: &Config, tools: &[&Tool]) -> Result<Vec<Warning>> {
+fn check_names(recipe: &Recipe, tools: &[&Tool]) -> Result<Vec<Warning>> {
     let names = || tools.iter().map(|tool| tool.name());
     let is_unmatched = |pattern: &&String| !names().any(|name| glob_matches(pattern, name));
-    if let Some(pattern) = config.stubs.iter().map(|stub| &stub.tool).find(is_unmatched) {
+    if let Some(pattern) = recipe.stubbed.iter().find(is_unmatched) {
         return Err(Failure::config(format!("a stub names `{pattern}`, which is not in the catalog"))
             .hint(text::suggest(pattern, names())));
     }
-    config.overlay.iter().try_for_each(|words| overlay::check(words, tools))?;
-    let filters = config.mcp.iter().flat_map(|mcp| mcp.tools.iter().flatten().chain(&mcp.exclude_tools));
+    recipe.overlay.iter().try_for_each(|words| overlay::check(words, tools))?;
+    let filters = recipe.only.iter().flatten().chain(&recipe.excluded);
     let warn = |pattern: &String| {
         Warning::new(
             "filter_unmatched",

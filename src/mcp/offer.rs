@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::trace::Warning;
 use crate::{json, limits, text};
 
-#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Offer {
     pub server: String,

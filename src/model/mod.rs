@@ -191,7 +191,7 @@ impl Model {
                 client: &self.client,
                 endpoint: &self.endpoint,
                 headers,
-                body: &body,
+                body: self.with_tools(&body, prompt.catalog, quirks),
                 max_retries,
                 timeout: self.timeout,
             };
@@ -236,17 +236,35 @@ impl Model {
                 body["tool_choice"]["disable_parallel_tool_use"] = serial.clone();
             }
         }
-        // The first marker serves every test with this catalog; the second, this test's next step.
-        if api == Api::Anthropic
-            && has_tools
-            && self.config.prompt_caching != Some(false)
-            && !quirks.no_cache_markers
-        {
-            body["tools"][prompt.catalog.tools.len() - 1]["cache_control"] = json!({"type": "ephemeral"});
-            body["cache_control"] = json!({"type": "ephemeral"});
+        if has_tools && self.marks_cache(quirks) {
+            body["cache_control"] = cache_marker();
         }
         self.pass_through(&mut body);
         Ok(body)
+    }
+
+    /// A marker on the last tool serves every test with this catalog; one on the body, this test's next step.
+    fn marks_cache(&self, quirks: Quirks) -> bool {
+        self.endpoint.api == Api::Anthropic
+            && self.config.prompt_caching != Some(false)
+            && !quirks.no_cache_markers
+    }
+
+    /// The request's text. The tools are most of it, so they are encoded once for each catalog.
+    fn with_tools(&self, body: &Value, catalog: &wire::WireCatalog, quirks: Quirks) -> String {
+        let text = serde_json::to_string(body).expect("a value serialises");
+        if catalog.tools.is_empty() || body.get("tools").is_some() {
+            return text;
+        }
+        let is_marked = self.marks_cache(quirks);
+        let tools = catalog.encoded[usize::from(is_marked)].get_or_init(|| {
+            let mut tools: Vec<_> = catalog.tools.iter().map(codec::of(self.endpoint.api).tool).collect();
+            if is_marked {
+                tools[catalog.tools.len() - 1]["cache_control"] = cache_marker();
+            }
+            Value::from(tools).to_string()
+        });
+        format!("{{\"tools\":{tools},{}", &text[1..])
     }
 
     /// Ollama's compatible APIs cut a long prompt and answer as if all were well. Only the count shows it.
@@ -271,6 +289,10 @@ impl Model {
             Warning::new("prompt_truncated", message)
         })
     }
+}
+
+fn cache_marker() -> Value {
+    json!({"type": "ephemeral"})
 }
 
 fn without_images(messages: &[Message]) -> Vec<Message> {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
 
@@ -20,7 +20,8 @@ pub struct Post<'a> {
     pub client: &'a Client,
     pub endpoint: &'a Endpoint,
     pub headers: HeaderMap,
-    pub body: &'a Value,
+    /// JSON text.
+    pub body: String,
     pub max_retries: u32,
     pub timeout: Duration,
 }
@@ -57,8 +58,8 @@ impl Post<'_> {
     }
 
     async fn once(&self) -> Result<Value, Setback> {
-        let request =
-            self.client.post(self.endpoint.url.clone()).json(self.body).headers(self.headers.clone());
+        let request = self.client.post(self.endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
+        let request = request.headers(self.headers.clone()).body(self.body.clone());
         let response = request.timeout(self.timeout).send().await.map_err(Setback::Network)?;
         let (mut status, headers) = (response.status(), response.headers().clone());
         let text = http::body(response).await.map_err(|error| match error {

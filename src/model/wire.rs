@@ -1,6 +1,7 @@
 //! A catalog as one API takes it, and the way back from the model's words to the server's.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -43,6 +44,8 @@ pub struct WireCatalog {
     pub warnings: Vec<Warning>,
     /// The catalog before adapting: what a recording compares.
     pub words: Value,
+    /// `tools` as the JSON text of a request, without and with a cache marker.
+    pub(super) encoded: [OnceLock<String>; 2],
     unadapted_names: Vec<String>,
 }
 

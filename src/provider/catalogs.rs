@@ -9,11 +9,39 @@ use serde_json::Value;
 
 use crate::catalog::{self, schema};
 use crate::json::{self, str_of};
+use crate::secrets::Secrets;
 
 static SEEN: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
 
-pub fn keep(hash: &str, definitions: Value) -> Arc<Value> {
-    SEEN.lock().entry(hash.to_owned()).or_insert_with(|| definitions.into()).clone()
+/// A catalog's words as they may be shown, and their hash.
+#[derive(Clone)]
+pub struct Kept {
+    pub hash: String,
+    pub definitions: Arc<Value>,
+}
+
+/// The last catalog that a provider kept, with the number of secrets that were known then.
+#[derive(Default)]
+pub struct Keeper(Mutex<Option<(Arc<Vec<Value>>, usize, Kept)>>);
+
+impl Keeper {
+    pub fn keep(&self, words: Arc<Vec<Value>>, secrets: &Secrets, sandbox: Option<&str>) -> Kept {
+        let (mut last, known) = (self.0.lock(), secrets.count());
+        if let Some((.., kept)) = last.as_ref().filter(|last| Arc::ptr_eq(&last.0, &words) && last.1 == known)
+        {
+            return kept.clone();
+        }
+        let mut definitions = Value::from(words.to_vec());
+        secrets.hide_in(&mut definitions);
+        if let Some(path) = sandbox {
+            json::rewrite_strings(&mut definitions, &mut |text| {
+                text.contains(path).then(|| text.replace(path, "{{sandbox}}"))
+            });
+        }
+        let hash = json::digest(&definitions);
+        let definitions = SEEN.lock().entry(hash.clone()).or_insert_with(|| definitions.into()).clone();
+        last.insert((words, known, Kept { hash, definitions })).2.clone()
+    }
 }
 
 pub fn find(hash: &str) -> Option<Arc<Value>> {

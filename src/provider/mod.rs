@@ -17,15 +17,17 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use catalogs::{Keeper, Kept};
 pub use response::describe;
 use scene::Scene;
 pub use scene::Test;
 
 use crate::config::{Config, Output};
+use crate::conversation::toolbox::Shelf;
 use crate::conversation::user::Simulator;
 use crate::conversation::{self, Stage};
 use crate::failure::{Failure, Fault, Result, StopReason};
-use crate::json::{self, Object};
+use crate::json::Object;
 use crate::mcp::spec::Timeouts;
 use crate::mcp::{Pool, Servers};
 use crate::model::{self, Model};
@@ -37,6 +39,8 @@ pub struct Provider {
     config: Object,
     pool: Arc<Pool>,
     models: Arc<model::Shared>,
+    shelf: Shelf,
+    keeper: Keeper,
     /// The catalogs whose words one of our results already carries.
     published: Mutex<HashSet<String>>,
 }
@@ -45,7 +49,7 @@ pub struct Provider {
 #[derive(Default)]
 struct Run {
     trace: Trace,
-    definitions: Vec<Value>,
+    definitions: Arc<Vec<Value>>,
     tape: Tape,
     user: Option<Simulator>,
     servers: Option<Servers>,
@@ -140,6 +144,7 @@ impl Provider {
             servers,
             tape,
             secrets,
+            shelf: &self.shelf,
             trace: &mut run.trace,
             definitions: &mut run.definitions,
             started,
@@ -157,11 +162,16 @@ impl Provider {
         let model = scene.as_ref().and_then(|scene| scene.config.model.model.clone()).unwrap_or_default();
         let fault = ended.as_ref().err().map(|failure| failure.fault);
         let recording = tape.path();
-        let on_disk = tokio::task::spawn_blocking(move || {
-            drop(scene);
-            tape.save(fault)
-        });
-        let saved = on_disk.await.unwrap_or_else(|error| Err(bug(&error.to_string())));
+        let saved = match tape.is_on() || trace.sandbox.is_some() {
+            false => Ok(()),
+            true => {
+                let on_disk = tokio::task::spawn_blocking(move || {
+                    drop(scene);
+                    tape.save(fault)
+                });
+                on_disk.await.unwrap_or_else(|error| Err(bug(&error.to_string())))
+            }
+        };
         let mut ended = ended.and_then(|stop| saved.map(|()| stop));
         if let Some(log) = test.env.get(prune::LOG_VARIABLE) {
             let broke = ended.as_ref().err().filter(|failure| failure.fault != Fault::Model);
@@ -174,15 +184,8 @@ impl Provider {
         if let Some(user) = user {
             (trace.usage.user, trace.user_instructions) = (user.usage(), Some(user.brief));
         }
-        let mut definitions = Value::from(definitions);
-        secrets.hide_in(&mut definitions);
-        if let Some(path) = &trace.sandbox {
-            json::rewrite_strings(&mut definitions, &mut |text| {
-                text.contains(path).then(|| text.replace(path, "{{sandbox}}"))
-            });
-        }
-        trace.catalog.hash = json::digest(&definitions);
-        let definitions = catalogs::keep(&trace.catalog.hash, definitions);
+        let Kept { hash, definitions } = self.keeper.keep(definitions, secrets, trace.sandbox.as_deref());
+        trace.catalog.hash = hash;
         trace.finish(secrets);
 
         let mut response = response::build(&trace, output, ended.err(), secrets);

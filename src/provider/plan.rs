@@ -9,7 +9,7 @@ use super::survey::{Seen, Survey};
 use super::{Provider, Test};
 use crate::catalog::estimate_tokens;
 use crate::config::Config;
-use crate::conversation::toolbox::{self, Toolbox};
+use crate::conversation::toolbox::{self, Recipe, Toolbox};
 use crate::expect::Assertion;
 use crate::expect::rules::{Rule, Rules};
 use crate::failure::{Failure, Result};
@@ -139,7 +139,7 @@ impl Planner<'_> {
         if let (Err(missing), None) = (model.ready(), &config.recording) {
             self.notes.insert(missing.to_string());
         }
-        let toolbox = Toolbox::new(config, &offers, model.endpoint.dialect, true)?;
+        let toolbox = Toolbox::new(&Recipe::new(config, &offers, model.endpoint.dialect, true))?;
         self.notes.extend(
             toolbox.warnings.iter().chain(&toolbox.wire.warnings).map(|warning| warning.message.clone()),
         );

@@ -120,7 +120,8 @@ export function startPromptfoo(cwd, args, env) {
 /** `promptfoo eval` on a suite, or on the config file that `args` names. */
 export async function evaluate(t, suite, { files, args = [], env, cache, cwd = project(t, files) } = {}) {
   if (suite) writeFileSync(join(cwd, 'promptfooconfig.json'), JSON.stringify({ prompts: ['{{message}}'], ...suite }));
-  const ended = await startPromptfoo(cwd, ['eval', ...(cache ? [] : ['--no-cache']), '-o', 'out.json', ...args], env).ended;
+  const ended = await startPromptfoo(cwd, ['eval', ...(cache ? [] : ['--no-cache']), '-o', 'out.json', ...args], env)
+    .ended;
   assert.ok(existsSync(join(cwd, 'out.json')), ended.stdout + ended.stderr);
   const rows = JSON.parse(readFileSync(join(cwd, 'out.json'), 'utf8')).results.results;
   return { ...ended, cwd, rows: rows.sort((a, b) => a.testIdx - b.testIdx || a.promptIdx - b.promptIdx) };

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, NO_CONTENT, Part, Reply, Turn};
+use crate::model::wire::WireTool;
 
-pub const CODEC: Codec = Codec { encode, decode, keys: &["content", "stop_reason", "usage"] };
+pub const CODEC: Codec = Codec { encode, tool, decode, keys: &["content", "stop_reason", "usage"] };
 
 const CALL: CallShape = CallShape { id: "id", inner: None, arguments: "input", arguments_are_text: false };
 
@@ -47,16 +48,14 @@ fn encode(prompt: Prompt) -> Value {
     if !prompt.system.is_empty() {
         body["system"] = prompt.system.into();
     }
-    if !prompt.catalog.tools.is_empty() {
-        let tools = prompt.catalog.tools.iter().map(|tool| match tool.description.as_str() {
-            "" => json!({"name": tool.name, "input_schema": tool.schema}),
-            description => {
-                json!({"name": tool.name, "description": description, "input_schema": tool.schema})
-            }
-        });
-        body["tools"] = tools.collect();
-    }
     body
+}
+
+fn tool(tool: &WireTool) -> Value {
+    match tool.description.as_str() {
+        "" => json!({"name": tool.name, "input_schema": tool.schema}),
+        description => json!({"name": tool.name, "description": description, "input_schema": tool.schema}),
+    }
 }
 
 fn block(part: &Part) -> Value {

@@ -8,7 +8,7 @@ use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
 use crate::model::wire::WireTool;
 
-pub const CODEC: Codec = Codec { encode, decode, keys: &["choices", "usage"] };
+pub const CODEC: Codec = Codec { encode, tool, decode, keys: &["choices", "usage"] };
 
 const CALL: CallShape =
     CallShape { id: "id", inner: Some("function"), arguments: "arguments", arguments_are_text: true };
@@ -49,16 +49,11 @@ fn encode(prompt: Prompt) -> Value {
             }
         }
     }
-    with_tools(json!({"messages": messages}), &prompt.catalog.tools)
+    json!({"messages": messages})
 }
 
-/// A request with no tools has no `tools` key.
-pub(super) fn with_tools(mut body: Value, tools: &[WireTool]) -> Value {
-    if !tools.is_empty() {
-        body["tools"] =
-            tools.iter().map(|tool| openai_form(&tool.name, &tool.description, &tool.schema)).collect();
-    }
-    body
+pub(super) fn tool(tool: &WireTool) -> Value {
+    openai_form(&tool.name, &tool.description, &tool.schema)
 }
 
 /// A tool message is text only, so images follow in a user message, after all the results.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::dialect::{Api, Dialect};
 use super::message::{Arguments, Ids, Message, Reply, ToolCall};
-use super::wire::WireCatalog;
+use super::wire::{WireCatalog, WireTool};
 use crate::json;
 use crate::trace::{Usage, Warning};
 
@@ -21,8 +21,9 @@ pub struct Prompt<'a> {
 }
 
 pub struct Codec {
-    /// The body without the model's name and settings.
+    /// The body without the model's name, the settings and the tools.
     pub encode: fn(Prompt) -> Value,
+    pub tool: fn(&WireTool) -> Value,
     /// The error says why this is no reply at all.
     pub decode: fn(&Value, &mut Reader) -> Result<Reply, String>,
     /// The keys of a reply that `decode` reads, and so all that a recording keeps.

@@ -6,8 +6,12 @@ use super::{CallShape, Codec, Prompt, Reader, chat, usage};
 use crate::json::str_of;
 use crate::model::message::{Finish, Message, Part, Reply, Turn, text_of};
 
-pub const CODEC: Codec =
-    Codec { encode, decode, keys: &["message", "done", "done_reason", "prompt_eval_count", "eval_count"] };
+pub const CODEC: Codec = Codec {
+    encode,
+    tool: chat::tool,
+    decode,
+    keys: &["message", "done", "done_reason", "prompt_eval_count", "eval_count"],
+};
 
 const CALL: CallShape =
     CallShape { id: "id", inner: Some("function"), arguments: "arguments", arguments_are_text: false };
@@ -32,8 +36,7 @@ fn encode(prompt: Prompt) -> Value {
         }
     }
     // Left alone, Ollama drops old messages from a prompt that is too long, and says nothing.
-    let body = json!({"messages": messages, "stream": false, "truncate": false, "shift": false});
-    chat::with_tools(body, &prompt.catalog.tools)
+    json!({"messages": messages, "stream": false, "truncate": false, "shift": false})
 }
 
 fn user(parts: &[Part]) -> Value {

@@ -6,8 +6,10 @@ use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
 use crate::catalog::openai_form;
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
+use crate::model::wire::WireTool;
 
-pub const CODEC: Codec = Codec { encode, decode, keys: &["output", "status", "incomplete_details", "usage"] };
+pub const CODEC: Codec =
+    Codec { encode, tool, decode, keys: &["output", "status", "incomplete_details", "usage"] };
 
 const CALL: CallShape =
     CallShape { id: "call_id", inner: None, arguments: "arguments", arguments_are_text: true };
@@ -35,19 +37,14 @@ fn encode(prompt: Prompt) -> Value {
     if !prompt.system.is_empty() {
         body["instructions"] = prompt.system.into();
     }
-    if !prompt.catalog.tools.is_empty() {
-        let tools = prompt.catalog.tools.iter().map(|tool| {
-            // Without `strict: false` the API may go strict, and then fills in every optional parameter.
-            let mut flat = json!({"type": "function", "strict": false});
-            json::merge(
-                &mut flat,
-                openai_form(&tool.name, &tool.description, &tool.schema)["function"].take(),
-            );
-            flat
-        });
-        body["tools"] = tools.collect();
-    }
     body
+}
+
+fn tool(tool: &WireTool) -> Value {
+    // Without `strict: false` the API may go strict, and then fills in every optional parameter.
+    let mut flat = json!({"type": "function", "strict": false});
+    json::merge(&mut flat, openai_form(&tool.name, &tool.description, &tool.schema)["function"].take());
+    flat
 }
 
 fn result(result: &ToolResult) -> Value {
