@@ -26,7 +26,8 @@ function directLoops() {
 }
 
 /**
- * Prints and returns the medians. The rows take turns, so that a slow minute falls on all of them.
+ * Prints and returns each row's least figures, since other work on a machine only ever adds time.
+ * The rows take turns, so that a slow minute falls on all of them.
  * @param {string} title
  * @param {number} rounds
  * @param {Work[]} rows
@@ -38,17 +39,16 @@ async function table(title, rounds, rows) {
     for (const [index, work] of rows.entries()) runs[index].push(await measure(work));
   }
   const round = (/** @type {number} */ value) => Number(value.toFixed(2));
-  const medians = runs.map((all) => {
-    const sorted = (/** @type {keyof (typeof all)[0]} */ key) => all.map((run) => run[key]).sort((a, b) => a - b);
-    const median = (/** @type {keyof (typeof all)[0]} */ key) => round(sorted(key)[rounds >> 1]);
-    const cpuRange = [sorted('cpu')[0], sorted('cpu')[rounds - 1]].map(round).join(' to ');
-    const peakMiB = Math.round(median('peakMiB'));
-    return { cpu: median('cpu'), cpuRange, serverCpu: median('serverCpu'), clock: median('clock'), peakMiB };
+  const figures = runs.map((all) => {
+    const nth = (/** @type {keyof (typeof all)[0]} */ key, index = 0) =>
+      round(all.map((run) => run[key]).sort((a, b) => a - b)[index]);
+    const [cpu, medianCpu, peakMiB] = [nth('cpu'), nth('cpu', rounds >> 1), Math.round(nth('peakMiB'))];
+    return { cpu, medianCpu, serverCpu: nth('serverCpu'), clock: nth('clock'), peakMiB };
   });
-  console.log(`\n${title}: milliseconds a scenario, median of ${rounds}`);
+  console.log(`\n${title}: milliseconds a scenario, least of ${rounds}`);
   const name = (/** @type {Work} */ { loop, ...rest }) => [loop, ...Object.entries(rest).flat()].join(' ');
-  console.table(Object.fromEntries(rows.map((work, index) => [name(work), medians[index]])));
-  return medians;
+  console.table(Object.fromEntries(rows.map((work, index) => [name(work), figures[index]])));
+  return figures;
 }
 
 const percent = (/** @type {number} */ share) => `${(share * 100).toFixed(0)}%`;
@@ -57,9 +57,13 @@ const percent = (/** @type {number} */ share) => `${(share * 100).toFixed(0)}%`;
 const parts = {
   async promptfoo() {
     const rows = ['echo', 'built-in', 'provider'].map((loop) => ({ loop }));
-    const [echo, builtIn, ours] = await table('Under promptfoo', 5, rows);
-    const share = (ours.cpu - echo.cpu) / (builtIn.cpu - echo.cpu);
-    console.log(`We add ${percent(share)} of the CPU that the built-in loop adds. The target is at most 25%.`);
+    const [echo, builtIn, ours] = await table('Under promptfoo', 11, rows);
+    const share = (/** @type {'cpu' | 'medianCpu'} */ key) =>
+      percent((ours[key] - echo[key]) / (builtIn[key] - echo[key]));
+    console.log(
+      `We add ${share('cpu')} of the CPU that the built-in loop adds, and ${share('medianCpu')} by the medians.`,
+    );
+    console.log('The target is at most 25%.');
   },
 
   direct: () =>

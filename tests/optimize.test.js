@@ -21,7 +21,7 @@ const envOf = (cwd, rewriter) => ({
 });
 
 /** A model that picks get_receipt unless `understands` says so, a rewriter, and a suite of 16 + 4 tests. */
-async function workshop(t, understands, rewrites, { critical, ...config } = {}) {
+async function workshop(t, understands, rewrites, { critical, others = [], ...config } = {}) {
   const model = await startModel(t, [
     ({ said: [request], tools }) => understands(request, tools[0].description) ?? call('get_receipt'),
   ]);
@@ -33,7 +33,7 @@ async function workshop(t, understands, rewrites, { critical, ...config } = {}) 
   }));
   const server = stdio({
     log: 'log',
-    tools: ['get_notice', 'get_receipt'].map((name) => tool(name, {}, { description: 'Gets a paper.' })),
+    tools: ['get_notice', 'get_receipt', ...others].map((name) => tool(name, {}, { description: 'Gets a paper.' })),
   });
   const providers = [{ id: PROVIDER, config: { ...model.config(), isolation: 'shared', mcp: { server }, ...config } }];
   const cwd = project(t, {
@@ -138,7 +138,7 @@ test('a rewrite that fixes none of its failures is dropped before the other test
 
 test('a rewrite that points to the wrong tool is refused, and the second try is not the first again', async (t) => {
   const rewrites = [rewriting('Gets a notice. For a receipt, use get_map.')];
-  const { optimize, rewriter } = await workshop(t, () => undefined, rewrites, { tools: [{ name: 'get_map' }] });
+  const { optimize, rewriter } = await workshop(t, () => undefined, rewrites, { others: ['get_map'] });
   assert.match((await optimize()).stderr, /iteration 2 .*point to get_map, but it is confused with get_receipt/);
   const prompts = rewriter.requests.filter(isRewrite).map(({ said }) => said[0]);
   assert.equal(new Set(prompts).size, 2);

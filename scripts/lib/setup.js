@@ -123,8 +123,9 @@ export function build({ release = false, addonOnly = false } = {}) {
   const name = 'promptfoo_mcp_eval_binding';
   const library = isWindows ? `${name}.dll` : `lib${name}.${process.platform === 'darwin' ? 'dylib' : 'so'}`;
   // Renamed into place: writing over an addon would crash a process that has it loaded.
-  copyFileSync(join(target, release ? 'release' : 'debug', library), `${builtPath()}.new`);
-  renameSync(`${builtPath()}.new`, builtPath());
+  const draft = `${builtPath()}.${process.pid}`;
+  copyFileSync(join(target, release ? 'release' : 'debug', library), draft);
+  renameSync(draft, builtPath());
 }
 
 export const promptfoo = join(root, 'node_modules/promptfoo/dist/src/entrypoint.js');
