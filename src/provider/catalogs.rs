@@ -18,17 +18,19 @@ static SEEN: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex:
 pub struct Kept {
     pub hash: String,
     pub definitions: Arc<Value>,
+    /// The words as they were, and the number of secrets that were known then.
+    source: (Arc<Vec<Value>>, usize),
 }
 
-/// The last catalog that a provider kept, with the number of secrets that were known then.
+/// The last catalog that a provider kept.
 #[derive(Default)]
-pub struct Keeper(Mutex<Option<(Arc<Vec<Value>>, usize, Kept)>>);
+pub struct Keeper(Mutex<Option<Kept>>);
 
 impl Keeper {
     pub fn keep(&self, words: Arc<Vec<Value>>, secrets: &Secrets, sandbox: Option<&str>) -> Kept {
         let (mut last, known) = (self.0.lock(), secrets.count());
-        if let Some((.., kept)) = last.as_ref().filter(|last| Arc::ptr_eq(&last.0, &words) && last.1 == known)
-        {
+        let is_same = |Kept { source, .. }: &&Kept| Arc::ptr_eq(&source.0, &words) && source.1 == known;
+        if let Some(kept) = last.as_ref().filter(is_same) {
             return kept.clone();
         }
         let mut definitions = Value::from(words.to_vec());
@@ -40,7 +42,7 @@ impl Keeper {
         }
         let hash = json::digest(&definitions);
         let definitions = SEEN.lock().entry(hash.clone()).or_insert_with(|| definitions.into()).clone();
-        last.insert((words, known, Kept { hash, definitions })).2.clone()
+        last.insert(Kept { hash, definitions, source: (words, known) }).clone()
     }
 }
 

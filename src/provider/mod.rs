@@ -184,7 +184,7 @@ impl Provider {
         if let Some(user) = user {
             (trace.usage.user, trace.user_instructions) = (user.usage(), Some(user.brief));
         }
-        let Kept { hash, definitions } = self.keeper.keep(definitions, secrets, trace.sandbox.as_deref());
+        let Kept { hash, definitions, .. } = self.keeper.keep(definitions, secrets, trace.sandbox.as_deref());
         trace.catalog.hash = hash;
         trace.finish(secrets);
 

@@ -1,0 +1,2 @@
+// The MCP SDK's types use this name from the browser's.
+type HeadersInit = NonNullable<RequestInit['headers']>;
