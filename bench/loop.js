@@ -9,7 +9,8 @@ import { measure } from './loop/run.js';
 
 /** @import { Work } from './loop/run.js' */
 
-const MCPJAM = '@mcpjam/sdk@1.14.0';
+// It accepts later clients than the one that it works with.
+const MCPJAM = ['@mcpjam/sdk@1.14.0', '@modelcontextprotocol/client@2.0.0-alpha.2'];
 
 /** The loops that run without promptfoo. MCPJam's is one of them if it installs. */
 function directLoops() {
@@ -17,8 +18,8 @@ function directLoops() {
   if (!existsSync(join(cwd, 'node_modules/@mcpjam/sdk'))) {
     mkdirSync(cwd, { recursive: true });
     writeFileSync(join(cwd, 'package.json'), '{}');
-    if (attempt('npm', ['install', '--ignore-scripts', '--no-audit', '--no-fund', MCPJAM], { cwd }) !== 0) {
-      console.log(`${MCPJAM} did not install, and is left out.`);
+    if (attempt('npm', ['install', '--ignore-scripts', '--no-audit', '--no-fund', ...MCPJAM], { cwd }) !== 0) {
+      console.log(`${MCPJAM[0]} did not install, and is left out.`);
       return ['ours', 'bare'];
     }
   }

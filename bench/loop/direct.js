@@ -49,6 +49,7 @@ const loops = {
   },
 
   async mcpjam({ server, url, model, maxSteps }) {
+    Object.assign(globalThis, { AI_SDK_LOG_WARNINGS: false });
     const entry = createRequire(join(cache, 'mcpjam/package.json')).resolve('@mcpjam/sdk');
     const { HostRunner, MCPClientManager } = await import(pathToFileURL(entry).href);
     const manager = new MCPClientManager();
