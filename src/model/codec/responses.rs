@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
-use crate::catalog::openai_form;
+use super::{CallShape, Codec, Prompt, Reader, chat, text_of_blocks, usage};
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
 use crate::model::wire::WireTool;
@@ -43,7 +42,7 @@ fn encode(prompt: Prompt) -> Value {
 fn tool(tool: &WireTool) -> Value {
     // Without `strict: false` the API may go strict, and then fills in every optional parameter.
     let mut flat = json!({"type": "function", "strict": false});
-    json::merge(&mut flat, openai_form(&tool.name, &tool.description, &tool.schema)["function"].take());
+    json::merge(&mut flat, chat::tool(tool)["function"].take());
     flat
 }
 
