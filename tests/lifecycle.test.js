@@ -1,10 +1,10 @@
-// No process and no sandbox outlives promptfoo, however it ends.
+// promptfoo may end, pause or give up at any time. No process and no sandbox outlives it.
 
 import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { STDIO_SERVER, tool } from './support/mcp.js';
+import { STDIO_SERVER, startHttp, tool } from './support/mcp.js';
 import { call, startModel } from './support/model.js';
 import { evaluate, folder, isRunning, linesOf, PROVIDER, project, startPromptfoo, until } from './support/run.js';
 
@@ -78,4 +78,19 @@ test("promptfoo's scheduler never runs a test twice, and its timeout stops one",
   });
   assert.deepEqual([status, linesOf(join(notes, 'log'))], [100, ['hang {}', 'count {}']]);
   assert.deepEqual([rows[0].success, rows[1].response.metadata.fault], [false, 'api']);
+});
+
+test('an answer that came while promptfoo was paused is no timeout of the server', { skip }, async (t) => {
+  const model = await startModel(t, [call('count')]);
+  const { url } = await startHttp(t, { tools: [tool('count')] }, ({ json }) => {
+    if (json?.method !== 'tools/call') return;
+    child.kill('SIGSTOP');
+    setTimeout(() => child.kill('SIGCONT'), 1500);
+  });
+  const providers = [{ id: PROVIDER, config: { ...model.config(), mcp: { server: { url }, timeout: 1000 } } }];
+  const cwd = project(t, { 'promptfooconfig.json': { prompts: ['Count'], providers } });
+  const { child, ended } = startPromptfoo(cwd, ['eval', '--no-cache']);
+  const { status, stdout } = await ended;
+  assert.equal(status, 0, stdout);
+  assert.deepEqual(model.requests[1].results, ['1']);
 });

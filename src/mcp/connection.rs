@@ -9,7 +9,7 @@ use rmcp::model::{CancelledNotificationParam, ClientRequest, CustomRequest, Requ
 use rmcp::service::{Peer, PeerRequestOptions, RunningService};
 use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::auth::Login;
 use super::client::{Client, Respondent};
@@ -21,6 +21,12 @@ use super::transport::stdio::Process;
 use super::transport::{Delivery, Inbox, Problem};
 use crate::failure::Failure;
 use crate::json;
+
+/// Ends a moment after we notice the deadline. If we were paused or busy, an answer may be waiting unread.
+pub async fn overdue(deadline: Instant) {
+    sleep_until(deadline).await;
+    sleep(Duration::from_millis(100)).await;
+}
 
 pub struct Connection {
     pub spec: Arc<Spec>,
@@ -132,7 +138,7 @@ impl Connection {
                     let _ = reply.send(answer);
                     (started, heard) = (started + asked.elapsed(), heard + asked.elapsed());
                 }
-                () = sleep_until(deadline) => match self.inbox.take_progress(&progress) {
+                () = overdue(deadline) => match self.inbox.take_progress(&progress) {
                     Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
                     _ => {
                         self.retired.store(true, Ordering::Relaxed);

@@ -9,7 +9,7 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 
 use super::auth::Credentials;
 use super::client::Client;
-use super::connection::Connection;
+use super::connection::{Connection, overdue};
 use super::explain;
 use super::spec::{Spec, Target};
 use super::transport::stdio::{self, Process};
@@ -125,11 +125,11 @@ impl Handshake<'_> {
         let wait = self.timeout.max(SHORTEST_WAIT);
         let error = tokio::select! {
             biased;
-            served = tokio::time::timeout(wait, serving) => match served {
-                Ok(Ok(service)) => return Ok(Connection::new(self.spec.clone(), service, inbox, process)),
-                Ok(Err(error)) => Some(error),
-                Err(_) => None,
+            served = serving => match served {
+                Ok(service) => return Ok(Connection::new(self.spec.clone(), service, inbox, process)),
+                Err(error) => Some(error),
             },
+            () = overdue(tokio::time::Instant::now() + wait) => None,
             () = inbox.broken() => Some(ClientInitializeError::Cancelled),
         };
         let setback = self.setback(way, error, &inbox, process.as_ref(), wait).await;
