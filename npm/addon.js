@@ -8,7 +8,7 @@ import { fileURLToPath } from 'node:url';
 /**
  * @typedef {{ abort(): void }} Abort
  * @typedef {object} Engine
- * @property {(test: string, abort: Abort) => Promise<string>} call
+ * @property {(test: string, inherits: boolean, abort: Abort) => Promise<string>} call
  * @property {(assertion: string) => string} expect
  * @property {() => Promise<void>} close
  * @typedef {object} Addon
@@ -17,6 +17,7 @@ import { fileURLToPath } from 'node:url';
  * @property {(request: string) => string} judgePrompts
  * @property {(request: string) => string} judgeVerdict
  * @property {(args: string[]) => Promise<number>} command
+ * @property {(name: string) => boolean} hasVariable
  * @property {() => void} reap
  */
 
@@ -62,6 +63,20 @@ export function addon() {
     process.prependOnceListener('SIGTERM', terminate);
   }
   return loaded;
+}
+
+/** @type {{ env?: object, isReal?: boolean }} */
+let probed = {};
+
+/** Whether the addon sees `process.env`, which it reads much faster than we can. A worker or Jest has a copy. */
+export function sharesEnv() {
+  const { env } = process;
+  if (probed.env !== env) {
+    env.MCP_EVAL_PROBE = '1';
+    probed = { env, isReal: addon().hasVariable('MCP_EVAL_PROBE') };
+    delete env.MCP_EVAL_PROBE;
+  }
+  return probed.isReal === true;
 }
 
 /** On SIGTERM promptfoo aborts nothing, and dies without an `exit` event. */

@@ -197,6 +197,8 @@ export interface Trace {
   userInstructions?: string;
   /** On a provider's first result for each catalog. */
   toolDefinitions?: { name: string; description: string; inputSchema: unknown }[];
+  /** On a provider's first result for each text. */
+  serverInstructions?: string;
   rateLimitRetryable?: false;
 }
 

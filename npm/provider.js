@@ -1,6 +1,6 @@
 // The class that promptfoo constructs. All that it decides is decided in Rust.
 
-import { addon, terminating } from './addon.js';
+import { addon, sharesEnv, terminating } from './addon.js';
 import { emitSpans } from './spans.js';
 import { assertionsOf } from './testcase.js';
 
@@ -91,12 +91,13 @@ export class Provider {
     const types = assertionsOf(context.test).map(({ type }) => String(type));
     // `provider` is the grader, which may be a live object.
     const { provider: _, ...options } = context.prompt?.config ?? {};
+    const inherits = sharesEnv();
     const test = JSON.stringify({
       prompt,
       template: context.prompt?.function ? undefined : context.prompt?.raw,
       vars: context.vars ?? undefined,
       options,
-      env: { ...process.env, ...this.#env },
+      env: inherits ? this.#env : { ...process.env, ...this.#env },
       label: this.label,
       description: context.test?.description,
       metadata: context.test?.metadata ?? undefined,
@@ -111,7 +112,7 @@ export class Provider {
     if (signals.some(({ aborted }) => aborted)) abort();
     for (const one of signals) one.addEventListener('abort', abort);
     const started = Date.now();
-    const reply = await engine.call(test, handle).finally(() => {
+    const reply = await engine.call(test, inherits, handle).finally(() => {
       for (const one of signals) one.removeEventListener('abort', abort);
     });
 

@@ -72,11 +72,22 @@ pub fn to_value(value: impl Serialize) -> Value {
     serde_json::to_value(value).expect("plain data serialises")
 }
 
+/// The same as text.
+pub fn to_text(value: impl Serialize) -> String {
+    serde_json::to_string(&value).expect("plain data serialises")
+}
+
+/// An object that takes its values over. `json!` would copy each of them, deeply.
+pub fn object<const N: usize>(entries: [(&str, Value); N]) -> Value {
+    entries.into_iter().collect()
+}
+
 /// Sixteen hex digits that do not depend on the order of keys.
 pub fn digest(value: impl Serialize) -> String {
     let mut value = to_value(value);
     value.sort_all_objects();
-    Sha256::digest(value.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    let hash = Sha256::digest(to_text(value));
+    format!("{:016x}", u64::from_be_bytes(std::array::from_fn(|index| hash[index])))
 }
 
 /// A string as itself, anything else as JSON.
@@ -114,14 +125,16 @@ pub fn rewrite_strings(value: &mut Value, change: &mut impl FnMut(&str) -> Optio
         }
         Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, change)),
         Value::Object(object) => {
-            *object = std::mem::take(object)
-                .into_iter()
-                .map(|(key, mut item)| {
-                    let key = change(&key).unwrap_or(key);
-                    rewrite_strings(&mut item, change);
-                    (key, item)
-                })
-                .collect();
+            let mut renamed = Vec::new();
+            for (index, (key, item)) in object.iter_mut().enumerate() {
+                renamed.extend(change(key).map(|key| (index, key)));
+                rewrite_strings(item, change);
+            }
+            if !renamed.is_empty() {
+                let mut entries = Vec::from_iter(std::mem::take(object));
+                renamed.into_iter().for_each(|(index, key)| entries[index].0 = key);
+                object.extend(entries);
+            }
         }
         _ => {}
     }

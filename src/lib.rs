@@ -18,6 +18,7 @@ pub mod limits;
 pub mod lint;
 pub mod matcher;
 pub mod mcp;
+pub mod memo;
 pub mod model;
 pub mod optimize;
 pub mod prompts;
@@ -32,10 +33,13 @@ pub mod text;
 pub mod trace;
 
 /// The runtime for the addon and the command. Its stacks hold a schema at the depth limit.
+///
+/// Tests spend their time waiting, so one thread serves them all, and saves waking a second.
 pub fn runtime() -> tokio::runtime::Runtime {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder
         .enable_all()
+        .worker_threads(1)
         .thread_name("mcp-eval")
         .thread_stack_size(16 << 20)
         .build()

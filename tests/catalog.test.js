@@ -200,3 +200,18 @@ test("no test is shown the last one's catalog", async (t) => {
   assert.match(metadata.toolDefinitions[0].description, /^Ask with \[secret:/);
   assertBroken(await ask('Hi', { options: { stubs: [{ tool: 'tow', result: 1 }] } }), 'config', /`tow`/);
 });
+
+test("the model reads a server's whole instructions, and a provider's results hold each text once", async (t) => {
+  const model = await startModel(t, () => 'Done');
+  const instructions = `${'Shelve by author. '.repeat(30)}Ask with s3cr3t-value`;
+  const server = stdio({ instructions, tools: [tool('one')] });
+  const ask = provider(t, { ...model.config(), apiKey: 's3cr3t-value', isolation: 'shared', mcp: { server } });
+  const results = [await ask(), await ask(), await ask('Hi', { options: { overlay: { instructions: 'Other.' } } })];
+  assert.ok(model.requests[1].system.endsWith(instructions));
+
+  const [first, second, other] = results.map(({ metadata }) => metadata.serverInstructions);
+  assert.match(first, /^(Shelve by author\. ){30}Ask with \[secret:/);
+  assert.deepEqual([second, other], [undefined, 'Other.']);
+  const { content } = JSON.parse(results[1].metadata.messages)[1];
+  assert.match(content, /^Server instructions: (Shelve by author\. ){11}.{0,2}…$/);
+});

@@ -10,6 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object, str_of};
 use crate::provider::{Provider, Test};
 use crate::text;
+use crate::trace::Trace;
 
 /// Run one test with no Node addon, and print the whole response as JSON
 #[derive(clap::Args)]
@@ -37,18 +38,17 @@ impl Args {
             }
             Err(failure) => Provider::refuse(failure),
         };
-        match response["error"].as_str() {
+        match &response.error {
             // promptfoo takes any output for an answer, which could pass. It takes a failing status for
             // an error, but stores the config with it. Only this gives an error in our own words.
             Some(error) if str_of(&entry["id"]).starts_with("exec:") => {
-                let (fault, transcript) =
-                    (&response["metadata"]["fault"], &response["metadata"]["transcript"]);
-                let said = format!("{error}\n(fault: {})\n\n{}", str_of(fault), str_of(transcript));
+                let Trace { fault, transcript, .. } = &response.metadata.trace;
+                let said = format!("{error}\n(fault: {})\n\n{transcript}", str_of(&json::to_value(fault)));
                 eprintln!("{}", without_retry_words(&text::visible(&text::clip(said.trim_end(), 20_000))));
                 Ok(Status::Fine)
             }
-            Some(error) => print(response.to_string()).and(Err(Failure::config(error))),
-            None => print(response.to_string()).map(|()| Status::Fine),
+            Some(error) => print(json::to_text(&response)).and(Err(Failure::config(error))),
+            None => print(json::to_text(&response)).map(|()| Status::Fine),
         }
     }
 

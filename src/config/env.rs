@@ -1,36 +1,44 @@
 //! The environment of one test: the process's, with the suite's `env:` blocks laid over it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Text;
 use crate::failure::{Failure, Result};
 use crate::json;
 
-#[derive(Default, Clone, Deserialize)]
-pub struct Env(BTreeMap<String, Option<Text>>);
+#[derive(Default, Clone, PartialEq, Deserialize)]
+pub struct Env(Arc<BTreeMap<String, Option<Text>>>);
 
 impl Env {
     pub fn of_process() -> Self {
-        std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .collect()
+        let text = |raw: OsString| raw.into_string().unwrap_or_else(|raw| raw.to_string_lossy().into());
+        std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
     }
 
     /// With the variables of a `.env` file under it, as promptfoo has them.
     pub fn with_file(mut self, path: &std::path::Path) -> Self {
         let text = crate::files::read_text(path).unwrap_or_default();
         for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
-            self.0.entry(name).or_insert(Some(Text(value)));
+            Arc::make_mut(&mut self.0).entry(name).or_insert(Some(Text(value)));
         }
         self
     }
 
-    /// With an `env:` block laid over it.
-    pub fn with(mut self, block: &serde_json::Value) -> Self {
-        let text = |value| Some(Text(json::as_text(value).into_owned()));
-        self.0.extend(json::entries(block).map(|(name, value)| (name.clone(), text(value))));
+    /// With an `env:` block laid over it. `null` unsets a variable.
+    pub fn with(self, block: &Value) -> Self {
+        let text = |value: &Value| (!value.is_null()).then(|| Text(json::as_text(value).into_owned()));
+        self.under(Self(Arc::new(
+            json::entries(block).map(|(name, value)| (name.clone(), text(value))).collect(),
+        )))
+    }
+
+    pub fn under(mut self, over: Self) -> Self {
+        Arc::make_mut(&mut self.0).extend(Arc::unwrap_or_clone(over.0));
         self
     }
 
@@ -92,6 +100,6 @@ impl Env {
 
 impl FromIterator<(String, String)> for Env {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect())
+        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect()))
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Text;
 
-#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Mcp {
     pub enabled: Option<bool>,
@@ -45,7 +45,7 @@ impl Mcp {
 }
 
 /// A `command`, a `path` or a `url`, in that priority.
-#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Server {
     /// What the trace calls this server.
@@ -66,7 +66,7 @@ pub struct Server {
     pub auth: Option<Auth>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Auth {
     #[serde(rename = "type")]

@@ -1,5 +1,6 @@
 //! Enters the model's calls in the trace, and runs each at most once.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::BoxFuture;
@@ -34,7 +35,7 @@ enum Work {
         parts: Vec<Part>,
         is_error: bool,
     },
-    Tool(usize, Tool),
+    Tool(usize, Arc<Tool>),
     Read(Primitive, usize),
 }
 
@@ -209,7 +210,7 @@ impl Conversation<'_> {
         call: &Call,
         user: Option<&Simulator>,
     ) -> Result<Reply, Breakdown> {
-        let params = json!({"name": tool.name(), "arguments": call.input});
+        let params = json::object([("name", tool.name().into()), ("arguments", call.input.clone())]);
         Ok(match self.send("tools/call", params, call, tool.requires_task(), user).await? {
             Answer::Refused(why) => failed(Outcome::ToolError, why),
             Answer::Result(result) if result["isError"] == true => {

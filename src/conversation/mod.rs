@@ -122,8 +122,8 @@ impl Conversation<'_> {
 
     fn stock_toolbox(&mut self, is_first: bool) -> Result<()> {
         let offers = self.servers.offers();
-        let toolbox =
-            self.shelf.toolbox(Recipe::new(self.config, offers, self.model.endpoint.dialect, is_first))?;
+        let recipe = Recipe::new(self.config, offers, self.model.endpoint.dialect, is_first);
+        let toolbox = self.shelf.try_get(recipe, |recipe| Toolbox::new(recipe).map(Arc::new))?;
         self.catalog_changed |= !is_first && toolbox.wire.words != self.toolbox.wire.words;
         self.toolbox = toolbox;
 
@@ -164,12 +164,11 @@ impl Conversation<'_> {
             if self.toolbox.items.is_empty() { String::new() } else { prompts::fill(prompts::SYSTEM, &[]) }
         };
         let own = own_system.unwrap_or_else(default);
-        self.system = [own.as_str(), &self.toolbox.instructions]
-            .into_iter()
-            .filter(|part| !part.trim().is_empty())
-            .collect::<Vec<_>>()
-            .join("\n\n");
-        self.trace.events.extend((!self.system.is_empty()).then(|| Event::System(self.system.clone())));
+        let parts =
+            [&own, &self.toolbox.instructions].map(|part| Some(part).filter(|part| !part.trim().is_empty()));
+        self.system = parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join("\n\n");
+        self.trace.events.extend(parts[0].cloned().map(Event::System));
+        self.trace.events.extend(parts[1].cloned().map(Event::Instructions));
 
         let (last, mut calls) = (self.history.len(), Vec::new());
         for (index, message) in self.history.iter_mut().enumerate() {

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::overlay;
@@ -11,6 +10,7 @@ use crate::catalog::{self, Tool, Validator};
 use crate::config::{Config, Overlay, Step};
 use crate::failure::{Failure, Result};
 use crate::mcp::Offer;
+use crate::memo::Memo;
 use crate::model::dialect::Dialect;
 use crate::model::wire::WireCatalog;
 use crate::text::{self, glob_matches};
@@ -18,14 +18,14 @@ use crate::trace::{CatalogSeen, Warning};
 
 pub struct Item {
     /// In the server's own words.
-    pub tool: Tool,
+    pub tool: Arc<Tool>,
     pub builtin: Option<Builtin>,
     validator: OnceLock<Validator>,
 }
 
 impl Item {
     fn new(tool: Tool, builtin: Option<Builtin>) -> Self {
-        Self { tool, builtin, validator: OnceLock::new() }
+        Self { tool: tool.into(), builtin, validator: OnceLock::new() }
     }
 
     pub fn validator(&self) -> &Validator {
@@ -83,20 +83,7 @@ impl Recipe {
     }
 }
 
-/// Holds a provider's last toolbox, which its next test nearly always wants too.
-#[derive(Default)]
-pub struct Shelf(Mutex<Option<(Recipe, Arc<Toolbox>)>>);
-
-impl Shelf {
-    pub fn toolbox(&self, recipe: Recipe) -> Result<Arc<Toolbox>> {
-        if let Some((_, toolbox)) = self.0.lock().as_ref().filter(|(last, _)| *last == recipe) {
-            return Ok(toolbox.clone());
-        }
-        let toolbox = Arc::new(Toolbox::new(&recipe)?);
-        *self.0.lock() = Some((recipe, toolbox.clone()));
-        Ok(toolbox)
-    }
-}
+pub type Shelf = Memo<Recipe, Arc<Toolbox>>;
 
 impl Toolbox {
     pub fn new(recipe: &Recipe) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Carries one call through to its result, across rounds of input and tasks.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -21,8 +22,8 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub async fn run(&self, method: &str, mut params: Value, as_task: bool) -> Result<Value, Miss> {
-        let connection = self.connection;
+    pub async fn run(&self, method: &str, params: &Value, as_task: bool) -> Result<Value, Miss> {
+        let (connection, mut params) = (self.connection, Cow::Borrowed(params));
         let alone = self.respondent.is_person() && !connection.is_stateless();
         let _floor = if alone {
             (Some(connection.floor.write().await), None)
@@ -30,10 +31,10 @@ impl Call<'_> {
             (None, Some(connection.floor.read().await))
         };
         if as_task && !connection.is_stateless() {
-            params["task"] = json!({});
+            params.to_mut()["task"] = json!({});
         }
         for round in 0..limits::INPUT_ROUNDS {
-            let result = match self.request(method, params.clone()).await {
+            let result = match self.request(method, Value::clone(&params)).await {
                 Err(Miss::SessionExpired) if round > 0 => {
                     return Err(self.fails("forgot its session in the middle of"));
                 }
@@ -41,17 +42,17 @@ impl Call<'_> {
             };
             match result["resultType"].as_str() {
                 Some("input_required") => {
-                    let object = params.as_object_mut().expect("params are an object");
+                    let object = params.to_mut().as_object_mut().expect("params are an object");
                     object.retain(|key, _| key != "inputResponses" && key != "requestState");
                     object.extend(
                         result.get("requestState").map(|state| ("requestState".into(), state.clone())),
                     );
                     match self.answers(&result["inputRequests"], &Object::new()).await? {
                         answers if answers.is_empty() => tokio::time::sleep(Duration::from_millis(100)).await,
-                        answers => params["inputResponses"] = answers.into(),
+                        answers => params.to_mut()["inputResponses"] = answers.into(),
                     }
                 }
-                Some("task") => return self.begun(self.poll(result).await),
+                Some("task") => return self.begun(Box::pin(self.poll(result)).await),
                 // In 2025-11-25, `tasks/result` waits for the task's end.
                 _ if as_task && result["task"]["taskId"].is_string() => {
                     return self.begun(

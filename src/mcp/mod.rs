@@ -96,8 +96,7 @@ impl Servers {
         }
     }
 
-    pub async fn connect(&mut self, specs: Vec<Spec>) -> Result<()> {
-        let specs: Vec<_> = specs.into_iter().map(Arc::new).collect();
+    pub async fn connect(&mut self, specs: Vec<Arc<Spec>>) -> Result<()> {
         let opening = specs
             .iter()
             .map(|spec| self.pool.connect(spec, self.isolation, self.prestart, self.timeouts.request));
@@ -152,8 +151,8 @@ impl Servers {
 
     pub async fn send(&mut self, errand: Errand<'_>, tape: &Tape) -> Result<Answer, Breakdown> {
         let Errand { server, method, mut params, what, as_task, respondent } = errand;
-        let request = json!({"server": server, "method": method, "params": params});
-        if tape.is_offline() {
+        let request = tape.is_on().then(|| json!({"server": server, "method": method, "params": params}));
+        if let Some(request) = request.clone().filter(|_| tape.is_offline()) {
             return replay(request, respondent, tape)
                 .await
                 .map_err(|failure| Breakdown { outcome: Outcome::NotExecuted, failure });
@@ -175,7 +174,7 @@ impl Servers {
                 timeouts: self.timeouts,
                 respondent: &witness,
             };
-            match call.run(method, params.clone(), as_task).await {
+            match call.run(method, &params, as_task).await {
                 Ok(result) => break Answer::Result(result),
                 Err(Miss::Refused(why)) => break Answer::Refused(why),
                 Err(Miss::SessionExpired) if !session_renewed => {
@@ -192,7 +191,7 @@ impl Servers {
             self.offers[index].tools.iter().any(|tool| tool.name() == name && tool.is_read_only());
         let succeeded = matches!(&answer, Answer::Result(result) if result["isError"] != true);
         self.sent.push(Sent { name: format!("{server} {name}"), only_read: is_read_only && succeeded });
-        if tape.is_on() {
+        if let Some(request) = request {
             tape.record_request(
                 request,
                 Recorded { asked: witness.questions.into_inner(), answer: crate::json::to_value(&answer) },

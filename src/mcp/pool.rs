@@ -48,7 +48,7 @@ impl Pool {
             self.spares.dismiss(spec).await;
             return Ok((self.open(spec, isolation, timeout).await?, false));
         }
-        let slot = self.shared.lock().entry(spec.key()).or_default().clone();
+        let slot = self.shared.lock().entry(spec.key.clone()).or_default().clone();
         let mut slot = slot.lock().await;
         if let Some(connection) = slot.as_ref().filter(|connection| connection.is_usable()) {
             return Ok((connection.clone(), false));
@@ -89,8 +89,8 @@ impl Pool {
         let wants_session = isolation == Isolation::Test;
         let family = format!("{} {wants_session}", spec.family());
         let way = self.ways.lock().get(&family).copied().unwrap_or_default();
-        let opened =
-            Handshake { spec, credentials, secrets: &self.secrets, timeout, wants_session }.open(way).await;
+        let handshake = Handshake { spec, credentials, secrets: &self.secrets, timeout, wants_session };
+        let opened = Box::pin(handshake.open(way)).await;
         let (connection, way) =
             opened.inspect_err(|_| self.ways.lock().retain(|known, _| *known != family))?;
         self.ways.lock().insert(family, way);

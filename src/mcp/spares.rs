@@ -50,8 +50,8 @@ impl Spares {
     where
         Opening: Future<Output = Result<Arc<Connection>>> + Send + 'static,
     {
-        let key = spec.key();
-        let is_repeat = self.line(spec, |line| std::mem::replace(&mut line.key, key.clone()) == key);
+        let is_repeat =
+            self.line(spec, |line| std::mem::replace(&mut line.key, spec.key.clone()) == spec.key);
         if !is_repeat {
             self.line(spec, |line| {
                 if std::mem::replace(&mut line.family, spec.family()) != line.family {
@@ -62,7 +62,7 @@ impl Spares {
             return open().await;
         }
         let spare = match self.line(spec, |line| line.waiting.pop_front()) {
-            Some(spare) => started(spare).await.filter(|connection| connection.spec.key() == key),
+            Some(spare) => started(spare).await.filter(|connection| connection.spec.key == spec.key),
             None => None,
         };
         let asked = Instant::now();

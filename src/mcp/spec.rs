@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -15,6 +16,9 @@ use crate::{http, json, text};
 
 #[derive(Serialize)]
 pub struct Spec {
+    /// Equal for two specs exactly when one connection can serve both.
+    #[serde(skip)]
+    pub key: String,
     pub name: String,
     /// For errors: the name, and the command or URL.
     pub label: String,
@@ -65,13 +69,14 @@ impl Timeouts {
     }
 }
 
-/// What the servers' settings are read against.
-pub struct Surroundings<'a> {
-    pub base: &'a Path,
-    pub env: &'a Env,
-    pub secrets: &'a Secrets,
+/// The servers' settings, and all that they are read against.
+#[derive(PartialEq)]
+pub struct Settings {
+    pub mcp: Mcp,
+    pub base: PathBuf,
+    pub env: Env,
     /// Variables that no server inherits.
-    pub withheld: &'a [String],
+    pub withheld: Vec<String>,
 }
 
 /// What the trace calls each server.
@@ -87,36 +92,33 @@ pub fn names(mcp: &Mcp) -> Vec<String> {
 }
 
 impl Spec {
-    pub fn all(mcp: &Mcp, around: &Surroundings) -> Result<Vec<Self>> {
-        let names = names(mcp);
+    pub fn all(settings: &Settings, secrets: &Secrets) -> Result<Vec<Arc<Self>>> {
+        let names = names(&settings.mcp);
         if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name))
         {
             return Err(
                 Failure::config(format!("two servers are named `{name}`")).hint("Give each its own `name`.")
             );
         }
-        mcp.servers().iter().zip(names).map(|(server, name)| Self::new(server, name, around)).collect()
+        let named = settings.mcp.servers().iter().zip(names);
+        named.map(|(server, name)| Self::new(server, name, settings, secrets).map(Arc::new)).collect()
     }
 
-    fn new(server: &Server, name: String, around: &Surroundings) -> Result<Self> {
+    fn new(server: &Server, name: String, settings: &Settings, secrets: &Secrets) -> Result<Self> {
         let named = server.name.as_ref().map_or_else(String::new, |name| format!(" `{name}`"));
         let target = match (&server.command, &server.path) {
-            (None, None) => address(server, around).map(|address| Target::Remote(address.into())),
-            _ => program(server, around).map(Target::Process),
+            (None, None) => {
+                address(server, &settings.env, secrets).map(|address| Target::Remote(address.into()))
+            }
+            _ => program(server, settings, secrets).map(Target::Process),
         };
         let target = target.map_err(|failure| failure.within(format!("the MCP server{named}")))?;
         let place = match &target {
             Target::Process(program) => format!("{} {}", program.command, program.args.join(" ")),
             Target::Remote(address) => http::public(&address.url),
         };
-        let label =
-            format!("the MCP server{named} ({})", text::clip(around.secrets.hide(&place).trim(), 200));
-        Ok(Self { name, label, target })
-    }
-
-    /// Equal for two specs exactly when one connection can serve both.
-    pub fn key(&self) -> String {
-        json::digest(self)
+        let label = format!("the MCP server{named} ({})", text::clip(secrets.hide(&place).trim(), 200));
+        Ok(Self { key: json::digest((&name, &target)), name, label, target })
     }
 
     /// Equal for the same server in different sandboxes or roles.
@@ -132,8 +134,8 @@ impl Spec {
     }
 }
 
-fn program(server: &Server, around: &Surroundings) -> Result<Program> {
-    let Surroundings { base, env, secrets, withheld } = *around;
+fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Program> {
+    let Settings { base, env, withheld, .. } = settings;
     let mut args: Vec<_> = server.args.iter().map(|arg| arg.to_string()).collect();
     let command = match (&server.command, &server.path) {
         (None, Some(path)) => {
@@ -187,8 +189,7 @@ fn default_folder(base: &Path, command: &str, args: &[String]) -> PathBuf {
     if !finds_a_file(base) && finds_a_file(&here) { here } else { here.join(base) }
 }
 
-fn address(server: &Server, around: &Surroundings) -> Result<Address> {
-    let Surroundings { env, secrets, .. } = *around;
+fn address(server: &Server, env: &Env, secrets: &Secrets) -> Result<Address> {
     let text = env.either("url", &server.url, &server.url_envar)?.ok_or_else(|| {
         Failure::config("it has no `command`, `path` or `url`").hint("Give one of them under `mcp.server`.")
     })?;

@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::Client;
 use serde_json::{Value, json};
@@ -47,6 +48,8 @@ pub struct Shared {
 pub struct Model {
     pub endpoint: Endpoint,
     config: ModelConfig,
+    /// The sampling settings that were given.
+    sampling: json::Object,
     speaker: Speaker,
     budget: Budget,
     client: Client,
@@ -78,6 +81,7 @@ impl Model {
             client: http::client(env)?,
             timeout: Duration::from_millis(timeout),
             budget: budget.unwrap_or_default(),
+            sampling: config.sampling.given(),
             config,
             speaker,
             shared,
@@ -147,7 +151,7 @@ impl Model {
     /// What the model reads, apart from how any API or release of ours spells it.
     fn view(&self, prompt: Prompt) -> View {
         let mut settings = json!({"model": self.endpoint.id, "api": self.endpoint.api});
-        json::merge(&mut settings, self.config.sampling.given().into());
+        json::merge(&mut settings, self.sampling.clone().into());
         self.config.tool_choice.iter().for_each(|choice| settings["tool_choice"] = choice.clone());
         self.pass_through(&mut settings);
         View {
@@ -222,7 +226,10 @@ impl Model {
         let has_tools = !prompt.catalog.tools.is_empty();
         let mut body = json!({"model": self.endpoint.model});
         json::merge(&mut body, (codec::of(api).encode)(prompt));
-        json::merge(&mut body, settings::body(&self.endpoint, &self.config, quirks, has_tools, warnings));
+        json::merge(
+            &mut body,
+            settings::body(&self.endpoint, &self.config, &self.sampling, quirks, has_tools, warnings),
+        );
         if let Some(given) = self.config.tool_choice.as_ref().filter(|_| has_tools) {
             let choice = ToolChoice::read(given, prompt.catalog)?;
             match choice.encode(api) {
@@ -251,10 +258,9 @@ impl Model {
     }
 
     /// The request's text. The tools are most of it, so they are encoded once for each catalog.
-    fn with_tools(&self, body: &Value, catalog: &wire::WireCatalog, quirks: Quirks) -> String {
-        let text = serde_json::to_string(body).expect("a value serialises");
+    fn with_tools(&self, body: &Value, catalog: &wire::WireCatalog, quirks: Quirks) -> Bytes {
         if catalog.tools.is_empty() || body.get("tools").is_some() {
-            return text;
+            return json::to_text(body).into();
         }
         let is_marked = self.marks_cache(quirks);
         let tools = catalog.encoded[usize::from(is_marked)].get_or_init(|| {
@@ -264,7 +270,7 @@ impl Model {
             }
             Value::from(tools).to_string()
         });
-        format!("{{\"tools\":{tools},{}", &text[1..])
+        ["{\"tools\":", tools, ",", &json::to_text(body)[1..]].concat().into()
     }
 
     /// Ollama's compatible APIs cut a long prompt and answer as if all were well. Only the count shows it.

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use bytes::Bytes;
 use regex::Regex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, StatusCode};
@@ -21,7 +22,7 @@ pub struct Post<'a> {
     pub endpoint: &'a Endpoint,
     pub headers: HeaderMap,
     /// JSON text.
-    pub body: String,
+    pub body: Bytes,
     pub max_retries: u32,
     pub timeout: Duration,
 }
@@ -60,8 +61,8 @@ impl Post<'_> {
     async fn once(&self) -> Result<Value, Setback> {
         let request = self.client.post(self.endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
         let request = request.headers(self.headers.clone()).body(self.body.clone());
-        let response = request.timeout(self.timeout).send().await.map_err(Setback::Network)?;
-        let (mut status, headers) = (response.status(), response.headers().clone());
+        let mut response = request.timeout(self.timeout).send().await.map_err(Setback::Network)?;
+        let (mut status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let text = http::body(response).await.map_err(|error| match error {
             BodyError::Broken(error) => Setback::Network(error),
             too_large => Setback::Unreadable(too_large.to_string()),

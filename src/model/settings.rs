@@ -98,6 +98,7 @@ impl Quirks {
 pub fn body(
     endpoint: &Endpoint,
     config: &ModelConfig,
+    given: &json::Object,
     quirks: Quirks,
     has_tools: bool,
     warnings: &mut Vec<Warning>,
@@ -122,7 +123,7 @@ pub fn body(
         _ => {}
     }
     let modern_limit = (endpoint.is_openai || endpoint.is_reasoning_model()) != quirks.other_limit_name;
-    for (key, value) in config.sampling.given() {
+    for (key, value) in given.clone() {
         let places = PLACES.iter().find(|(keys, _)| keys.contains(&key.as_str())).map(|(_, places)| places);
         let place = match places.map_or("", |places| places[api as usize]) {
             _ if key == "parallel_tool_calls" && !has_tools => continue,

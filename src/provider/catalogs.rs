@@ -11,43 +11,44 @@ use crate::catalog::{self, schema};
 use crate::json::{self, str_of};
 use crate::secrets::Secrets;
 
-static SEEN: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
+static KEPT: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
 
 /// A catalog's words as they may be shown, and their hash.
 #[derive(Clone)]
 pub struct Kept {
     pub hash: String,
     pub definitions: Arc<Value>,
-    /// The words as they were, and the number of secrets that were known then.
-    source: (Arc<Vec<Value>>, usize),
 }
 
-/// The last catalog that a provider kept.
-#[derive(Default)]
-pub struct Keeper(Mutex<Option<Kept>>);
+/// All that a [`Kept`] is made from.
+#[derive(PartialEq)]
+pub struct Seen {
+    words: Arc<Vec<Value>>,
+    secrets_known: usize,
+    sandbox: Option<String>,
+}
 
-impl Keeper {
-    pub fn keep(&self, words: Arc<Vec<Value>>, secrets: &Secrets, sandbox: Option<&str>) -> Kept {
-        let (mut last, known) = (self.0.lock(), secrets.count());
-        let is_same = |Kept { source, .. }: &&Kept| Arc::ptr_eq(&source.0, &words) && source.1 == known;
-        if let Some(kept) = last.as_ref().filter(is_same) {
-            return kept.clone();
-        }
-        let mut definitions = Value::from(words.to_vec());
+impl Seen {
+    pub fn new(words: Arc<Vec<Value>>, secrets: &Secrets, sandbox: Option<String>) -> Self {
+        Self { words, secrets_known: secrets.count(), sandbox }
+    }
+
+    pub fn keep(&self, secrets: &Secrets) -> Kept {
+        let mut definitions = Value::from(self.words.to_vec());
         secrets.hide_in(&mut definitions);
-        if let Some(path) = sandbox {
+        if let Some(path) = &self.sandbox {
             json::rewrite_strings(&mut definitions, &mut |text| {
                 text.contains(path).then(|| text.replace(path, "{{sandbox}}"))
             });
         }
         let hash = json::digest(&definitions);
-        let definitions = SEEN.lock().entry(hash.clone()).or_insert_with(|| definitions.into()).clone();
-        last.insert(Kept { hash, definitions, source: (words, known) }).clone()
+        let definitions = KEPT.lock().entry(hash.clone()).or_insert_with(|| definitions.into()).clone();
+        Kept { hash, definitions }
     }
 }
 
 pub fn find(hash: &str) -> Option<Arc<Value>> {
-    SEEN.lock().get(hash).cloned()
+    KEPT.lock().get(hash).cloned()
 }
 
 /// For promptfoo's `is-valid-openai-tools-call`. Its validator knows draft-07 only, and throws on

@@ -17,19 +17,20 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use catalogs::{Keeper, Kept};
-pub use response::describe;
+use catalogs::{Kept, Seen};
+pub use response::{Response, describe};
 use scene::Scene;
 pub use scene::Test;
 
-use crate::config::{Config, Output};
+use crate::config::{Config, Env, Output};
 use crate::conversation::toolbox::Shelf;
 use crate::conversation::user::Simulator;
 use crate::conversation::{self, Stage};
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::json::Object;
-use crate::mcp::spec::Timeouts;
+use crate::mcp::spec::{Settings, Spec, Timeouts};
 use crate::mcp::{Pool, Servers};
+use crate::memo::Memo;
 use crate::model::{self, Model};
 use crate::recording::{Speaker, Tape, prune};
 use crate::trace::Trace;
@@ -39,9 +40,12 @@ pub struct Provider {
     config: Object,
     pool: Arc<Pool>,
     models: Arc<model::Shared>,
+    /// The environment whose secrets were last learned.
+    searched: Memo<Env, ()>,
+    specs: Memo<Settings, Vec<Arc<Spec>>>,
     shelf: Shelf,
-    keeper: Keeper,
-    /// The catalogs whose words one of our results already carries.
+    kept: Memo<Seen, Kept>,
+    /// The catalogs' hashes and the servers' instructions that one of our results already carries.
     published: Mutex<HashSet<String>>,
 }
 
@@ -61,27 +65,27 @@ impl Provider {
         Self { config, ..Self::default() }
     }
 
-    pub async fn call(&self, test: Test, abort: CancellationToken) -> Value {
+    pub async fn call(&self, test: Test, abort: CancellationToken) -> Response {
         let started = Instant::now();
         let mut run = Run { trace: Trace { test_key: test.key(), ..Trace::new() }, ..Run::default() };
         let ended = tokio::select! {
             biased;
             () = abort.cancelled() => Err(Failure::new(Fault::Run, "the test was aborted").stopping(StopReason::Aborted)
                 .hint("promptfoo was interrupted, or its `timeoutMs` ran out. The trace so far is kept.")),
-            ended = AssertUnwindSafe(self.play(&test, &mut run, started)).catch_unwind() => ended.unwrap_or_else(|panic| Err(bug(&*panic))),
+            ended = AssertUnwindSafe(Box::pin(self.play(&test, &mut run, started))).catch_unwind() => ended.unwrap_or_else(|panic| Err(bug(&*panic))),
         };
         let latency = started.elapsed();
         let mut response = self.finish(&test, run, ended).await;
-        response["latencyMs"] = (latency.as_millis() as u64).into();
+        response.latency_ms = Some(latency.as_millis() as u64);
         response
     }
 
     /// The response for a request that could not even be read.
-    pub fn refuse(failure: Failure) -> Value {
+    pub fn refuse(failure: Failure) -> Response {
         let secrets = crate::secrets::Secrets::default();
         let mut trace = Trace { stop_reason: failure.stop, fault: Some(failure.fault), ..Trace::new() };
         trace.finish(&secrets);
-        response::build(&trace, None, Some(failure), &secrets)
+        Response::new(trace, None, Some(failure), &secrets)
     }
 
     /// Stops the shared servers. The provider can still be used afterwards.
@@ -89,9 +93,22 @@ impl Provider {
         self.pool.close().await;
     }
 
+    async fn read(&self, test: &Test) -> Result<Scene> {
+        self.searched.get(test.env.clone(), |env| {
+            let long = env.iter().filter(|(_, value)| value.len() >= 8);
+            long.for_each(|(name, value)| self.pool.secrets.add_named(name, value));
+        });
+        Scene::new(&self.config, test).await
+    }
+
+    fn specs(&self, scene: &Scene, test: &Test) -> Result<Vec<Arc<Spec>>> {
+        let Some(settings) = scene.servers(&test.env) else { return Ok(Vec::new()) };
+        self.specs.try_get(settings, |settings| Spec::all(settings, &self.pool.secrets))
+    }
+
     async fn play(&self, test: &Test, run: &mut Run, started: Instant) -> Result<StopReason> {
         let secrets = &self.pool.secrets;
-        let scene = run.scene.insert(Scene::new(&self.config, test, secrets).await?);
+        let scene = run.scene.insert(self.read(test).await?);
         let config = &scene.config;
         run.trace.sandbox = scene.sandbox_path();
         let opening = scene.opening(test)?;
@@ -109,7 +126,7 @@ impl Provider {
         });
         let user = user.transpose().map_err(|failure| failure.within("`user`"))?;
         // Read before the recording is opened, so that it knows their secrets. Offline needs none of them.
-        let specs = scene.specs(&test.env, secrets);
+        let specs = self.specs(scene, test);
         if let Some(recording) = &config.recording {
             run.tape =
                 Tape::open(recording, &config.base_path, scene.subject(test), secrets, scene.sandbox_path())?;
@@ -152,7 +169,7 @@ impl Provider {
         conversation::run(stage, opening).await
     }
 
-    async fn finish(&self, test: &Test, run: Run, ended: Result<StopReason>) -> Value {
+    async fn finish(&self, test: &Test, run: Run, ended: Result<StopReason>) -> Response {
         let Run { mut trace, definitions, tape, user, servers, scene } = run;
         let secrets = &self.pool.secrets;
         if let Some(servers) = servers {
@@ -184,20 +201,23 @@ impl Provider {
         if let Some(user) = user {
             (trace.usage.user, trace.user_instructions) = (user.usage(), Some(user.brief));
         }
-        let Kept { hash, definitions, .. } = self.keeper.keep(definitions, secrets, trace.sandbox.as_deref());
+        let seen = Seen::new(definitions, secrets, trace.sandbox.clone());
+        let Kept { hash, definitions } = self.kept.get(seen, |seen| seen.keep(secrets));
         trace.catalog.hash = hash;
         trace.finish(secrets);
 
-        let mut response = response::build(&trace, output, ended.err(), secrets);
-        if !trace.catalog.tools.is_empty() && self.published.lock().insert(trace.catalog.hash.clone()) {
-            response["metadata"]["toolDefinitions"] = (*definitions).clone();
-        }
-        if test.traceparent.is_some() {
-            response["spans"] = spans::of(&trace, &model);
-        }
-        if test.wants_tools {
-            response["tools"] = catalogs::for_promptfoo(&definitions);
-        }
+        let is_new = |words: &str| {
+            let mut published = self.published.lock();
+            !published.contains(words) && published.insert(words.to_owned())
+        };
+        let has_new_tools = !trace.catalog.tools.is_empty() && is_new(&trace.catalog.hash);
+        let instructions = trace.instructions().filter(|text| is_new(text)).map(str::to_owned);
+        let spans = test.traceparent.as_ref().map(|_| spans::of(&trace, &model));
+        let mut response = Response::new(trace, output, ended.err(), secrets);
+        response.spans = spans;
+        response.tools = test.wants_tools.then(|| catalogs::for_promptfoo(&definitions));
+        response.metadata.tool_definitions = has_new_tools.then_some(definitions);
+        response.metadata.server_instructions = instructions;
         response
     }
 }

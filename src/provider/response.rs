@@ -1,5 +1,8 @@
 //! A finished test as promptfoo's `ProviderResponse`.
 
+use std::sync::Arc;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::config::Output;
@@ -10,48 +13,105 @@ use crate::{json, text};
 
 const ERROR_CHARS: usize = 4_000;
 
-/// `output` is `None` for "the calls if there are any, else the text".
-pub fn build(trace: &Trace, output: Option<Output>, failure: Option<Failure>, secrets: &Secrets) -> Value {
-    let usage = trace.usage.model.plus(trace.usage.user);
-    let mut response = json!({
-        "output": match output {
-            Some(Output::Transcript) => trace.transcript.as_str().into(),
-            Some(Output::Calls) => calls(trace),
-            None if !trace.tool_calls.is_empty() => calls(trace),
-            _ => trace.last_reply().into(),
-        },
-        "tokenUsage": {
-            "prompt": usage.prompt,
-            "completion": usage.completion,
-            "total": usage.total,
-            "cached": usage.cached,
-            "numRequests": usage.num_requests,
-            "completionDetails": {
-                "reasoning": usage.reasoning,
-                "cacheReadInputTokens": usage.cached,
-                "cacheCreationInputTokens": usage.cache_write,
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Response {
+    output: Value,
+    token_usage: TokenUsage,
+    pub metadata: Metadata,
+    finish_reason: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cached: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// For npm/provider.js, which takes this and `tools` out again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) spans: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tools: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) latency_ms: Option<u64>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    #[serde(flatten)]
+    pub trace: Trace,
+    /// `false` on an error. Otherwise promptfoo takes one that mentions a rate limit as cause to
+    /// pause, or to run the test again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate_limit_retryable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tool_definitions: Option<Arc<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) server_instructions: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TokenUsage {
+    prompt: u64,
+    completion: u64,
+    total: u64,
+    cached: u64,
+    num_requests: u64,
+    completion_details: CompletionDetails,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CompletionDetails {
+    reasoning: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+}
+
+impl Response {
+    /// `output` is `None` for "the calls if there are any, else the text".
+    pub(super) fn new(
+        trace: Trace,
+        output: Option<Output>,
+        failure: Option<Failure>,
+        secrets: &Secrets,
+    ) -> Self {
+        let usage = trace.usage.model.plus(trace.usage.user);
+        let rate_limit_retryable = failure.is_some().then_some(false);
+        Self {
+            output: match output {
+                Some(Output::Transcript) => trace.transcript.as_str().into(),
+                Some(Output::Calls) => calls(&trace),
+                None if !trace.tool_calls.is_empty() => calls(&trace),
+                _ => trace.last_reply().into(),
             },
-        },
-        "metadata": trace,
-    });
-    let finish_reason = match trace.stop_reason {
-        StopReason::Answered | StopReason::UserDone | StopReason::MaxTurns => "stop",
-        StopReason::Selected | StopReason::MaxSteps => "tool_calls",
-        StopReason::Refused => "content_filter",
-        StopReason::MaxTokens => "length",
-        StopReason::Budget | StopReason::Aborted | StopReason::Failed => "error",
-    };
-    response["finishReason"] = finish_reason.into();
-    usage.cost.into_iter().for_each(|cost| response["cost"] = cost.into());
-    if usage.num_requests > 0 && usage.replayed == usage.num_requests {
-        response["cached"] = true.into();
+            token_usage: TokenUsage {
+                prompt: usage.prompt,
+                completion: usage.completion,
+                total: usage.total,
+                cached: usage.cached,
+                num_requests: usage.num_requests,
+                completion_details: CompletionDetails {
+                    reasoning: usage.reasoning,
+                    cache_read_input_tokens: usage.cached,
+                    cache_creation_input_tokens: usage.cache_write,
+                },
+            },
+            finish_reason: match trace.stop_reason {
+                StopReason::Answered | StopReason::UserDone | StopReason::MaxTurns => "stop",
+                StopReason::Selected | StopReason::MaxSteps => "tool_calls",
+                StopReason::Refused => "content_filter",
+                StopReason::MaxTokens => "length",
+                StopReason::Budget | StopReason::Aborted | StopReason::Failed => "error",
+            },
+            cost: usage.cost,
+            cached: usage.num_requests > 0 && usage.replayed == usage.num_requests,
+            error: failure.map(|failure| describe(&failure, secrets)),
+            metadata: Metadata { trace, rate_limit_retryable, ..Metadata::default() },
+            ..Self::default()
+        }
     }
-    if let Some(failure) = failure {
-        response["error"] = describe(&failure, secrets).into();
-        // Otherwise promptfoo takes an error that mentions a rate limit as cause to pause, or to run the test again.
-        response["metadata"]["rateLimitRetryable"] = false.into();
-    }
-    response
 }
 
 /// A failure as it may be shown and stored: no secrets, no terminal codes, and not too long.

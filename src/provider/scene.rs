@@ -10,10 +10,9 @@ use crate::conversation::opening::{self, Opening};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::mcp::sandbox::Sandbox;
-use crate::mcp::spec::{Spec, Surroundings};
+use crate::mcp::spec::Settings;
 use crate::model::presets;
 use crate::recording::Subject;
-use crate::secrets::Secrets;
 use crate::template::{self, Scope, Unknown};
 
 /// What promptfoo tells a provider about one test.
@@ -40,7 +39,8 @@ pub struct Test {
 impl Test {
     /// Without those that promptfoo adds, which differ on every run.
     fn own_vars(&self) -> Value {
-        json::pick(&self.vars.clone().into(), |name| !name.starts_with("__"))
+        let own = self.vars.iter().filter(|(name, _)| !name.starts_with("__"));
+        own.map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
     /// What this test is known by across repeats and runs.
@@ -62,11 +62,7 @@ pub struct Scene {
 const SANDBOX: &str = "sandbox";
 
 impl Scene {
-    pub async fn new(provider: &Object, test: &Test, secrets: &Secrets) -> Result<Self> {
-        test.env
-            .iter()
-            .filter(|(_, value)| value.len() >= 8)
-            .for_each(|(name, value)| secrets.add_named(name, value));
+    pub async fn new(provider: &Object, test: &Test) -> Result<Self> {
         let options = config::own_options(&test.options)?;
         let mut raw = config::merged(provider.clone(), options.clone())?;
         let mut vars = test.vars.clone();
@@ -126,8 +122,8 @@ impl Scene {
         Opening::read(&messages)
     }
 
-    pub fn specs(&self, env: &Env, secrets: &Secrets) -> Result<Vec<Spec>> {
-        let Some(mcp) = &self.config.mcp else { return Ok(Vec::new()) };
+    pub fn servers(&self, env: &Env) -> Option<Settings> {
+        let mcp = self.config.mcp.clone()?;
         let models =
             || std::iter::once(&self.config.model).chain(self.config.user.iter().map(|user| &user.model));
         let named = models()
@@ -137,11 +133,11 @@ impl Scene {
         let holds_a_key =
             |value: &str| value.len() >= 8 && models().any(|model| model.api_key.as_deref() == Some(value));
         let by_value = env.iter().filter(|(_, value)| holds_a_key(value)).map(|(name, _)| name);
-        let withheld: Vec<_> = presets::key_variables()
+        let withheld = presets::key_variables()
             .map(str::to_owned)
             .chain(named.chain(by_value).map(str::to_owned))
             .collect();
-        Spec::all(mcp, &Surroundings { base: &self.config.base_path, env, secrets, withheld: &withheld })
+        Some(Settings { mcp, base: self.config.base_path.clone(), env: env.clone(), withheld })
     }
 
     /// The provider's other settings are left out, so that a change to them is named, not just missed.

@@ -40,7 +40,7 @@ impl Provider {
     pub async fn survey(&self, test: &Test, seen: &mut Seen) -> Result<Survey> {
         let survey = async {
             let scene = self.scene(test).await?;
-            let (config, specs) = (&scene.config, scene.specs(&test.env, &self.pool.secrets)?);
+            let (config, specs) = (&scene.config, self.specs(&scene, test)?);
             let settings = json::to_value((&specs, config.resources, config.prompts)).to_string();
             let key = scene
                 .sandbox_path()
@@ -68,7 +68,7 @@ impl Provider {
     }
 
     pub async fn scene(&self, test: &Test) -> Result<Scene> {
-        Scene::new(&self.config, test, &self.pool.secrets).await.map_err(|failure| self.hidden(failure))
+        self.read(test).await.map_err(|failure| self.hidden(failure))
     }
 
     pub fn model(&self, keys: ModelConfig, test: &Test) -> Result<Model> {

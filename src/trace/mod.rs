@@ -190,6 +190,8 @@ impl Warning {
 #[derive(Debug, Clone)]
 pub enum Event {
     System(String),
+    /// The servers' part of the system prompt.
+    Instructions(String),
     /// `turn` is 0 for a given history.
     User {
         text: String,
@@ -277,7 +279,10 @@ impl Trace {
         }
         for event in &mut self.events {
             match event {
-                Event::System(text) | Event::User { text, .. } | Event::Assistant { text, .. } => hide(text),
+                Event::System(text)
+                | Event::Instructions(text)
+                | Event::User { text, .. }
+                | Event::Assistant { text, .. } => hide(text),
                 Event::Aside { input, output, .. } => {
                     secrets.hide_in(input);
                     hide(output);
@@ -288,12 +293,19 @@ impl Trace {
         self.warnings.iter_mut().map(|warning| &mut warning.message).for_each(hide);
         self.catalog.resources.iter_mut().chain(&mut self.user_instructions).for_each(hide);
         self.transcript = views::transcript(self);
-        self.messages = json::to_value(views::chat(self)).to_string();
+        self.messages = json::to_text(views::chat(self));
     }
 
     /// The lines of `messages`.
     pub fn chat(&self) -> Vec<ChatLine> {
         serde_json::from_str(&self.messages).unwrap_or_default()
+    }
+
+    /// The servers' instructions, which `messages` has only the start of.
+    pub fn instructions(&self) -> Option<&str> {
+        self.events
+            .iter()
+            .find_map(|event| if let Event::Instructions(text) = event { Some(text.as_str()) } else { None })
     }
 
     /// What the model last said, in the turn that ended the test.

@@ -8,6 +8,8 @@ use crate::{json, text};
 
 /// The chat tab is for reading; the whole result is in `toolCalls` and the transcript.
 const CHAT_RESULT_CHARS: usize = 2_000;
+/// They are the same in every test, and promptfoo stores each test's chat twice.
+const CHAT_INSTRUCTIONS_CHARS: usize = 200;
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +35,9 @@ fn parts(trace: &Trace, event: &Event) -> Vec<Part> {
     };
     match event {
         Event::System(text) => said("system", "System", text, None),
+        Event::Instructions(text) => {
+            said("system", "Server instructions", &text::clip(text, CHAT_INSTRUCTIONS_CHARS), None)
+        }
         Event::User { text, turn } => said("user", "User", text, Some(*turn)),
         Event::Assistant { text, turn } => said("assistant", "Assistant", text, Some(*turn)),
         Event::Aside { name, input, output } => {
@@ -75,7 +80,8 @@ fn aside(role: &'static str, label: String, body: String) -> Part {
 
 /// Only a label starts a line: the rest of a message is indented, so no text can pose as a speaker.
 pub fn transcript(trace: &Trace) -> String {
-    let events = trace.events.iter().filter(|event| !matches!(event, Event::System(_)));
+    let events =
+        trace.events.iter().filter(|event| !matches!(event, Event::System(_) | Event::Instructions(_)));
     let mut out = String::new();
     for part in events.flat_map(|event| parts(trace, event)) {
         if !out.is_empty() {

@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{PromiseRaw, create_custom_tokio_runtime};
 use napi_derive::napi;
 use promptfoo_mcp_eval::expect::judge::Judge;
 use promptfoo_mcp_eval::failure::{Failure, Result};
-use promptfoo_mcp_eval::provider::{Provider, catalogs};
+use promptfoo_mcp_eval::provider::{Provider, Test, catalogs};
 use promptfoo_mcp_eval::{cli, config, expect, json, mcp};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -53,21 +53,27 @@ impl Engine {
         Self(read("config", &config).map(|config| Provider::new(config).into()))
     }
 
+    /// With `inherits`, the test's `env` is laid over this process's.
     #[napi(catch_unwind)]
     pub fn call<'env>(
         &self,
         env: &'env Env,
         test: String,
+        inherits: bool,
         abort: &Abort,
     ) -> napi::Result<PromiseRaw<'env, String>> {
         let (provider, abort) = (self.0.clone(), abort.0.clone());
-        env.spawn_future(async move {
-            let response = match provider.and_then(|provider| Ok((provider, read("test", &test)?))) {
-                Ok((provider, test)) => provider.call(test, abort).await,
+        // Read here, on the only thread that changes it.
+        let inherited = if inherits { config::Env::of_process() } else { config::Env::default() };
+        env.spawn_future(Box::pin(async move {
+            let response = match provider.and_then(|provider| Ok((provider, read::<Test>("test", &test)?))) {
+                Ok((provider, test)) => {
+                    provider.call(Test { env: inherited.under(test.env), ..test }, abort).await
+                }
                 Err(failure) => Provider::refuse(failure),
             };
-            Ok(response.to_string())
-        })
+            Ok(json::to_text(response))
+        }))
     }
 
     /// `expect` on one of this provider's results: it knows the secrets that are hidden there.
@@ -103,6 +109,11 @@ pub fn judge_verdict(request: String) -> napi::Result<String> {
 #[napi]
 pub async fn command(arguments: Vec<String>) -> u8 {
     cli::run(arguments).await
+}
+
+#[napi]
+pub fn has_variable(name: String) -> bool {
+    std::env::var_os(name).is_some()
 }
 
 #[napi]

@@ -130,7 +130,7 @@ impl Inbox {
                 ["protocolVersion", "supportedVersions", "tools"].iter().any(|key| result.get(key).is_some());
             let shown =
                 if needed && json::nesting(&result.to_string()) < 100 { result.clone() } else { json!({}) };
-            (Delivery::Result(result), json!({"jsonrpc": "2.0", "result": shown}))
+            (Delivery::Result(result), json::object([("jsonrpc", "2.0".into()), ("result", shown)]))
         } else {
             let error = message["error"].take();
             let shown = json!({"code": error["code"].as_i64().map_or(-32603, |code| code as i32), "message": json::as_text(&error["message"]), "data": error["data"]});

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage, ServerResult};
 use rmcp::transport::Transport;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -36,7 +36,7 @@ impl Transport<RoleClient> for Duplex {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            if let Ok(message) = serde_json::from_value(self.incoming.recv().await?) {
+            if let Some(message) = typed(self.incoming.recv().await?) {
                 return Some(message);
             }
         }
@@ -46,4 +46,13 @@ impl Transport<RoleClient> for Duplex {
         self.incoming.close();
         Ok(())
     }
+}
+
+fn typed(mut message: Value) -> Option<ServerJsonRpcMessage> {
+    // The inbox empties nearly every result, and rmcp would try twenty other types for it first.
+    if message["result"].as_object().is_some_and(|result| result.is_empty()) {
+        let id = serde_json::from_value(message["id"].take()).ok()?;
+        return Some(ServerJsonRpcMessage::response(ServerResult::empty(()), id));
+    }
+    serde_json::from_value(message).ok()
 }

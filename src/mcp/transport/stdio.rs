@@ -17,10 +17,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Duplex, Inbox};
 use crate::failure::{Failure, Result};
 use crate::http::BodyError;
-use crate::limits;
 use crate::mcp::reaper::Group;
 use crate::mcp::spec::Program;
 use crate::secrets::Secrets;
+use crate::{json, limits};
 
 const STDERR_KEPT: usize = 16 << 10;
 const STDERR_SHOWN: usize = 1_500;
@@ -171,7 +171,7 @@ fn ending(status: Option<ExitStatus>) -> String {
 
 async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::UnboundedReceiver<Value>) {
     while let Some(message) = outgoing.recv().await {
-        if stdin.write_all(format!("{message}\n").as_bytes()).await.is_err() {
+        if stdin.write_all((json::to_text(message) + "\n").as_bytes()).await.is_err() {
             return;
         }
     }

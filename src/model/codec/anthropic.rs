@@ -33,18 +33,23 @@ fn encode(prompt: Prompt) -> Value {
             }
             Message::Results(results) => {
                 let results = results.iter().map(|result| {
-                    let content = match blocks(result.parts.iter().map(block)) {
-                        Value::Array(only) if only.len() == 1 && only[0]["type"] == "text" => only[0]["text"].clone(),
-                        several => several,
+                    let content = match &result.parts[..] {
+                        [Part::Text(only)] if !only.trim().is_empty() => only.as_str().into(),
+                        parts => blocks(parts.iter().map(block)),
                     };
-                    json!({"type": "tool_result", "tool_use_id": result.id, "content": content, "is_error": result.is_error})
+                    json::object([
+                        ("type", "tool_result".into()),
+                        ("tool_use_id", result.id.as_str().into()),
+                        ("content", content),
+                        ("is_error", result.is_error.into()),
+                    ])
                 });
                 ("user", results.collect())
             }
         };
-        messages.push(json!({"role": role, "content": content}));
+        messages.push(json::object([("role", role.into()), ("content", content)]));
     }
-    let mut body = json!({"messages": messages});
+    let mut body = json::object([("messages", messages.into())]);
     if !prompt.system.is_empty() {
         body["system"] = prompt.system.into();
     }

@@ -49,7 +49,7 @@ fn encode(prompt: Prompt) -> Value {
             }
         }
     }
-    json!({"messages": messages})
+    json::object([("messages", messages.into())])
 }
 
 pub(super) fn tool(tool: &WireTool) -> Value {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CallShape, Codec, Prompt, Reader, chat, usage};
-use crate::json::str_of;
+use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Part, Reply, Turn, text_of};
 
 pub const CODEC: Codec = Codec {
@@ -36,7 +36,8 @@ fn encode(prompt: Prompt) -> Value {
         }
     }
     // Left alone, Ollama drops old messages from a prompt that is too long, and says nothing.
-    json!({"messages": messages, "stream": false, "truncate": false, "shift": false})
+    let off = |key| (key, false.into());
+    json::object([("messages", messages.into()), off("stream"), off("truncate"), off("shift")])
 }
 
 fn user(parts: &[Part]) -> Value {

@@ -32,7 +32,7 @@ fn encode(prompt: Prompt) -> Value {
             Message::Results(results) => input.extend(results.iter().map(result)),
         }
     }
-    let mut body = json!({"input": input, "store": false});
+    let mut body = json::object([("input", input.into()), ("store", false.into())]);
     if !prompt.system.is_empty() {
         body["instructions"] = prompt.system.into();
     }
