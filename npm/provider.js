@@ -1,6 +1,7 @@
 // The class that promptfoo constructs. All that it decides is decided in Rust.
 
 import { addon, sharesEnv, terminating } from './addon.js';
+import { batched } from './batch.js';
 import { emitSpans } from './spans.js';
 import { assertionsOf } from './testcase.js';
 
@@ -112,7 +113,7 @@ export class Provider {
     if (signals.some(({ aborted }) => aborted)) abort();
     for (const one of signals) one.addEventListener('abort', abort);
     const started = Date.now();
-    const reply = await engine.call(test, inherits, handle).finally(() => {
+    const reply = await batched(engine.call(test, inherits, handle)).finally(() => {
       for (const one of signals) one.removeEventListener('abort', abort);
     });
 
