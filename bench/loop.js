@@ -27,7 +27,7 @@ function directLoops() {
 }
 
 /**
- * Prints and returns each row's least figures, since other work on a machine only ever adds time.
+ * Prints each row's least figures, since other work on a machine only ever adds time.
  * The rows take turns, so that a slow minute falls on all of them.
  * @param {string} title
  * @param {number} rounds
@@ -49,7 +49,20 @@ async function table(title, rounds, rows) {
   console.log(`\n${title}: milliseconds a scenario, least of ${rounds}`);
   const name = (/** @type {Work} */ { loop, ...rest }) => [loop, ...Object.entries(rest).flat()].join(' ');
   console.table(Object.fromEntries(rows.map((work, index) => [name(work), figures[index]])));
-  return figures;
+  return figures.map((least, index) => ({ ...least, everyCpu: runs[index].map(({ cpu }) => cpu) }));
+}
+
+const mean = (/** @type {number[]} */ values) => values.reduce((sum, value) => sum + value) / values.length;
+
+/**
+ * The ratio of two means, and half the width of its 95% interval.
+ * @param {number[]} parts
+ * @param {number[]} wholes Of the same rounds
+ */
+function ratioOf(parts, wholes) {
+  const ratio = mean(parts) / mean(wholes);
+  const variance = mean(parts.map((part, round) => (part - ratio * wholes[round]) ** 2)) / (parts.length - 1);
+  return [ratio, (2 * Math.sqrt(variance)) / mean(wholes)];
 }
 
 const percent = (/** @type {number} */ share) => `${(share * 100).toFixed(0)}%`;
@@ -58,12 +71,14 @@ const percent = (/** @type {number} */ share) => `${(share * 100).toFixed(0)}%`;
 const parts = {
   async promptfoo() {
     const rows = ['echo', 'built-in', 'provider'].map((loop) => ({ loop }));
-    const [echo, builtIn, ours] = await table('Under promptfoo', 11, rows);
+    const [echo, builtIn, ours] = await table('Under promptfoo', 41, rows);
     const share = (/** @type {'cpu' | 'medianCpu'} */ key) =>
       percent((ours[key] - echo[key]) / (builtIn[key] - echo[key]));
-    console.log(
-      `We add ${share('cpu')} of the CPU that the built-in loop adds, and ${share('medianCpu')} by the medians.`,
-    );
+    const added = [ours, builtIn].map(({ everyCpu }) => everyCpu.map((cpu, round) => cpu - echo.everyCpu[round]));
+    const [ratio, margin] = ratioOf(added[0], added[1]).map(percent);
+    const [own, peer] = added.map((all) => mean(all).toFixed(2));
+    console.log(`On average we add ${own} ms and the built-in loop ${peer}: ${ratio} ± ${margin}.`);
+    console.log(`That is ${share('cpu')} by the least, and ${share('medianCpu')} by the medians.`);
     console.log('The target is at most 25%.');
   },
 
