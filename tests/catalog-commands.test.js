@@ -207,6 +207,14 @@ test('plan counts tests, estimates cost and finds mistakes, with no model or too
   assert.deepEqual([notes, model.requests.length], [['file://more.py was not checked: only promptfoo can read it'], 0]);
 });
 
+test('plan notes a missing key, with the next step on its own line', async (t) => {
+  const providers = [{ id: PROVIDER, config: { model: 'openai:gpt-5.4-mini' } }];
+  const cwd = folder(t, { 'suite.json': { prompts: ['Hi'], providers, tests: [{}] } });
+  const { status, stdout } = await command(['plan', '-c', 'suite.json'], { cwd });
+  assert.equal(status, 0);
+  assert.match(stdout, /^Note:\n {2}.*there is no API key\n {2}Set OPENAI_API_KEY/m);
+});
+
 test('plan finds no problem in the suites that we ship', async (t) => {
   const env = { MCP_URL: await startLibrary(t), MCP_TOKEN: 'demo-member-token' };
   const examples = readdirSync(join(ROOT, 'examples')).filter((name) => name.startsWith('promptfooconfig'));

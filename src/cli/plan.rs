@@ -42,7 +42,7 @@ impl Args {
                 plan.providers.iter().map(row),
             );
             page.say("Requests, tokens and cost are estimates, before caching and without judges.");
-            plan.notes.iter().for_each(|note| page.say(format!("Note: {note}")));
+            plan.notes.iter().for_each(|note| page.entry("Note:", note));
             for problem in &plan.problems {
                 page.entry(format!("Problem in {}:", text::list(&problem.tests, 5)), &problem.message);
             }
