@@ -245,14 +245,7 @@ impl Pattern {
     }
 
     fn outcome_words(&self) -> String {
-        format!(
-            "the outcome {}",
-            self.outcomes
-                .iter()
-                .map(|outcome| json::to_value(outcome).to_string())
-                .collect::<Vec<_>>()
-                .join(" or ")
-        )
+        format!("the outcome {}", self.outcomes.iter().map(json::to_text).collect::<Vec<_>>().join(" or "))
     }
 }
 

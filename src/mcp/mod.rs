@@ -151,8 +151,8 @@ impl Servers {
 
     pub async fn send(&mut self, errand: Errand<'_>, tape: &Tape) -> Result<Answer, Breakdown> {
         let Errand { server, method, mut params, what, as_task, respondent } = errand;
-        let request = tape.is_on().then(|| json!({"server": server, "method": method, "params": params}));
-        if let Some(request) = request.clone().filter(|_| tape.is_offline()) {
+        let mut request = tape.is_on().then(|| json!({"server": server, "method": method, "params": params}));
+        if let Some(request) = request.take_if(|_| tape.is_offline()) {
             return replay(request, respondent, tape)
                 .await
                 .map_err(|failure| Breakdown { outcome: Outcome::NotExecuted, failure });

@@ -197,10 +197,8 @@ fn flatten<'a>(
             .extend(common.into_iter().filter(|name| !required.contains(name)).cloned().collect::<Vec<_>>());
 
         // The choice between sets of required properties is lost above, so it is said in words.
-        let sets: BTreeSet<_> = branches
-            .iter()
-            .map(|branch| json::to_value(json::items(&branch["required"])).to_string())
-            .collect();
+        let sets: BTreeSet<_> =
+            branches.iter().map(|branch| json::to_text(json::items(&branch["required"]))).collect();
         if sets.len() > 1 && !sets.contains("[]") {
             let sets = sets.into_iter().collect::<Vec<_>>().join(" or ");
             flat["description"] =

@@ -22,13 +22,13 @@ pub struct Kept {
 
 /// All that a [`Kept`] is made from.
 #[derive(PartialEq)]
-pub struct Seen {
+pub struct Source {
     words: Arc<Vec<Value>>,
     secrets_known: usize,
     sandbox: Option<String>,
 }
 
-impl Seen {
+impl Source {
     pub fn new(words: Arc<Vec<Value>>, secrets: &Secrets, sandbox: Option<String>) -> Self {
         Self { words, secrets_known: secrets.count(), sandbox }
     }

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use catalogs::{Kept, Seen};
+use catalogs::{Kept, Source};
 pub use response::{Response, describe};
 use scene::Scene;
 pub use scene::Test;
@@ -44,7 +44,7 @@ pub struct Provider {
     searched: Memo<Env, ()>,
     specs: Memo<Settings, Vec<Arc<Spec>>>,
     shelf: Shelf,
-    kept: Memo<Seen, Kept>,
+    kept: Memo<Source, Kept>,
     /// The catalogs' hashes and the servers' instructions that one of our results already carries.
     published: Mutex<HashSet<String>>,
 }
@@ -201,8 +201,8 @@ impl Provider {
         if let Some(user) = user {
             (trace.usage.user, trace.user_instructions) = (user.usage(), Some(user.brief));
         }
-        let seen = Seen::new(definitions, secrets, trace.sandbox.clone());
-        let Kept { hash, definitions } = self.kept.get(seen, |seen| seen.keep(secrets));
+        let source = Source::new(definitions, secrets, trace.sandbox.clone());
+        let Kept { hash, definitions } = self.kept.get(source, |source| source.keep(secrets));
         trace.catalog.hash = hash;
         trace.finish(secrets);
 

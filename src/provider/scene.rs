@@ -39,8 +39,7 @@ pub struct Test {
 impl Test {
     /// Without those that promptfoo adds, which differ on every run.
     fn own_vars(&self) -> Value {
-        let own = self.vars.iter().filter(|(name, _)| !name.starts_with("__"));
-        own.map(|(name, value)| (name.clone(), value.clone())).collect()
+        json::pick(&self.vars.clone().into(), |name| !name.starts_with("__"))
     }
 
     /// What this test is known by across repeats and runs.

@@ -41,7 +41,7 @@ impl Provider {
         let survey = async {
             let scene = self.scene(test).await?;
             let (config, specs) = (&scene.config, self.specs(&scene, test)?);
-            let settings = json::to_value((&specs, config.resources, config.prompts)).to_string();
+            let settings = json::to_text((&specs, config.resources, config.prompts));
             let key = scene
                 .sandbox_path()
                 .map_or_else(|| json::digest(&settings), |path| json::digest(settings.replace(&path, "")));

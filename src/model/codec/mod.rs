@@ -115,9 +115,8 @@ impl Reader<'_> {
 
 /// Usage from JSON pointers to the prompt, completion, cached, cache-write and reasoning counts.
 fn usage(reply: &Value, pointers: [&str; 5]) -> Usage {
-    let count = |pointer: &str| pointer.split('/').skip(1).fold(reply, |value, key| &value[key]).as_u64();
     let [prompt, completion, cached, cache_write, reasoning] =
-        pointers.map(|pointer| count(pointer).unwrap_or(0));
+        pointers.map(|pointer| reply.pointer(pointer).and_then(Value::as_u64).unwrap_or(0));
     Usage { prompt, completion, cached, cache_write, reasoning, ..Usage::default() }
 }
 
