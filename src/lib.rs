@@ -7,6 +7,7 @@ pub mod catalog;
 pub mod cli;
 pub mod config;
 pub mod conversation;
+pub mod deadline;
 pub mod editor;
 pub mod expect;
 pub mod failure;

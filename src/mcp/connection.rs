@@ -9,7 +9,7 @@ use rmcp::model::{CancelledNotificationParam, ClientRequest, CustomRequest, Requ
 use rmcp::service::{Peer, PeerRequestOptions, RunningService};
 use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::auth::Login;
 use super::client::{Client, Respondent};
@@ -19,14 +19,9 @@ use super::offer::Offer;
 use super::spec::{Spec, Target, Timeouts};
 use super::transport::stdio::Process;
 use super::transport::{Delivery, Inbox, Problem};
+use crate::deadline::overdue;
 use crate::failure::Failure;
 use crate::json;
-
-/// Ends a moment after we notice the deadline. If we were paused or busy, an answer may be waiting unread.
-pub async fn overdue(deadline: Instant) {
-    sleep_until(deadline).await;
-    sleep(Duration::from_millis(100)).await;
-}
 
 pub struct Connection {
     pub spec: Arc<Spec>,

@@ -9,11 +9,12 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 
 use super::auth::Credentials;
 use super::client::Client;
-use super::connection::{Connection, overdue};
+use super::connection::Connection;
 use super::explain;
 use super::spec::{Spec, Target};
 use super::transport::stdio::{self, Process};
 use super::transport::{Inbox, Problem, Remote, sse, streamable};
+use crate::deadline::overdue;
 use crate::failure::{Failure, Result, with_causes};
 use crate::secrets::Secrets;
 

@@ -15,7 +15,7 @@ use super::wire::WireCatalog;
 use crate::failure::Failure;
 use crate::http::retry::{self, Gate};
 use crate::http::{self, BodyError};
-use crate::{json, text};
+use crate::{deadline, json, text};
 
 pub struct Post<'a> {
     pub client: &'a Client,
@@ -31,6 +31,7 @@ pub struct Post<'a> {
 pub enum Setback {
     Status { status: StatusCode, headers: HeaderMap, complaint: String, code: String },
     Network(reqwest::Error),
+    Silence,
     Unreadable(String),
 }
 
@@ -41,9 +42,10 @@ impl Post<'_> {
         let mut retries = 0;
         loop {
             gate.pass().await;
-            let setback = match self.once().await {
-                Ok(reply) => return Ok(reply),
-                Err(setback) => setback,
+            let setback = match deadline::within(self.timeout, self.once()).await {
+                Some(Ok(reply)) => return Ok(reply),
+                Some(Err(setback)) => setback,
+                None => Setback::Silence,
             };
             let Some(wait) = setback.wait(retries).filter(|_| retries < self.max_retries) else {
                 return Err((setback, retries + 1));
@@ -61,7 +63,7 @@ impl Post<'_> {
     async fn once(&self) -> Result<Value, Setback> {
         let request = self.client.post(self.endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
         let request = request.headers(self.headers.clone()).body(self.body.clone());
-        let mut response = request.timeout(self.timeout).send().await.map_err(Setback::Network)?;
+        let mut response = request.send().await.map_err(Setback::Network)?;
         let (mut status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let text = http::body(response).await.map_err(|error| match error {
             BodyError::Broken(error) => Setback::Network(error),
@@ -135,11 +137,9 @@ impl Setback {
                 Some(retry::asked_wait(headers).unwrap_or_else(|| retry::backoff(retries)))
                     .filter(|wait| *wait <= retry::LONGEST_WAIT)
             }
+            Self::Network(error) if !error.is_connect() => Some(retry::backoff(retries)),
             // Nobody listening, or minutes of silence, is rarely cured by more patience.
-            Self::Network(error) if error.is_connect() || error.is_timeout() => {
-                (retries < 2).then(|| retry::backoff(retries))
-            }
-            Self::Network(_) => Some(retry::backoff(retries)),
+            Self::Network(_) | Self::Silence => (retries < 2).then(|| retry::backoff(retries)),
             _ => None,
         }
     }
@@ -159,7 +159,7 @@ impl Setback {
                 return Failure::api(format!("{address} sent no reply that can be read: {why}"))
                     .hint(format!("Check that this address serves the API that `{id}` names."));
             }
-            Self::Network(error) if error.is_timeout() && !error.is_connect() => {
+            Self::Silence => {
                 return Failure::api(format!("{id} did not answer within {} ms{tries}", timeout.as_millis()))
                     .hint("Set `max_tokens`, or raise REQUEST_TIMEOUT_MS for a slow model.");
             }

@@ -13,7 +13,7 @@ use crate::config::Env;
 use crate::failure::{Failure, Result, with_causes};
 use crate::files::{self, Readers};
 use crate::secrets::Secrets;
-use crate::{http, json};
+use crate::{deadline, http, json};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Token {
@@ -72,10 +72,10 @@ pub async fn discover(
         manager.set_metadata(metadata.clone());
         Ok::<_, rmcp::transport::auth::AuthError>((manager, metadata))
     };
-    let why = match tokio::time::timeout(Duration::from_secs(60), find).await {
-        Ok(Ok(found)) => return Ok(found),
-        Ok(Err(error)) => with_causes(&error),
-        Err(_) => "no answer within 60 s".into(),
+    let why = match deadline::within(Duration::from_secs(60), find).await {
+        Some(Ok(found)) => return Ok(found),
+        Some(Err(error)) => with_causes(&error),
+        None => "no answer within 60 s".into(),
     };
     Err(Failure::server(format!("cannot find the authorization server of {}: {why}", http::public(server)))
         .hint("Check the server's OAuth metadata, or give `auth.tokenUrl`."))
@@ -133,13 +133,17 @@ impl OAuthClient {
                     form.extend(secret.clone().map(|secret| ("client_secret".into(), secret)));
                 }
             }
-            let response =
-                request.form(&form).timeout(Duration::from_secs(30)).send().await.map_err(|error| {
-                    Failure::server(format!("cannot reach {place}: {}", http::cause(&error)))
+            let exchange = async {
+                let response = request.form(&form).send().await.map_err(|error| http::cause(&error))?;
+                Ok((response.status(), http::body(response).await.map_err(|error| error.to_string())?))
+            };
+            let answer = deadline::within(Duration::from_secs(30), exchange).await;
+            let (status, body) =
+                answer.unwrap_or_else(|| Err("no answer within 30 s".to_owned())).map_err(|why| {
+                    Failure::server(format!("cannot reach {place}: {why}"))
                         .hint("Check `auth.tokenUrl` and the network.")
                 })?;
-            let status = response.status();
-            let reply = json::parse(&http::body(response).await.unwrap_or_default()).unwrap_or_default();
+            let reply = json::parse(&body).unwrap_or_default();
             if let Some(token) = Token::read(&reply).filter(|_| status.is_success()) {
                 return Ok(token);
             }
