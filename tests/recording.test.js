@@ -109,6 +109,16 @@ test('a recorded call that uses a volatile value or the sandbox gets the live on
   assertBroken(await run('replay', { ...config, volatile: [] }), 'recording', /recording.volatile/);
 });
 
+test("the sandbox's path is this run's, however a model or a server spells its slashes", async (t) => {
+  const spell = (path) => ['/', '\\', '\\\\', '\\/'].map((slash) => path.replaceAll('/', slash));
+  const { run, dir } = await studio(t, [({ said }) => call('open', { paths: spell(said[0]) })]);
+  const config = { server: stdio({ tools: [tool('open')] }), prompt: '{{sandbox}}' };
+  const { recording } = (await run('auto', config)).metadata;
+  assert.doesNotMatch(readFileSync(join(dir, recording), 'utf8'), /mcp-eval-sandboxes/);
+  const { error, metadata } = await run('replay', config);
+  assert.deepEqual([error, metadata.toolCalls[0].input.paths], [undefined, Array(4).fill(metadata.sandbox)]);
+});
+
 test('an outage does not replace a good recording, and a damaged one is named', async (t) => {
   let isDown = false;
   const { run, dir } = await studio(t, [call('list-loans'), () => (isDown ? { status: 400, body: 'no' } : 'Done')]);
@@ -120,6 +130,8 @@ test('an outage does not replace a good recording, and a damaged one is named', 
   for (const [content, pattern] of [
     [good.slice(0, 99), /not valid JSON/],
     [good.replace('"version": 1', '"version": 2'), /format version 2/],
+    [good.replace('"reply"', '"rely"'), /is damaged: `steps\[\d+\]`: it is not a whole exchange/],
+    [good.replace('"steps"', '"stops"'), /is damaged: `steps` is missing/],
   ]) {
     writeFileSync(path, content);
     assertBroken(await run('auto', { server: library }), 'recording', pattern);

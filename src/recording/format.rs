@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Speaker, View};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
-use crate::json;
+use crate::{config, json};
 
 const VERSION: u64 = 1;
 pub const CATALOGS: &str = "catalogs";
@@ -38,7 +38,7 @@ struct File {
 
 /// An exchange holds only what changed since the same speaker's last one.
 #[derive(Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "it is not a whole exchange, listing or request")]
 enum Step {
     Exchange {
         speaker: Speaker,
@@ -81,8 +81,8 @@ fn read_versioned(path: &Path) -> Result<Value> {
 }
 
 fn read_file(path: &Path) -> Result<File> {
-    serde_json::from_value(read_versioned(path)?)
-        .map_err(|error| Failure::config(format!("{} is damaged: {error}", path.display())))
+    config::decode("", read_versioned(path)?)
+        .map_err(|failure| Failure::config(format!("{} is damaged: {}", path.display(), failure.message)))
 }
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {

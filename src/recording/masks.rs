@@ -16,7 +16,8 @@ static VOLATILE: LazyLock<Regex> =
 
 pub struct Masks {
     secrets: Secrets,
-    sandbox: Option<String>,
+    /// Its path, and a pattern for that with any slashes, escaped or not.
+    sandbox: Option<(String, Regex)>,
     patterns: Vec<Regex>,
     /// This run's volatile values. A marker's number is a place in this list, from 1.
     values: Vec<String>,
@@ -31,6 +32,10 @@ impl Masks {
                 .map_err(|error| Failure::config(format!("`recording.volatile` has a bad pattern: {error}")))
         };
         let patterns = patterns.iter().map(compile).collect::<Result<_>>()?;
+        let sandbox = sandbox.map(|path| {
+            let spellings = regex::escape(&path).replace('/', r"(?:\\*/|\\+)");
+            (path, Regex::new(&spellings).expect("the path is escaped"))
+        });
         Ok(Self { secrets, sandbox, patterns, values: Vec::new(), bound: HashMap::new() })
     }
 
@@ -49,9 +54,9 @@ impl Masks {
     /// Masks secrets and the sandbox's path.
     pub fn hide_private(&self, value: &mut Value) {
         self.secrets.hide_in(value);
-        if let Some(path) = &self.sandbox {
+        if let Some((_, path)) = &self.sandbox {
             json::rewrite_strings(value, &mut |text| {
-                text.contains(path).then(|| text.replace(path, SANDBOX))
+                path.is_match(text).then(|| path.replace_all(text, SANDBOX).into())
             });
         }
     }
@@ -105,8 +110,10 @@ impl Masks {
             let text = VOLATILE.replace_all(text, |found: &Captures| {
                 self.bound.get(&found[1]).map_or(&found[0], |v| v).to_owned()
             });
-            let text =
-                self.sandbox.as_ref().map_or_else(|| text.to_string(), |path| text.replace(SANDBOX, path));
+            let text = self
+                .sandbox
+                .as_ref()
+                .map_or_else(|| text.to_string(), |(path, _)| text.replace(SANDBOX, path));
             Some(self.secrets.revealed(&text).unwrap_or(text))
         });
     }
