@@ -111,8 +111,9 @@ fn names_a_secret(name: &str) -> bool {
 
 /// A key in base64 can start with a slash too.
 fn is_a_path(value: &str) -> bool {
-    value.starts_with(['/', '~'])
-        && (std::path::Path::new(value).exists() || !value.contains(|c: char| c.is_ascii_uppercase()))
+    let path = std::path::Path::new(value);
+    (value.starts_with(['/', '~']) || path.is_absolute())
+        && (path.exists() || !value.contains(|c: char| c.is_ascii_uppercase()))
 }
 
 /// Local servers take a word such as `ollama` for a key. Hiding that would mangle ordinary text.

@@ -4,9 +4,19 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { STDIO_SERVER, startHttp, tool } from './support/mcp.js';
+import { STDIO_SERVER, startHttp, stdio, tool } from './support/mcp.js';
 import { call, startModel } from './support/model.js';
-import { evaluate, folder, isRunning, linesOf, PROVIDER, project, startPromptfoo, until } from './support/run.js';
+import {
+  evaluate,
+  folder,
+  isRunning,
+  linesOf,
+  PROVIDER,
+  project,
+  startPromptfoo,
+  succeed,
+  until,
+} from './support/run.js';
 
 const skip = process.platform === 'win32';
 
@@ -63,6 +73,25 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGKILL']) {
   });
 }
 
+test('what a server started is stopped, though the server itself left in good order', async (t) => {
+  const pids = join(folder(t), 'pids');
+  await succeed(t, { script: [call('count')], server: stdio({ helper: true, pids, tools: [tool('count')] }) });
+  assert.equal(linesOf(pids).length, 2);
+  await until(() => !linesOf(pids).some(isRunning), 'both to stop');
+});
+
+test('a server and what it started end when promptfoo is killed', async (t) => {
+  const [pids, log] = ['pids', 'log'].map((name) => join(folder(t), name));
+  const model = await startModel(t, [call('hang')]);
+  const server = stdio({ stubborn: true, helper: true, pids, log, tools: [tool('hang')] });
+  const providers = [{ id: PROVIDER, config: { ...model.config(), mcp: { server } } }];
+  const { child } = startPromptfoo(project(t, { 'promptfooconfig.json': { prompts: ['Go'], providers } }), ['eval']);
+  await until(() => linesOf(log).length > 0, 'the call');
+  assert.deepEqual(linesOf(pids).map(isRunning), [true, true]);
+  child.kill('SIGKILL');
+  await until(() => !linesOf(pids).some(isRunning), 'both to stop');
+});
+
 test("promptfoo's scheduler never runs a test twice, and its timeout stops one", async (t) => {
   const notes = folder(t);
   const limit = { status: 429, headers: { 'retry-after-ms': '1' }, body: { error: { message: 'rate limit' } } };
@@ -93,4 +122,17 @@ test('an answer that came while promptfoo was paused is no timeout of the server
   const { status, stdout } = await ended;
   assert.equal(status, 0, stdout);
   assert.deepEqual(model.requests[1].results, ['1']);
+});
+
+test('a reply that came while promptfoo was paused is no timeout of the model', { skip }, async (t) => {
+  const model = await startModel(t, () => {
+    child.kill('SIGSTOP');
+    setTimeout(() => child.kill('SIGCONT'), 1500);
+    return 'Done';
+  });
+  const providers = [{ id: PROVIDER, config: { ...model.config(), maxRetries: 0, tools: [tool('count')] } }];
+  const cwd = project(t, { 'promptfooconfig.json': { prompts: ['Count'], providers } });
+  const { child, ended } = startPromptfoo(cwd, ['eval', '--no-cache'], { REQUEST_TIMEOUT_MS: '1000' });
+  const { status, stdout } = await ended;
+  assert.equal(status, 0, stdout);
 });

@@ -1,5 +1,6 @@
 //! The environment of one test: the process's, with the suite's `env:` blocks laid over it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -11,10 +12,18 @@ use super::Text;
 use crate::failure::{Failure, Result};
 use crate::json;
 
+type Variables = BTreeMap<String, Option<Text>>;
+
 #[derive(Default, Clone, PartialEq, Deserialize)]
-pub struct Env(Arc<BTreeMap<String, Option<Text>>>);
+#[serde(from = "Variables")]
+pub struct Env(Arc<Variables>);
 
 impl Env {
+    /// The one spelling of a variable's name. To Windows, `Path` is `PATH`.
+    pub fn name(name: &str) -> Cow<'_, str> {
+        if cfg!(windows) { name.to_ascii_uppercase().into() } else { name.into() }
+    }
+
     pub fn of_process() -> Self {
         let text = |raw: OsString| raw.into_string().unwrap_or_else(|raw| raw.to_string_lossy().into());
         std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
@@ -24,7 +33,7 @@ impl Env {
     pub fn with_file(mut self, path: &std::path::Path) -> Self {
         let text = crate::files::read_text(path).unwrap_or_default();
         for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
-            Arc::make_mut(&mut self.0).entry(name).or_insert(Some(Text(value)));
+            Arc::make_mut(&mut self.0).entry(Self::name(&name).into()).or_insert(Some(Text(value)));
         }
         self
     }
@@ -32,9 +41,8 @@ impl Env {
     /// With an `env:` block laid over it. `null` unsets a variable.
     pub fn with(self, block: &Value) -> Self {
         let text = |value: &Value| (!value.is_null()).then(|| Text(json::as_text(value).into_owned()));
-        self.under(Self(Arc::new(
-            json::entries(block).map(|(name, value)| (name.clone(), text(value))).collect(),
-        )))
+        let over: Variables = json::entries(block).map(|(name, value)| (name.clone(), text(value))).collect();
+        self.under(over.into())
     }
 
     pub fn under(mut self, over: Self) -> Self {
@@ -44,7 +52,7 @@ impl Env {
 
     /// An empty variable counts as unset: CI systems pass missing secrets that way.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name)?.as_deref().map(str::trim).filter(|value| !value.is_empty())
+        self.0.get(&*Self::name(name))?.as_deref().map(str::trim).filter(|value| !value.is_empty())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -100,6 +108,15 @@ impl Env {
 
 impl FromIterator<(String, String)> for Env {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect()))
+        pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect::<Variables>().into()
+    }
+}
+
+impl From<Variables> for Env {
+    fn from(variables: Variables) -> Self {
+        Self(Arc::new(match cfg!(windows) {
+            true => variables.into_iter().map(|(name, value)| (Self::name(&name).into(), value)).collect(),
+            false => variables,
+        }))
     }
 }

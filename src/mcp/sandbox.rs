@@ -28,8 +28,9 @@ impl Sandbox {
         )
     }
 
+    /// With forward slashes, which Windows takes too, and which need no escape in JSON or a pattern.
     pub fn path(&self) -> String {
-        self.0.path().to_string_lossy().into_owned()
+        self.0.path().to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     }
 }
 

@@ -171,7 +171,9 @@ fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Pr
         let (name, value) = inline.unwrap_or((before.unwrap_or("argument"), arg));
         secrets.add_named(name.trim_start_matches('-'), value);
     }
-    let inherited = env.iter().filter(|(name, _)| !withheld.iter().any(|withheld| withheld == name));
+    let inherited =
+        env.iter().filter(|(name, _)| !withheld.iter().any(|withheld| Env::name(withheld) == *name));
+    let own = own.into_iter().map(|(name, value)| (Env::name(&name).into(), value));
     Ok(Program {
         cwd: server.cwd.as_ref().map_or_else(|| default_folder(base, command, &args), |cwd| base.join(cwd)),
         env: inherited.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(own).collect(),

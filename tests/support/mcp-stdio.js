@@ -2,8 +2,10 @@
 //   noise     lines to print before every message
 //   stubborn  ignore the end of input, and SIGTERM
 //   pids      a file that gets this process's id
+//   helper    start a process that does not end with this one, and add its id to `pids`
 //   lock      a file that only one running server can hold. Without it, `locked` says what this one does: exit, wait or limp
 
+import { spawn } from 'node:child_process';
 import { appendFileSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -15,6 +17,13 @@ const send = (message) =>
 const handle = session(spec, send);
 
 if (spec.pids) appendFileSync(spec.pids, `${process.pid}\n`);
+if (spec.helper) {
+  // On Windows, Node itself ends the children that are not detached.
+  const options = { stdio: 'ignore', detached: process.platform === 'win32' };
+  const helper = spawn(process.execPath, ['-e', 'setTimeout(() => {}, 120_000)'], options);
+  helper.unref();
+  appendFileSync(spec.pids, `${helper.pid}\n`);
+}
 if (spec.lock && existsSync(spec.lock)) {
   console.error('The data is locked.');
   if (spec.locked === 'exit') process.exit(1);

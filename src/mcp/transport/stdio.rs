@@ -41,8 +41,7 @@ struct Stderr {
 }
 
 pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<(Process, Duplex)> {
-    let mut child = start(program)?;
-    let group = Group::led_by(child.id().expect("a child that was never awaited has its id"));
+    let (mut child, group) = start(program)?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((stdin, stdout), stderr_pipe) = pipes.expect("all three were piped");
     let (to_server, outgoing) = mpsc::unbounded_channel();
@@ -69,14 +68,13 @@ pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<
     Ok((Process { stop, supervisor, stderr }, Duplex { incoming, send: Arc::new(send) }))
 }
 
-fn start(program: &Program) -> Result<Child> {
+fn start(program: &Program) -> Result<(Child, Group)> {
     let Program { command, args, env, cwd } = program;
     if !cwd.is_dir() {
         return Err(Failure::config(format!("its `cwd`, {}, is not a folder", cwd.display()))
             .hint("It is relative to the config file."));
     }
-    let search = env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path);
-    let path = which::which_in(command, search, cwd).map_err(|_| {
+    let path = which::which_in(command, env.get("PATH"), cwd).map_err(|_| {
         Failure::config(format!("there is no program `{command}`")).hint(match command.contains(' ') {
             true => "`command` is the program alone. Put its arguments in `args`.".into(),
             false => format!("Install or build it, or correct `command`. It is looked for on PATH, or from {} when it has a slash.", cwd.display()),
@@ -85,9 +83,7 @@ fn start(program: &Program) -> Result<Child> {
     let mut command = Command::new(path);
     command.args(args).current_dir(cwd).env_clear().envs(env).kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    #[cfg(unix)]
-    command.process_group(0);
-    command.spawn().map_err(|error| {
+    Group::spawn(&mut command).map_err(|error| {
         Failure::config(format!("it cannot be started: {error}")).hint("Check `command` and `args`.")
     })
 }
