@@ -2,15 +2,30 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 use crate::{json, text};
 
+/// Windows refuses a file for as long as another test, a dying process or a virus scanner has it open.
+pub fn patiently<T>(mut act: impl FnMut() -> std::io::Result<T>) -> std::io::Result<T> {
+    const DENIED_OR_IN_USE: [Option<i32>; 2] = [Some(5), Some(32)];
+    for _ in 0..100 {
+        match act() {
+            Err(error) if cfg!(windows) && DENIED_OR_IN_USE.contains(&error.raw_os_error()) => {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            result => return result,
+        }
+    }
+    act()
+}
+
 /// UTF-8 or UTF-16, with or without a byte-order mark; line ends become `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|error| {
+    let bytes = patiently(|| std::fs::read(path)).map_err(|error| {
         Failure::config(format!("cannot read {}: {error}", path.display())).hint("Check the path.")
     })?;
     decode(bytes).map_err(|failure| failure.within(path.display()))
@@ -133,7 +148,8 @@ pub fn write_whole(path: &Path, text: &str, readers: Readers) -> Result<()> {
         let _ = readers;
         let mut draft = draft.suffix(".tmp").tempfile_in(folder)?;
         draft.write_all(text.as_bytes())?;
-        draft.persist(path).map(drop).map_err(|error| error.error)
+        let draft = draft.into_temp_path().keep()?;
+        patiently(|| std::fs::rename(&draft, path)).inspect_err(|_| drop(std::fs::remove_file(&draft)))
     };
     write().map_err(|error| {
         Failure::config(format!("cannot write {}: {error}", path.display()))

@@ -57,5 +57,7 @@ test("a worker's tests have the worker's environment", async (t) => {
   const options = { workerData: await reporting(t), env: { COLOUR: 'red' } };
   const worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(source)}`), options);
   const [[output]] = await Promise.all([once(worker, 'message'), once(worker, 'exit')]);
-  assert.deepEqual(JSON.parse(output), { COLOUR: 'red' });
+  // Windows adds variables of its own.
+  const { COLOUR, PROMPTFOO_DISABLE_TELEMETRY } = JSON.parse(output);
+  assert.deepEqual([COLOUR, PROMPTFOO_DISABLE_TELEMETRY], ['red', undefined]);
 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { library, stdio, tool } from './support/mcp.js';
@@ -143,6 +143,17 @@ test('writers of one recording at one time leave it whole', async (t) => {
   const { run, dir } = await studio(t, () => randomUUID().repeat(2000));
   await Promise.all(Array.from({ length: 12 }, () => run('record', { server: library })));
   assert.deepEqual([(await run('replay', { server: library })).error, readdirSync(dir).length], [undefined, 2]);
+});
+
+test('a recording that someone has open for a moment is still replaced', async (t) => {
+  let reply = 'First';
+  const { run, dir } = await studio(t, () => reply);
+  const config = { server: library };
+  const reader = openSync(join(dir, (await run('record', config)).metadata.recording));
+  reply = 'Second';
+  const recorded = run('record', config);
+  setTimeout(() => closeSync(reader), 500);
+  assert.deepEqual([(await recorded).error, (await run('offline', config)).output], [undefined, 'Second']);
 });
 
 test('under promptfoo, each repeat and the judge are recorded', async (t) => {

@@ -75,7 +75,7 @@ impl Runner<'_> {
             return Err(Failure::config(format!("the test {} has no verdict: {}", lost.name, lost.reason))
                 .hint(resume));
         }
-        std::fs::rename(&draft, &done)
+        files::patiently(|| std::fs::rename(&draft, &done))
             .map_err(|error| Failure::config(format!("cannot write {}: {error}", done.display())))?;
         Ok(results)
     }

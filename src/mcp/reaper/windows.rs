@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::process::{Child, Command};
 use win32job::{ExtendedLimitInfo, Job};
+
+use crate::files;
 
 static JOBS: Mutex<BTreeMap<u64, Job>> = Mutex::new(BTreeMap::new());
 static STARTED: AtomicU64 = AtomicU64::new(0);
@@ -46,11 +47,6 @@ impl Drop for Group {
 
 pub fn reap(folder: Option<&Path>) {
     JOBS.lock().clear();
-    // A killed process holds its files for a moment longer.
-    for _ in 0..50 {
-        if folder.is_none_or(|folder| std::fs::remove_dir_all(folder).is_ok() || !folder.exists()) {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    // Nobody is left to tell if this fails.
+    let _ = folder.map(|folder| files::patiently(|| std::fs::remove_dir_all(folder)));
 }
