@@ -1,7 +1,7 @@
 // The example workflow's own commands, run as GitHub would run them; and the release's platforms.
 
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { parseTriple } from '@napi-rs/cli';
@@ -9,7 +9,7 @@ import { parse } from 'yaml';
 import { PREBUILT } from '../npm/addon.js';
 import { stdio, tool } from './support/mcp.js';
 import { call, startModel } from './support/model.js';
-import { evaluate, ours, PROMPTFOO, PROVIDER, project, ROOT, start } from './support/run.js';
+import { evaluate, folder, ours, PROMPTFOO, PROVIDER, project, ROOT, start } from './support/run.js';
 
 const read = (name) => parse(readFileSync(join(ROOT, name), 'utf8'));
 
@@ -66,4 +66,12 @@ test('the release builds the platforms that the package names, and another gets 
   const { status, stderr } = await start(process.execPath, ['--import', elsewhere, join(ROOT, 'npm/cli.js')]).ended;
   assert.match(stderr, /no addon that loads on aix-\w+\. Prebuilt addons are for linux-x64-gnu.*with Rust/s);
   assert.equal(status, 2);
+});
+
+test('a checkout on Windows has the same prompts', { skip: !existsSync(join(ROOT, '.git')) }, async (t) => {
+  const copy = folder(t);
+  const args = ['-c', 'core.autocrlf=true', 'checkout-index', `--prefix=${copy}/`, 'prompts/user.txt'];
+  const { status, stderr } = await start('git', args, { cwd: ROOT }).ended;
+  assert.equal(status, 0, stderr);
+  assert.match(readFileSync(join(copy, 'prompts/user.txt'), 'utf8'), /^[^\r]+\n$/);
 });
