@@ -40,6 +40,7 @@ pub(super) fn mentions_one(text: &str) -> bool {
 
 /// A link is kept when it stays inside the sandbox. Any other is replaced by a copy of its target,
 /// so that no test can write through it.
+#[cfg_attr(windows, expect(clippy::only_used_in_recursion, reason = "no link is kept there"))]
 fn copy_folder(from: &Path, to: &Path, root: &Path, open: &mut Vec<PathBuf>) -> io::Result<()> {
     let real = from.canonicalize()?;
     if open.contains(&real) || to.starts_with(&real) {
