@@ -37,12 +37,12 @@ test("the suite's `env` is laid over the process's, and over a copy such as Jest
 
 test('on Windows, names that differ in case are one variable', { skip: process.platform !== 'win32' }, async (t) => {
   const config = await reporting(t);
-  config.mcp.server.env = { COLOUR: 'server' };
+  config.mcp.server.env = { cOLOUR: 'server' };
   const ask = provider(t, config, { Colour: 'suite', Openai_Api_Key: 'sk-openai-0123456789' });
   const seen = Object.entries(JSON.parse((await ask()).output));
   assert.deepEqual(
     seen.filter(([name]) => /colour|openai/i.test(name)),
-    [['COLOUR', 'server']],
+    [['cOLOUR', 'server']],
   );
 });
 

@@ -1,6 +1,5 @@
 //! The environment of one test: the process's, with the suite's `env:` blocks laid over it.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -12,16 +11,30 @@ use super::Text;
 use crate::failure::{Failure, Result};
 use crate::json;
 
-type Variables = BTreeMap<String, Option<Text>>;
-
 #[derive(Default, Clone, PartialEq, Deserialize)]
-#[serde(from = "Variables")]
-pub struct Env(Arc<Variables>);
+#[serde(from = "Value")]
+pub struct Env(Arc<BTreeMap<String, Option<Text>>>);
 
 impl Env {
-    /// The one spelling of a variable's name. To Windows, `Path` is `PATH`.
-    pub fn name(name: &str) -> Cow<'_, str> {
-        if cfg!(windows) { name.to_ascii_uppercase().into() } else { name.into() }
+    /// Whether these name one variable. To Windows, `Path` is `PATH`.
+    pub fn is_same(a: &str, b: &str) -> bool {
+        if cfg!(windows) { a.eq_ignore_ascii_case(b) } else { a == b }
+    }
+
+    fn find(&self, name: &str) -> Option<&Option<Text>> {
+        match cfg!(windows) {
+            true => self.0.iter().find(|(known, _)| Self::is_same(known, name)).map(|(_, value)| value),
+            false => self.0.get(name),
+        }
+    }
+
+    fn set(mut self, (name, value): (String, Option<Text>)) -> Self {
+        let variables = Arc::make_mut(&mut self.0);
+        if cfg!(windows) {
+            variables.retain(|known, _| !Self::is_same(known, &name));
+        }
+        variables.insert(name, value);
+        self
     }
 
     pub fn of_process() -> Self {
@@ -33,7 +46,9 @@ impl Env {
     pub fn with_file(mut self, path: &std::path::Path) -> Self {
         let text = crate::files::read_text(path).unwrap_or_default();
         for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
-            Arc::make_mut(&mut self.0).entry(Self::name(&name).into()).or_insert(Some(Text(value)));
+            if self.find(&name).is_none() {
+                self = self.set((name, Some(Text(value))));
+            }
         }
         self
     }
@@ -41,18 +56,16 @@ impl Env {
     /// With an `env:` block laid over it. `null` unsets a variable.
     pub fn with(self, block: &Value) -> Self {
         let text = |value: &Value| (!value.is_null()).then(|| Text(json::as_text(value).into_owned()));
-        let over: Variables = json::entries(block).map(|(name, value)| (name.clone(), text(value))).collect();
-        self.under(over.into())
+        json::entries(block).map(|(name, value)| (name.clone(), text(value))).fold(self, Self::set)
     }
 
-    pub fn under(mut self, over: Self) -> Self {
-        Arc::make_mut(&mut self.0).extend(Arc::unwrap_or_clone(over.0));
-        self
+    pub fn under(self, over: Self) -> Self {
+        Arc::unwrap_or_clone(over.0).into_iter().fold(self, Self::set)
     }
 
     /// An empty variable counts as unset: CI systems pass missing secrets that way.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(&*Self::name(name))?.as_deref().map(str::trim).filter(|value| !value.is_empty())
+        self.find(name)?.as_deref().map(str::trim).filter(|value| !value.is_empty())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -108,15 +121,12 @@ impl Env {
 
 impl FromIterator<(String, String)> for Env {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect::<Variables>().into()
+        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect()))
     }
 }
 
-impl From<Variables> for Env {
-    fn from(variables: Variables) -> Self {
-        Self(Arc::new(match cfg!(windows) {
-            true => variables.into_iter().map(|(name, value)| (Self::name(&name).into(), value)).collect(),
-            false => variables,
-        }))
+impl From<Value> for Env {
+    fn from(block: Value) -> Self {
+        Self::default().with(&block)
     }
 }

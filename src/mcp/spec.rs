@@ -171,12 +171,11 @@ fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Pr
         let (name, value) = inline.unwrap_or((before.unwrap_or("argument"), arg));
         secrets.add_named(name.trim_start_matches('-'), value);
     }
-    let inherited =
-        env.iter().filter(|(name, _)| !withheld.iter().any(|withheld| Env::name(withheld) == *name));
-    let own = own.into_iter().map(|(name, value)| (Env::name(&name).into(), value));
+    let is_inherited = |name: &str| !withheld.iter().chain(own.keys()).any(|other| Env::is_same(other, name));
+    let inherited = env.iter().filter(|(name, _)| is_inherited(name));
     Ok(Program {
         cwd: server.cwd.as_ref().map_or_else(|| default_folder(base, command, &args), |cwd| base.join(cwd)),
-        env: inherited.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(own).collect(),
+        env: inherited.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(own.clone()).collect(),
         command: command.to_owned(),
         args,
     })

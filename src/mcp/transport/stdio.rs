@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Duplex, Inbox};
+use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::http::BodyError;
 use crate::mcp::reaper::Group;
@@ -74,7 +75,8 @@ fn start(program: &Program) -> Result<(Child, Group)> {
         return Err(Failure::config(format!("its `cwd`, {}, is not a folder", cwd.display()))
             .hint("It is relative to the config file."));
     }
-    let path = which::which_in(command, env.get("PATH"), cwd).map_err(|_| {
+    let search = env.iter().find(|(name, _)| Env::is_same(name, "PATH")).map(|(_, path)| path);
+    let path = which::which_in(command, search, cwd).map_err(|_| {
         Failure::config(format!("there is no program `{command}`")).hint(match command.contains(' ') {
             true => "`command` is the program alone. Put its arguments in `args`.".into(),
             false => format!("Install or build it, or correct `command`. It is looked for on PATH, or from {} when it has a slash.", cwd.display()),
