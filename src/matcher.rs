@@ -1,5 +1,8 @@
 //! Matches JSON partially and deeply, for the `args` of rules and stubs.
 
+use std::borrow::Cow;
+use std::path::Path;
+
 use regex::Regex;
 use serde_json::Value;
 
@@ -126,7 +129,8 @@ impl Matcher {
             }
             Self::Contains(part) => match (actual, &**part) {
                 (Value::String(text), Self::Equal(part) | Self::Var(part)) => {
-                    text.contains(&*json::as_text(part))
+                    either_slash(text).contains(&*either_slash(&json::as_text(part)))
+                        || text.contains(&*json::as_text(part))
                 }
                 _ => json::items(actual).iter().any(|item| part.matches(item)),
             },
@@ -196,7 +200,15 @@ impl Matcher {
 
 /// 1 and 1.0 are one number.
 fn equal(a: &Value, b: &Value) -> bool {
-    a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64())
+    match (a, b) {
+        (Value::String(a), Value::String(b)) => either_slash(a) == either_slash(b),
+        _ => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
+    }
+}
+
+/// On Windows a rule's `{{sandbox}}` has forward slashes, and a model may copy a server's backslashes.
+fn either_slash(text: &str) -> Cow<'_, str> {
+    if cfg!(windows) && Path::new(text).is_absolute() { text.replace('\\', "/").into() } else { text.into() }
 }
 
 impl std::fmt::Display for Matcher {

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// How a path's slashes may be written: either way round, and escaped for JSON or for JSON inside JSON.
+pub const SLASHES: [&str; 6] = ["/", r"\", r"\\", r"\\\\", r"\/", r"\\/"];
+
 /// At most `max` characters, ending in an ellipsis when cut.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {

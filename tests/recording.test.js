@@ -109,14 +109,14 @@ test('a recorded call that uses a volatile value or the sandbox gets the live on
   assertBroken(await run('replay', { ...config, volatile: [] }), 'recording', /recording.volatile/);
 });
 
-test("the sandbox's path is this run's, however a model or a server spells its slashes", async (t) => {
+test("a replayed call has this run's sandbox, with the slashes that the model wrote", async (t) => {
   const spell = (path) => ['/', '\\', '\\\\', '\\/'].map((slash) => path.replaceAll('/', slash));
   const { run, dir } = await studio(t, [({ said }) => call('open', { paths: spell(said[0]) })]);
   const config = { server: stdio({ tools: [tool('open')] }), prompt: '{{sandbox}}' };
   const { recording } = (await run('auto', config)).metadata;
   assert.doesNotMatch(readFileSync(join(dir, recording), 'utf8'), /mcp-eval-sandboxes/);
   const { error, metadata } = await run('replay', config);
-  assert.deepEqual([error, metadata.toolCalls[0].input.paths], [undefined, Array(4).fill(metadata.sandbox)]);
+  assert.deepEqual([error, metadata.toolCalls[0].input.paths], [undefined, spell(metadata.sandbox)]);
 });
 
 test('an outage does not replace a good recording, and a damaged one is named', async (t) => {
@@ -179,6 +179,29 @@ test('under promptfoo, each repeat and the judge are recorded', async (t) => {
     [[true, true], 6, 6],
   );
   assert.deepEqual([await run('replay'), model.requests.length], [live, 6]);
+});
+
+test('a path with backslashes gets the same verdicts live and on replay', async (t) => {
+  const model = await startModel(t, ({ tools, step, said }) => {
+    if (tools.length === 0) return '{"reason": "Fine.", "score": 1}';
+    return step === 0 ? call('open', { path: `${said[0]}/a.txt`.replaceAll('/', '\\') }) : 'Done';
+  });
+  const cwd = project(t);
+  const config = { ...model.config(), recording: { dir: 'recordings' } };
+  const opens = (path) => ours('expect', { must_call: [{ tool: 'open', args: { path } }] });
+  const assertions = [opens('{{sandbox}}/a.txt'), opens({ $contains: '{{sandbox}}' }), ours('taskCompletion')];
+  const suite = {
+    prompts: ['{{sandbox}}'],
+    providers: [{ id: PROVIDER, config: { ...config, mcp: { server: stdio({ tools: [tool('open')] }) } } }],
+    defaultTest: { options: { provider: { id: PROVIDER, config } } },
+    tests: [{ assert: assertions }],
+  };
+  const isOnePath = process.platform === 'win32';
+  for (const mode of ['auto', 'replay']) {
+    const { rows } = await evaluate(t, suite, { cwd, env: { MCP_EVAL_RECORDING: mode } });
+    const verdicts = rows[0].gradingResult.componentResults.map(({ pass }) => pass);
+    assert.deepEqual([verdicts, model.requests.length], [[isOnePath, isOnePath, true], 3], mode);
+  }
 });
 
 test('a recording in format 1 opens whole', async (t) => {

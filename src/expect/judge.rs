@@ -111,7 +111,10 @@ impl Judge {
         sections.push(("Transcript", trace.transcript.clone()));
         // The sandbox's path differs on every run, and a recorded judge must read the same each time.
         if let Some(path) = &trace.sandbox {
-            sections.iter_mut().for_each(|(_, body)| *body = body.replace(path, "/sandbox"));
+            for slash in text::SLASHES {
+                let (path, stand_in) = (path.replace('/', slash), format!("{slash}sandbox"));
+                sections.iter_mut().for_each(|(_, body)| *body = body.replace(&path, &stand_in));
+            }
         }
         Ok(sections)
     }

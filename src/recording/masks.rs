@@ -7,17 +7,16 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
-use crate::json;
 use crate::secrets::Secrets;
+use crate::{json, text};
 
-const SANDBOX: &str = "{{sandbox}}";
 static VOLATILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{volatile:(\d+)\}\}").expect("a valid pattern"));
 
 pub struct Masks {
     secrets: Secrets,
-    /// Its path, and a pattern for that with any slashes, escaped or not.
-    sandbox: Option<(String, Regex)>,
+    /// Each spelling of the sandbox's path with its own marker, so that a replay mends no model's slashes.
+    sandbox: Vec<(String, String)>,
     patterns: Vec<Regex>,
     /// This run's volatile values. A marker's number is a place in this list, from 1.
     values: Vec<String>,
@@ -32,10 +31,12 @@ impl Masks {
                 .map_err(|error| Failure::config(format!("`recording.volatile` has a bad pattern: {error}")))
         };
         let patterns = patterns.iter().map(compile).collect::<Result<_>>()?;
-        let sandbox = sandbox.map(|path| {
-            let spellings = regex::escape(&path).replace('/', r"(?:\\*/|\\+)");
-            (path, Regex::new(&spellings).expect("the path is escaped"))
-        });
+        let marker = |slash| match slash {
+            "/" => "{{sandbox}}".to_owned(),
+            other => ["{{sandbox:", other, "}}"].concat(),
+        };
+        let spellings = |path: &String| text::SLASHES.map(|slash| (path.replace('/', slash), marker(slash)));
+        let sandbox = sandbox.iter().flat_map(spellings).collect();
         Ok(Self { secrets, sandbox, patterns, values: Vec::new(), bound: HashMap::new() })
     }
 
@@ -54,10 +55,8 @@ impl Masks {
     /// Masks secrets and the sandbox's path.
     pub fn hide_private(&self, value: &mut Value) {
         self.secrets.hide_in(value);
-        if let Some((_, path)) = &self.sandbox {
-            json::rewrite_strings(value, &mut |text| {
-                path.is_match(text).then(|| path.replace_all(text, SANDBOX).into())
-            });
+        for (path, marker) in &self.sandbox {
+            json::rewrite_strings(value, &mut |text| text.contains(path).then(|| text.replace(path, marker)));
         }
     }
 
@@ -112,8 +111,8 @@ impl Masks {
             });
             let text = self
                 .sandbox
-                .as_ref()
-                .map_or_else(|| text.to_string(), |(path, _)| text.replace(SANDBOX, path));
+                .iter()
+                .fold(text.into_owned(), |text, (path, marker)| text.replace(marker, path));
             Some(self.secrets.revealed(&text).unwrap_or(text))
         });
     }
