@@ -3,7 +3,29 @@
 use std::borrow::Cow;
 
 /// How a path's slashes may be written: either way round, and escaped for JSON or for JSON inside JSON.
-pub const SLASHES: [&str; 6] = ["/", r"\", r"\\", r"\\\\", r"\/", r"\\/"];
+const SLASHES: [&str; 6] = ["/", r"\", r"\\", r"\\\\", r"\/", r"\\/"];
+
+/// Each spelling of a path, with the text that stands in for it.
+pub struct PathMask([(String, String); SLASHES.len()]);
+
+impl PathMask {
+    /// `path` has forward slashes. `stand_in` is given the slash of each spelling.
+    pub fn new(path: &str, stand_in: impl Fn(&str) -> String) -> Self {
+        Self(SLASHES.map(|slash| (path.replace('/', slash), stand_in(slash))))
+    }
+
+    /// `None` when the text does not have the path.
+    pub fn hidden(&self, text: &str) -> Option<String> {
+        self.0.iter().fold(None, |changed: Option<String>, (path, stand_in)| {
+            let text = changed.as_deref().unwrap_or(text);
+            text.contains(path).then(|| text.replace(path, stand_in)).or(changed)
+        })
+    }
+
+    pub fn restore(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, (path, stand_in)| text.replace(stand_in, path))
+    }
+}
 
 /// At most `max` characters, ending in an ellipsis when cut.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {

@@ -111,9 +111,11 @@ impl Judge {
         sections.push(("Transcript", trace.transcript.clone()));
         // The sandbox's path differs on every run, and a recorded judge must read the same each time.
         if let Some(path) = &trace.sandbox {
-            for slash in text::SLASHES {
-                let (path, stand_in) = (path.replace('/', slash), format!("{slash}sandbox"));
-                sections.iter_mut().for_each(|(_, body)| *body = body.replace(&path, &stand_in));
+            let mask = text::PathMask::new(path, |slash| format!("{slash}sandbox"));
+            for (_, body) in &mut sections {
+                if let Some(hidden) = mask.hidden(body) {
+                    *body = hidden;
+                }
             }
         }
         Ok(sections)

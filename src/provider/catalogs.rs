@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::catalog::{self, schema};
 use crate::json::{self, str_of};
 use crate::secrets::Secrets;
+use crate::text::PathMask;
 
 static KEPT: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
 
@@ -37,9 +38,8 @@ impl Source {
         let mut definitions = Value::from(self.words.to_vec());
         secrets.hide_in(&mut definitions);
         if let Some(path) = &self.sandbox {
-            json::rewrite_strings(&mut definitions, &mut |text| {
-                text.contains(path).then(|| text.replace(path, "{{sandbox}}"))
-            });
+            let mask = PathMask::new(path, |_| "{{sandbox}}".into());
+            json::rewrite_strings(&mut definitions, &mut |text| mask.hidden(text));
         }
         let hash = json::digest(&definitions);
         let definitions = KEPT.lock().entry(hash.clone()).or_insert_with(|| definitions.into()).clone();
@@ -76,4 +76,21 @@ pub fn for_promptfoo(definitions: &Value) -> Value {
         catalog::openai_form(str_of(&tool["name"]), "", &parameters)
     };
     json::items(definitions).iter().map(tool).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_catalog_is_the_same_in_every_sandbox_whatever_its_slashes() {
+        let secrets = Secrets::default();
+        for (sandbox, written) in [("C:/tmp/1", "C:/tmp/1"), ("C:/tmp/2", r"C:\tmp\2")] {
+            let words = vec![json!({"description": format!("Reads in {written}.")})];
+            let kept = Source::new(words.into(), &secrets, Some(sandbox.into())).keep(&secrets);
+            assert_eq!(*kept.definitions, json!([{"description": "Reads in {{sandbox}}."}]));
+        }
+    }
 }

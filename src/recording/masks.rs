@@ -7,8 +7,9 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
+use crate::json;
 use crate::secrets::Secrets;
-use crate::{json, text};
+use crate::text::PathMask;
 
 static VOLATILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{volatile:(\d+)\}\}").expect("a valid pattern"));
@@ -16,7 +17,7 @@ static VOLATILE: LazyLock<Regex> =
 pub struct Masks {
     secrets: Secrets,
     /// Each spelling of the sandbox's path with its own marker, so that a replay mends no model's slashes.
-    sandbox: Vec<(String, String)>,
+    sandbox: Option<PathMask>,
     patterns: Vec<Regex>,
     /// This run's volatile values. A marker's number is a place in this list, from 1.
     values: Vec<String>,
@@ -31,12 +32,11 @@ impl Masks {
                 .map_err(|error| Failure::config(format!("`recording.volatile` has a bad pattern: {error}")))
         };
         let patterns = patterns.iter().map(compile).collect::<Result<_>>()?;
-        let marker = |slash| match slash {
+        let marker = |slash: &str| match slash {
             "/" => "{{sandbox}}".to_owned(),
             other => ["{{sandbox:", other, "}}"].concat(),
         };
-        let spellings = |path: &String| text::SLASHES.map(|slash| (path.replace('/', slash), marker(slash)));
-        let sandbox = sandbox.iter().flat_map(spellings).collect();
+        let sandbox = sandbox.map(|path| PathMask::new(&path, marker));
         Ok(Self { secrets, sandbox, patterns, values: Vec::new(), bound: HashMap::new() })
     }
 
@@ -55,8 +55,8 @@ impl Masks {
     /// Masks secrets and the sandbox's path.
     pub fn hide_private(&self, value: &mut Value) {
         self.secrets.hide_in(value);
-        for (path, marker) in &self.sandbox {
-            json::rewrite_strings(value, &mut |text| text.contains(path).then(|| text.replace(path, marker)));
+        if let Some(mask) = &self.sandbox {
+            json::rewrite_strings(value, &mut |text| mask.hidden(text));
         }
     }
 
@@ -109,10 +109,7 @@ impl Masks {
             let text = VOLATILE.replace_all(text, |found: &Captures| {
                 self.bound.get(&found[1]).map_or(&found[0], |v| v).to_owned()
             });
-            let text = self
-                .sandbox
-                .iter()
-                .fold(text.into_owned(), |text, (path, marker)| text.replace(marker, path));
+            let text = self.sandbox.as_ref().map_or_else(|| text.to_string(), |mask| mask.restore(&text));
             Some(self.secrets.revealed(&text).unwrap_or(text))
         });
     }
