@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { Worker } from 'node:worker_threads';
 import { stdio, tool } from './support/mcp.js';
 import { call, startModel } from './support/model.js';
-import { provider } from './support/run.js';
+import { assertBroken, provider } from './support/run.js';
 
 /** A config whose answer is the server's whole environment. */
 async function reporting(t) {
@@ -35,6 +35,12 @@ test("the suite's `env` is laid over the process's, and over a copy such as Jest
   }
 });
 
+test("a list or a map in the suite's `env` is refused", async (t) => {
+  for (const COLOUR of [['red'], { red: null }]) {
+    assertBroken(await provider(t, await reporting(t), { COLOUR })(), 'config', /env\.COLOUR.*expected text/);
+  }
+});
+
 test('on Windows, names that differ in case are one variable', { skip: process.platform !== 'win32' }, async (t) => {
   const config = await reporting(t);
   config.mcp.server.env = { cOLOUR: 'server' };
@@ -57,7 +63,8 @@ test("a worker's tests have the worker's environment", async (t) => {
   const options = { workerData: await reporting(t), env: { COLOUR: 'red' } };
   const worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(source)}`), options);
   const [[output]] = await Promise.all([once(worker, 'message'), once(worker, 'exit')]);
+  const seen = JSON.parse(output);
+  assert.deepEqual([seen.COLOUR, seen.PROMPTFOO_DISABLE_TELEMETRY], ['red', undefined]);
   // Windows adds variables of its own.
-  const { COLOUR, PROMPTFOO_DISABLE_TELEMETRY } = JSON.parse(output);
-  assert.deepEqual([COLOUR, PROMPTFOO_DISABLE_TELEMETRY], ['red', undefined]);
+  if (process.platform !== 'win32') assert.deepEqual(seen, { COLOUR: 'red' });
 });

@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::json;
 
 #[derive(Default, Clone, PartialEq, Deserialize)]
-#[serde(from = "Value")]
+#[serde(from = "BTreeMap<String, Option<Text>>")]
 pub struct Env(Arc<BTreeMap<String, Option<Text>>>);
 
 impl Env {
@@ -125,8 +125,8 @@ impl FromIterator<(String, String)> for Env {
     }
 }
 
-impl From<Value> for Env {
-    fn from(block: Value) -> Self {
-        Self::default().with(&block)
+impl From<BTreeMap<String, Option<Text>>> for Env {
+    fn from(block: BTreeMap<String, Option<Text>>) -> Self {
+        block.into_iter().fold(Self::default(), Self::set)
     }
 }
