@@ -4,7 +4,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setUpPython } from './lib/python.js';
-import { build, root, run, setUp } from './lib/setup.js';
+import { build, cache, root, run, setUp } from './lib/setup.js';
 
 const node = setUp();
 setUpPython();
@@ -13,6 +13,9 @@ build();
 /** @param {string} folder */
 const testsIn = (folder) =>
   readdirSync(join(root, folder)).flatMap((name) => (name.endsWith('.test.js') ? `${folder}/${name}` : []));
+
+// The tests start promptfoo about a hundred times, and much of a start is compiling its JavaScript.
+process.env.NODE_COMPILE_CACHE ??= join(cache, 'node-compiled');
 
 const chosen = process.argv.slice(2);
 const flags = ['--test', '--test-reporter=spec'];

@@ -1,43 +1,27 @@
-// Each way to install, from a copy of the files that git knows and into an empty folder.
+// Each way to install that needs a release build, into an empty folder.
 
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { cpSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { platform } from '../../npm/addon.js';
+import { ADDON, copyOfSource, INSTALL, manifest, noRust, pack } from '../support/install.js';
 import { mainJob, must } from '../support/job.js';
 import { library } from '../support/mcp.js';
 import { call, startModel } from '../support/model.js';
 import { folder, ROOT } from '../support/run.js';
 
-const { version, devDependencies, peerDependencies, napi } = JSON.parse(readFileSync(join(ROOT, 'package.json')));
+const { version, devDependencies, peerDependencies, napi } = manifest;
 const OLDEST = peerDependencies.promptfoo.replace('>=', '');
-const ADDON = `promptfoo-mcp-eval.${platform()}.node`;
-const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'];
 
 // The builds share their compiled dependencies.
 process.env.CARGO_TARGET_DIR = join(ROOT, 'target');
-// `npm run` puts this clone's programs on PATH, and its settings in the environment.
-const paths = process.env.PATH.split(delimiter).filter((path) => !path.includes('node_modules/.bin'));
-process.env.PATH = paths.join(delimiter);
-for (const name of ['npm_config_local_prefix', 'npm_package_json', 'INIT_CWD']) delete process.env[name];
-const noRust = { PATH: paths.filter((path) => !existsSync(join(path, 'cargo'))).join(delimiter) };
 
-const source = folder({ after });
-const known = await must(ROOT, ['git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard']);
-for (const name of known.split('\0').filter((name) => name && existsSync(join(ROOT, name)))) {
-  cpSync(join(ROOT, name), join(source, name));
-}
+const source = await copyOfSource({ after });
 await must(source, ['git', 'init']);
 await must(source, ['git', 'add', '.']);
 await must(source, ['git', '-c', 'user.name=test', '-c', 'user.email=test@example.com', 'commit', '-m', 'Copy']);
-
-async function pack(t, cwd) {
-  const out = folder(t);
-  await must(cwd, ['npm', 'pack', '--pack-destination', out]);
-  return join(out, readdirSync(out)[0]);
-}
 
 test('from a tarball, with no Rust and no install scripts', async (t) => {
   const cwd = folder(t, { 'package.json': {} });

@@ -1,0 +1,20 @@
+// The one install that CI runs on every change. It packs the addon that is already built.
+
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { ADDON, copyOfSource, INSTALL, manifest, noRust, pack } from '../support/install.js';
+import { mainJob, must } from '../support/job.js';
+import { folder, ROOT } from '../support/run.js';
+
+test('a packed tarball does the main job, with no Rust and no install scripts', async (t) => {
+  const source = await copyOfSource(t);
+  cpSync(join(ROOT, 'npm', ADDON), join(source, 'npm', ADDON));
+  // `prepare` would make a release build, which takes longer than all the tests together.
+  await must(source, ['npm', 'pkg', 'delete', 'scripts.prepare']);
+
+  const cwd = folder(t, { 'package.json': {} });
+  const packages = [await pack(t, source), `promptfoo@${manifest.devDependencies.promptfoo}`];
+  await must(cwd, [...INSTALL, '--ignore-scripts', ...packages], noRust);
+  await mainJob(t, cwd, noRust);
+});
