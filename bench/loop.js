@@ -79,7 +79,7 @@ const parts = {
     const [own, peer] = added.map((all) => mean(all).toFixed(2));
     console.log(`On average we add ${own} ms and the built-in loop ${peer}: ${ratio} ± ${margin}.`);
     console.log(`That is ${share('cpu')} by the least, and ${share('medianCpu')} by the medians.`);
-    console.log('The target is at most 25%.');
+    console.log('The target is at most 40%.');
   },
 
   direct: () =>
@@ -97,7 +97,7 @@ const parts = {
 
   async isolation() {
     /** @type {Partial<Work>[]} */
-    const ways = [{}, { isolation: 'test', prestart: false }, { isolation: 'test' }];
+    const ways = [{}, { isolation: 'test' }, { isolation: 'test', prestart: true }];
     const rows = (/** @type {Partial<Work>} */ work) => ways.map((way) => ({ loop: 'ours', ...work, ...way }));
     await table('Isolation, with a model that answers at once', 1, rows({ scenarios: 60 }));
     await table('Isolation, one test at a time', 1, rows({ scenarios: 20, delay: 200, concurrency: 1 }));

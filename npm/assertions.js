@@ -3,7 +3,7 @@
 import { addon } from './addon.js';
 import { askGrader } from './grader.js';
 import { engineOf } from './provider.js';
-import { assertionsOf } from './testcase.js';
+import { assertionsOf, namesExpect } from './testcase.js';
 
 /** @import { Assertion, AssertionContext, GradingResult } from './index.js' */
 
@@ -55,6 +55,5 @@ function traceOf(context) {
 
 /** @param {Assertion} assertion */
 function isExpectWithRules({ value, config }) {
-  const isOurs = value === expect || (typeof value === 'string' && /^(package|file):.*:expect$/.test(value));
-  return isOurs && Object.keys(config ?? {}).length > 0;
+  return (value === expect || namesExpect(value)) && Object.keys(config ?? {}).length > 0;
 }

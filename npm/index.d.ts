@@ -1,111 +1,36 @@
-/** The keys that choose a model and how it is asked. Sampling keys keep promptfoo's spellings. */
-export interface ModelConfig {
-  /** Such as `anthropic:messages:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`. */
-  model?: string;
-  apiBaseUrl?: string;
-  /** promptfoo stores this in clear: prefer `apiKeyEnvar`. */
-  apiKey?: string;
-  apiKeyEnvar?: string;
-  apiKeyRequired?: boolean;
-  headers?: Record<string, string>;
-  headersEnvar?: Record<string, string>;
-  temperature?: number;
-  max_tokens?: number;
-  tool_choice?: string | object;
-  passthrough?: Record<string, unknown>;
-  maxRetries?: number;
-  [key: string]: unknown;
-}
+// Written by `npm run generate` from the Rust types. Change those, not this file.
 
-export interface Auth {
-  type: 'bearer' | 'basic' | 'api_key' | 'oauth' | 'none';
-  token?: string;
-  tokenEnvar?: string;
-  username?: string;
-  usernameEnvar?: string;
-  password?: string;
-  passwordEnvar?: string;
-  value?: string;
-  valueEnvar?: string;
-  keyName?: string;
-  placement?: 'header' | 'query';
-  grantType?: 'client_credentials' | 'password';
-  clientId?: string;
-  clientIdEnvar?: string;
-  clientSecret?: string;
-  clientSecretEnvar?: string;
-  tokenUrl?: string;
-  scopes?: string | string[];
-}
-
-export interface Server {
-  name?: string;
-  command?: string;
-  args?: (string | number)[];
-  env?: Record<string, string>;
-  envEnvar?: Record<string, string>;
-  cwd?: string;
-  path?: string;
-  url?: string;
-  urlEnvar?: string;
-  headers?: Record<string, string>;
-  headersEnvar?: Record<string, string>;
-  auth?: Auth;
-}
-
-export interface Step {
-  tool: string;
-  args?: Record<string, unknown>;
-  server?: string;
-}
-
-export interface Overlay {
-  version?: 1;
-  instructions?: string;
-  tools?: Record<string, { name?: string; description?: string; parameters?: Record<string, string> }>;
-}
-
-export interface UserConfig extends ModelConfig {
-  turns?: string | string[];
-  instructions?: string;
-  initialMessages?: string | { role: string; content: unknown }[];
-  maxTurns?: number;
-}
-
-export interface ProviderConfig extends ModelConfig {
-  mcp?: {
-    enabled?: boolean;
-    server?: Server;
-    servers?: Server[];
-    tools?: string[];
-    exclude_tools?: string[];
-    /** Milliseconds. */
-    timeout?: number;
-    resetTimeoutOnProgress?: boolean;
-    maxTotalTimeout?: number;
-    prestart?: boolean;
-  };
-  tools?: string | object | (string | object)[];
-  execute?: boolean;
-  system?: string;
-  promptRole?: 'user' | 'system';
-  maxSteps?: number;
-  user?: boolean | UserConfig;
-  output?: 'text' | 'transcript' | 'calls';
-  isolation?: 'test' | 'shared';
-  sandbox?: string;
-  setup?: Step[];
-  verify?: Step[];
-  stubs?: string | { tool: string; args?: object; result?: unknown; error?: unknown; append?: string }[];
-  readOnly?: boolean;
-  overlay?: string | Overlay;
-  resources?: boolean;
-  prompts?: boolean;
-  recording?: { dir: string; mode?: 'auto' | 'record' | 'replay' | 'offline' | 'off'; volatile?: string[] };
-  budget?: { cost?: number; tokens?: number };
-  basePath?: string;
-}
-
+export type Event =
+  | {
+      type: 'system';
+      text: string;
+    }
+  | {
+      type: 'instructions';
+      text: string;
+    }
+  | {
+      type: 'user';
+      text: string;
+      turn: number;
+    }
+  | {
+      type: 'assistant';
+      text: string;
+      turn: number;
+    }
+  | {
+      type: 'call';
+      primitive: Primitive;
+      index: number;
+    }
+  | {
+      type: 'uncounted_call';
+      name: string;
+      input: unknown;
+      output: string;
+    };
+export type Primitive = 'tool' | 'resource' | 'prompt';
 export type Outcome =
   | 'ok'
   | 'tool_error'
@@ -116,35 +41,213 @@ export type Outcome =
   | 'blocked'
   | 'stubbed'
   | 'not_executed';
+export type ElicitationAction = 'accept' | 'decline' | 'cancel';
+export type StopReason =
+  | 'answered'
+  | 'selected'
+  | 'user_done'
+  | 'max_turns'
+  | 'refused'
+  | 'max_steps'
+  | 'max_tokens'
+  | 'budget'
+  | 'aborted'
+  | 'failed';
+export type Fault = 'config' | 'server' | 'api' | 'model' | 'user' | 'recording' | 'run';
+export type Text = string;
+export type AuthKind = 'bearer' | 'basic' | 'api_key' | 'oauth' | 'none';
+export type Placement = 'header' | 'query';
+export type Grant = 'client_credentials' | 'password';
+export type PromptRole = 'user' | 'system';
+export type Output = 'text' | 'transcript' | 'calls';
+export type Isolation = 'test' | 'shared';
+export type RecordingMode = 'auto' | 'record' | 'replay' | 'offline' | 'off';
+/**
+ * A name, a glob, a list of alternatives, or the long form.
+ */
+export type CallPattern = string | string[] | PatternSpec;
 
+export interface ProviderResponse {
+  output: string | FunctionCall[];
+  tokenUsage?: TokenUsage;
+  metadata: Trace;
+  finishReason?: string;
+  cost?: number;
+  cached?: boolean;
+  error?: string;
+  latencyMs?: number;
+}
+/**
+ * A call as OpenAI's `tool_calls` has it.
+ */
+export interface FunctionCall {
+  id: string;
+  type: 'function';
+  function: {
+    name: string;
+    arguments: string;
+  };
+}
+export interface TokenUsage {
+  prompt: number;
+  completion: number;
+  total: number;
+  cached: number;
+  numRequests: number;
+  completionDetails: CompletionDetails;
+}
+export interface CompletionDetails {
+  reasoning: number;
+  cacheReadInputTokens: number;
+  cacheCreationInputTokens: number;
+}
+/**
+ * A response's `metadata`.
+ */
+export interface Trace {
+  traceVersion: 1;
+  /**
+   * The same for a test's repeats and runs. promptfoo redacts the vars in its export, so they
+   * cannot serve.
+   */
+  testKey?: string;
+  /**
+   * The conversation in order.
+   */
+  events?: Event[];
+  toolCalls: Call[];
+  resourceReads: Call[];
+  promptGets: Call[];
+  verify: Call[];
+  elicitations: Elicitation[];
+  stopReason: StopReason;
+  /**
+   * Only with `error`.
+   */
+  fault?: Fault;
+  /**
+   * How many user turns the model was given.
+   */
+  turns: number;
+  /**
+   * A view of `events` as text, for people and judges.
+   */
+  transcript: string;
+  /**
+   * A view of `events` for promptfoo's Messages tab: the JSON text of `[{role, content}]`.
+   */
+  messages: string;
+  catalog: CatalogNames;
+  /**
+   * The tools' schemas without their prose, which rules are checked against.
+   */
+  toolSchemas?: ToolSchema[];
+  /**
+   * On a provider's first result for each catalog, and on any result that a judge may read.
+   */
+  toolDefinitions?: ToolDefinition[];
+  /**
+   * On a provider's first result for each text.
+   */
+  serverInstructions?: string;
+  usage: Usages;
+  warnings: Warning[];
+  sandbox?: string;
+  /**
+   * The name of this test's file in the recording folder.
+   */
+  recording?: string;
+  /**
+   * The simulated user's brief, when one played.
+   */
+  userInstructions?: string;
+  /**
+   * `false` on an error. Otherwise promptfoo takes one that mentions a rate limit as cause to
+   * pause, or to run the test again.
+   */
+  rateLimitRetryable?: false;
+}
 export interface Call {
   id: string;
-  /** The server's name for a tool or prompt, or a resource's URI. */
+  /**
+   * The server's name for a tool or prompt, or a resource's URI.
+   */
   name: string;
   server: string | null;
-  /** The model's raw text when that was no JSON object. */
-  input: Record<string, unknown> | string;
+  /**
+   * The arguments, or the model's raw text when that was no JSON object.
+   */
+  input: {} | string;
   output: string;
   is_error: boolean;
   outcome: Outcome;
+  /**
+   * The JSON-RPC code, when the server's error has one.
+   */
+  errorCode?: number;
   schemaErrors: string[];
+  /**
+   * The arguments that `schemaErrors` are about, such as `filter.year`.
+   */
+  invalidArguments?: string[];
   turn: number;
   step: number;
+  /**
+   * Its place among the test's calls of every primitive, from 1.
+   */
   seq: number;
+  /**
+   * Milliseconds from the start of the test.
+   */
   startMs: number;
   latencyMs: number;
 }
-
+/**
+ * A question that a server put to the user during a call.
+ */
 export interface Elicitation {
   callId: string;
   server: string;
   message: string;
   requestedSchema: unknown;
-  action: 'accept' | 'decline' | 'cancel';
-  content: Record<string, unknown> | null;
+  action: ElicitationAction;
+  content: {
+    [k: string]: unknown;
+  } | null;
   turn: number;
 }
-
+export interface CatalogNames {
+  /**
+   * Of the words that the model read.
+   */
+  hash: string;
+  tools: string[];
+  servers?: string[];
+  /**
+   * The URIs and URI templates on offer, when `resources` is on.
+   */
+  resources?: string[];
+  prompts?: string[];
+}
+export interface ToolSchema {
+  name: string;
+  inputSchema: unknown;
+}
+/**
+ * The words that the model read for a tool, under the server's name for it.
+ */
+export interface ToolDefinition {
+  name: string;
+  description: string;
+  inputSchema: unknown;
+}
+export interface Usages {
+  model: Usage;
+  user: Usage;
+}
+/**
+ * `prompt` includes `cached` and `cache_write`; `completion` includes `reasoning`.
+ */
 export interface Usage {
   prompt: number;
   completion: number;
@@ -153,100 +256,617 @@ export interface Usage {
   cacheWrite: number;
   reasoning: number;
   numRequests: number;
+  /**
+   * How many of the requests a recording answered.
+   */
   replayed: number;
-  /** US dollars; absent when the price is unknown. */
+  /**
+   * US dollars; absent when any request had no known price.
+   */
   cost?: number;
 }
-
 export interface Warning {
   code: string;
   message: string;
 }
-
-/** A response's `metadata`. */
-export interface Trace {
-  traceVersion: 1;
-  testKey?: string;
-  toolCalls: Call[];
-  resourceReads: Call[];
-  promptGets: Call[];
-  verify: Call[];
-  elicitations: Elicitation[];
-  stopReason:
-    | 'answered'
-    | 'selected'
-    | 'user_done'
-    | 'max_turns'
-    | 'refused'
-    | 'max_steps'
-    | 'max_tokens'
-    | 'budget'
-    | 'aborted'
-    | 'failed';
-  /** Only with `error`. */
-  fault?: 'config' | 'server' | 'api' | 'model' | 'user' | 'recording' | 'run';
-  turns: number;
-  transcript: string;
-  /** JSON text of `[{role, content}]`. */
-  messages: string;
-  catalog: { hash: string; tools: string[]; servers?: string[]; resources?: string[]; prompts?: string[] };
-  usage: { model: Usage; user: Usage };
-  warnings: Warning[];
+/**
+ * A provider's `config`. The model's keys sit beside these.
+ */
+export interface ProviderConfig extends ModelConfig {
+  /**
+   * The MCP servers under test.
+   */
+  mcp?: Mcp;
+  /**
+   * A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.
+   */
+  tools?: {
+    [k: string]: unknown;
+  };
+  /**
+   * `false` asks the model once and runs nothing. The default is `true` with `mcp`.
+   */
+  execute?: boolean;
+  /**
+   * The system prompt, as text or `file://`. A system message in the prompt wins.
+   */
+  system?: string;
+  /**
+   * The role of a plain-text prompt.
+   */
+  promptRole?: PromptRole;
+  /**
+   * Model requests per user turn (30).
+   */
+  maxSteps?: number;
+  /**
+   * Calls per user turn.
+   */
+  max_tool_calls?: number;
+  /**
+   * What the test's output is.
+   */
+  output?: Output;
+  /**
+   * Whether each test has its own server process or HTTP session.
+   */
+  isolation?: Isolation;
+  /**
+   * A folder copied afresh for each test. `{{sandbox}}` is the copy's path.
+   */
   sandbox?: string;
-  recording?: string;
-  userInstructions?: string;
-  /** On a provider's first result for each catalog. */
-  toolDefinitions?: { name: string; description: string; inputSchema: unknown }[];
-  /** On a provider's first result for each text. */
-  serverInstructions?: string;
-  rateLimitRetryable?: false;
+  /**
+   * Calls run before the conversation, unseen by the model.
+   */
+  setup?: Step[];
+  /**
+   * Calls run after the conversation, for the `verify` rule.
+   */
+  verify?: Step[];
+  /**
+   * Answers given in the server's place, or added to its own.
+   */
+  stubs?: string | Stub[];
+  /**
+   * `true` blocks every tool that lacks `readOnlyHint`.
+   */
+  readOnly?: boolean;
+  /**
+   * What the model reads instead of the server's words.
+   */
+  overlay?: string | Overlay;
+  /**
+   * `true` lets the model list and read the servers' resources.
+   */
+  resources?: boolean;
+  /**
+   * `true` lets the model list and get the servers' prompts.
+   */
+  prompts?: boolean;
+  /**
+   * Records model replies, and plays them back.
+   */
+  recording?: Recording;
+  /**
+   * What this provider may spend over the whole run.
+   */
+  budget?: Budget;
+  /**
+   * The folder that paths are relative to. promptfoo sets it.
+   */
+  basePath?: string;
+  /**
+   * Later turns: scripted, or from a simulated user. `false` turns them off.
+   */
+  user?: UserConfig | boolean;
 }
-
-export interface ProviderResponse {
-  output: string | { id: string; type: 'function'; function: { name: string; arguments: string } }[];
-  error?: string;
-  metadata: Trace;
-  tokenUsage?: { prompt: number; completion: number; total: number; cached: number; numRequests: number };
+export interface Mcp {
+  enabled?: boolean;
+  server?: Server;
+  /**
+   * Wins over `server`.
+   */
+  servers?: Server[];
+  /**
+   * Only these tools: names or globs.
+   */
+  tools?: string[];
+  /**
+   * Not these tools: names or globs.
+   */
+  exclude_tools?: string[];
+  /**
+   * Milliseconds for one request (60000).
+   */
+  timeout?: number;
+  /**
+   * `true` restarts the timeout whenever the server reports progress.
+   */
+  resetTimeoutOnProgress?: boolean;
+  /**
+   * Milliseconds for one request, whatever its progress.
+   */
+  maxTotalTimeout?: number;
+  /**
+   * `true` starts the next tests' server processes while an earlier test runs.
+   */
+  prestart?: boolean;
+  /**
+   * Accepted for existing suites. Listing the tools already proves the connection.
+   */
+  pingOnConnect?: boolean;
+  /**
+   * Accepted for existing suites.
+   */
+  debug?: boolean;
+  /**
+   * Accepted for existing suites.
+   */
+  verbose?: boolean;
+}
+/**
+ * A `command`, a `path` or a `url`, in that priority.
+ */
+export interface Server {
+  /**
+   * What the trace calls this server.
+   */
+  name?: string;
+  command?: string;
+  args?: (string | number)[];
+  env?: {
+    [k: string]: Text;
+  };
+  /**
+   * Variables for the server, each with the name of ours that holds its value.
+   */
+  envEnvar?: {
+    [k: string]: string;
+  };
+  cwd?: string;
+  /**
+   * A .js or .py file.
+   */
+  path?: string;
+  url?: Text;
+  urlEnvar?: string;
+  headers?: {
+    [k: string]: Text;
+  };
+  /**
+   * Headers, each with the environment variable that holds its value.
+   */
+  headersEnvar?: {
+    [k: string]: string;
+  };
+  auth?: Auth;
+}
+export interface Auth {
+  type: AuthKind;
+  token?: Text;
+  tokenEnvar?: string;
+  username?: Text;
+  usernameEnvar?: string;
+  password?: Text;
+  passwordEnvar?: string;
+  /**
+   * An API key.
+   */
+  value?: Text;
+  valueEnvar?: string;
+  /**
+   * The header or query parameter of an API key (`X-API-Key`).
+   */
+  keyName?: string;
+  placement?: Placement;
+  /**
+   * Without one, `oauth` uses client credentials if it has a client id, else the tokens from `login`.
+   */
+  grantType?: Grant;
+  clientId?: Text;
+  clientIdEnvar?: string;
+  clientSecret?: Text;
+  clientSecretEnvar?: string;
+  /**
+   * Discovered from the server when absent.
+   */
+  tokenUrl?: string;
+  /**
+   * A list, or one string.
+   */
+  scopes?: string | string[];
+  /**
+   * An API key.
+   */
+  api_key?: Text;
+  api_keyEnvar?: string;
+  apiKeyEnvar?: string;
+}
+export interface Step {
+  tool: string;
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Which server, when several have this tool.
+   */
+  server?: string;
+}
+export interface Stub {
+  /**
+   * A name or a glob.
+   */
+  tool: string;
+  /**
+   * Only calls whose arguments match, as in `expect`.
+   */
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Answer with this, and do not call the server.
+   */
+  result?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Fail with this, and do not call the server.
+   */
+  error?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Call the server, and add this to its answer.
+   */
+  append?: string;
+}
+export interface Overlay {
+  /**
+   * The version of this format: 1.
+   */
+  version?: number;
+  /**
+   * Replaces the servers' instructions.
+   */
+  instructions?: string;
+  /**
+   * By the server's name for the tool.
+   */
+  tools?: {
+    [k: string]: ToolOverlay;
+  };
+}
+export interface ToolOverlay {
+  name?: string;
+  description?: string;
+  /**
+   * Descriptions by parameter; `filter.year` is a nested one.
+   */
+  parameters?: {
+    [k: string]: string;
+  };
+}
+export interface Recording {
+  /**
+   * The folder of recordings.
+   */
+  dir: string;
+  /**
+   * `MCP_EVAL_RECORDING` overrides it.
+   */
+  mode?: RecordingMode;
+  /**
+   * Regular expressions for values that differ on every run. With a group, the value is the group.
+   */
+  volatile?: string[];
+}
+export interface Budget {
+  /**
+   * US dollars.
+   */
   cost?: number;
-  finishReason?: string;
-  latencyMs?: number;
-  cached?: boolean;
+  tokens?: number;
 }
-
-export type CallPattern =
-  | string
-  | string[]
-  | {
-      tool?: string | string[];
-      resource?: string | string[];
-      prompt?: string | string[];
-      server?: string;
-      args?: Record<string, unknown>;
-      absent?: string | string[];
-      outcome?: Outcome | Outcome[];
-      times?: number | { min?: number; max?: number };
-      unlisted?: boolean;
-    };
-
+/**
+ * The user's later turns. The simulator's model keys sit beside these.
+ */
+export interface UserConfig extends ModelConfig {
+  /**
+   * Scripted messages, sent before the simulator speaks.
+   */
+  turns?: Text[] | string;
+  /**
+   * The simulator's brief. The default is the test's `instructions` var.
+   */
+  instructions?: string;
+  /**
+   * The conversation so far, as `[{role, content}]` or `file://`. A var of this name wins.
+   */
+  initialMessages?: {
+    [k: string]: unknown;
+  };
+  /**
+   * User turns in all (10).
+   */
+  maxTurns?: number;
+  /**
+   * Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole history.
+   */
+  stateful?: boolean;
+}
+/**
+ * The keys that choose a model and how it is asked.
+ */
+export interface ModelConfig {
+  /**
+   * Such as `anthropic:messages:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`.
+   */
+  model?: string;
+  apiBaseUrl?: string;
+  apiHost?: string;
+  /**
+   * Azure's API version.
+   */
+  apiVersion?: Text;
+  /**
+   * promptfoo stores this in clear: prefer `apiKeyEnvar`.
+   */
+  apiKey?: Text;
+  /**
+   * The environment variable that holds the key.
+   */
+  apiKeyEnvar?: string;
+  apiKeyRequired?: boolean;
+  organization?: string;
+  headers?: {
+    [k: string]: Text;
+  };
+  /**
+   * Headers, each with the environment variable that holds its value.
+   */
+  headersEnvar?: {
+    [k: string]: string;
+  };
+  /**
+   * Anthropic beta features.
+   */
+  beta?: string[];
+  /**
+   * Retries of one model request (6).
+   */
+  maxRetries?: number;
+  /**
+   * `auto`, `none`, `required`, or one tool. A forced choice holds for the first step of a turn.
+   */
+  tool_choice?: string | {};
+  /**
+   * Laid over the request body.
+   */
+  passthrough?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Anthropic's spelling of `passthrough`.
+   */
+  extra_body?: {
+    [k: string]: unknown;
+  };
+  /**
+   * `true` sends no default temperature.
+   */
+  omitDefaults?: boolean;
+  /**
+   * `false` sends no cache markers to Anthropic.
+   */
+  promptCaching?: boolean;
+  /**
+   * US dollars per token, in and out.
+   */
+  cost?: number;
+  /**
+   * US dollars per prompt token.
+   */
+  inputCost?: number;
+  /**
+   * US dollars per completion token.
+   */
+  outputCost?: number;
+  /**
+   * Accepted for existing suites. Thinking is never part of the output.
+   */
+  showThinking?: boolean;
+  /**
+   * Accepted for existing suites. Replies are read whole.
+   */
+  stream?: boolean;
+  temperature?: number;
+  top_p?: number;
+  top_k?: number;
+  min_p?: number;
+  seed?: number;
+  max_tokens?: number;
+  max_completion_tokens?: number;
+  max_output_tokens?: number;
+  num_predict?: number;
+  /**
+   * Ollama's context window.
+   */
+  num_ctx?: number;
+  stop?: unknown;
+  stop_sequences?: string[];
+  presence_penalty?: number;
+  frequency_penalty?: number;
+  repeat_penalty?: number;
+  repeat_last_n?: number;
+  reasoning?: {
+    [k: string]: unknown;
+  };
+  reasoning_effort?: string;
+  effort?: string;
+  thinking?: {
+    [k: string]: unknown;
+  };
+  think?: unknown;
+  verbosity?: string;
+  response_format?: unknown;
+  format?: unknown;
+  parallel_tool_calls?: boolean;
+  keep_alive?: unknown;
+  service_tier?: string;
+  prompt_cache_key?: string;
+  store?: boolean;
+  metadata?: {
+    [k: string]: unknown;
+  };
+  [k: string]: unknown;
+}
+/**
+ * The rules of `expect`.
+ */
 export interface Rules {
+  /**
+   * Each pattern matches an attempted call.
+   */
   must_call?: CallPattern | CallPattern[];
+  /**
+   * No pattern matches an attempted call.
+   */
   must_not_call?: CallPattern | CallPattern[];
+  /**
+   * Nothing else is called.
+   */
   only?: CallPattern | CallPattern[];
+  /**
+   * The first call matches.
+   */
   first?: CallPattern;
+  /**
+   * The patterns occur in this order, with gaps allowed.
+   */
   order?: CallPattern[];
-  requires?: { call: CallPattern; after: CallPattern }[];
+  /**
+   * Any `call` comes in a later step than an `after`.
+   */
+  requires?: Requirement | Requirement[];
+  /**
+   * Nothing is called.
+   */
   no_calls?: boolean;
-  max_calls?: number;
+  /**
+   * At most this many calls: a number, or a `{{var}}`.
+   */
+  max_calls?: number | string;
+  /**
+   * No call ends in an error.
+   */
   no_errors?: boolean;
+  /**
+   * Every call's arguments fit the server's schema.
+   */
   valid_arguments?: boolean;
-  stop_after_denial?: boolean | string;
+  /**
+   * A denial happens, and no call follows in that turn. `true`, or a regular expression for other denials.
+   */
+  stop_after_denial?: {
+    [k: string]: unknown;
+  };
+  /**
+   * These are called only after the assistant has spoken and the user has answered.
+   */
   confirm_before?: CallPattern | CallPattern[];
-  must_not_leak?: string | string[];
-  verify?: { tool?: string; args?: Record<string, unknown>; result?: unknown; is_error?: boolean }[];
-  turns?: Record<number, Rules>;
+  /**
+   * These strings are in no reply and no argument.
+   */
+  must_not_leak?: Text | Text[];
+  /**
+   * The results of the `verify` calls match.
+   */
+  verify?: Verification | Verification[];
+  /**
+   * Rules for one turn, by its number from 1.
+   */
+  turns?: {
+    [k: string]: Rules;
+  };
+}
+/**
+ * The long form of a pattern. It has one of `tool`, `resource` and `prompt`.
+ */
+export interface PatternSpec {
+  /**
+   * A name or a glob, or a list of alternatives.
+   */
+  tool?: string | string[];
+  /**
+   * A URI or a glob, or a list of alternatives.
+   */
+  resource?: string | string[];
+  /**
+   * A name or a glob, or a list of alternatives.
+   */
+  prompt?: string | string[];
+  /**
+   * Only calls to the server of this name.
+   */
+  server?: string;
+  /**
+   * Matched partially and deeply: literals, `$regex`, `$ieq`, `$contains`, `$oneOf`, `$not`, `$eq`.
+   */
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Arguments that must be left out; `filter.year` is a nested one.
+   */
+  absent?: string | string[];
+  /**
+   * One outcome, or a list of them.
+   */
+  outcome?: Outcome | Outcome[];
+  /**
+   * A count, or `{min, max}`.
+   */
+  times?: number | Times;
+  /**
+   * `true` when the name is meant not to be in the catalog.
+   */
+  unlisted?: boolean;
+}
+export interface Times {
+  min?: number;
+  max?: number;
+}
+export interface Requirement {
+  call: CallPattern;
+  after: CallPattern;
+}
+export interface Verification {
+  /**
+   * Which `verify` call. Without it, the one in the same place of its list.
+   */
+  tool?: string;
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Matched against the result's text, or against its JSON when this is a map or a list.
+   */
+  result?: {
+    [k: string]: unknown;
+  };
+  /**
+   * `true` when the call should fail, as a read of something deleted does.
+   */
+  is_error?: boolean;
+  /**
+   * Matched against the result's text, or against its JSON when this is a map or a list.
+   */
+  output?: {
+    [k: string]: unknown;
+  };
 }
 
-// What follows is the part of promptfoo's own types that we read.
+// The part of promptfoo's own types that we read, and the exports. From scripts/lib/exports.d.ts.
 
 export interface Assertion {
   type?: string;

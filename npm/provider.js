@@ -1,9 +1,8 @@
 // The class that promptfoo constructs. All that it decides is decided in Rust.
 
 import { addon, sharesEnv, terminating } from './addon.js';
-import { batched } from './batch.js';
 import { emitSpans } from './spans.js';
-import { assertionsOf } from './testcase.js';
+import { assertionsOf, mayHaveJudge } from './testcase.js';
 
 /** @import { Engine } from './addon.js' */
 /** @import { CallContext, ProviderConfig, ProviderOptions, ProviderResponse, Warning } from './index.js' */
@@ -105,6 +104,7 @@ export class Provider {
       repeatIndex: context.repeatIndex ?? context.vars?.__repeatIndex,
       traceparent: context.traceparent,
       wantsTools: types.some((type) => type.endsWith('is-valid-openai-tools-call')),
+      hasNoJudge: !mayHaveJudge(context.test),
     });
 
     const handle = new Abort();
@@ -113,7 +113,7 @@ export class Provider {
     if (signals.some(({ aborted }) => aborted)) abort();
     for (const one of signals) one.addEventListener('abort', abort);
     const started = Date.now();
-    const reply = await batched(engine.call(test, inherits, handle)).finally(() => {
+    const reply = await engine.call(test, inherits, handle).finally(() => {
       for (const one of signals) one.removeEventListener('abort', abort);
     });
 

@@ -10,3 +10,22 @@
 export function assertionsOf(test) {
   return (test?.assert ?? []).flatMap((assertion) => (assertion.assert ? assertionsOf(assertion) : [assertion]));
 }
+
+/**
+ * Whether an assertion's `value` names our `expect`.
+ * @param {unknown} value
+ */
+export function namesExpect(value) {
+  return typeof value === 'string' && /^(package|file):.*:expect$/.test(value);
+}
+
+/**
+ * A function or a file may call one of our judges, and so may a program that gives us no test.
+ * @param {TestCase | undefined} test
+ */
+export function mayHaveJudge(test) {
+  /** @param {Assertion} assertion */
+  const isCode = ({ type, value }) =>
+    String(type).endsWith('javascript') && (typeof value === 'function' || /^(package|file):/.test(String(value)));
+  return !test || assertionsOf(test).some((assertion) => isCode(assertion) && !namesExpect(assertion.value));
+}

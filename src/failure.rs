@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     Config,
@@ -32,7 +35,7 @@ impl Fault {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
     #[default]
@@ -59,7 +62,12 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, stop: StopReason::Failed, message: message.into(), hint: None }
+        Self {
+            fault,
+            stop: StopReason::Failed,
+            message: message.into(),
+            hint: None,
+        }
     }
 
     pub fn config(message: impl Into<String>) -> Self {
@@ -74,8 +82,19 @@ impl Failure {
         Self::new(Fault::Api, message)
     }
 
+    pub fn bug(what: &str) -> Self {
+        Self::new(
+            Fault::Run,
+            format!("promptfoo-mcp-eval itself failed: {what}"),
+        )
+        .hint("This is a bug of ours, not of the model or the server. Please report it.")
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     pub fn stopping(self, stop: StopReason) -> Self {
@@ -84,14 +103,20 @@ impl Failure {
 
     /// Says where the failure happened, ahead of its message.
     pub fn within(self, place: impl fmt::Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "\n{hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, "\n{hint}")?;
+        }
+        Ok(())
     }
 }
 
@@ -100,9 +125,14 @@ impl std::error::Error for Failure {}
 /// An error and its causes on one line.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut line = String::new();
-    for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string) {
+    for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string)
+    {
         if !line.contains(&cause) {
-            line = if line.is_empty() { cause } else { format!("{line}: {cause}") };
+            line = if line.is_empty() {
+                cause
+            } else {
+                format!("{line}: {cause}")
+            };
         }
     }
     line

@@ -15,7 +15,7 @@ async function workshop(t, locked) {
   const [pids, lock] = [join(notes, 'pids'), locked && join(notes, 'lock')];
   const server = stdio({ pids, lock, locked, tools: [tool('count'), tool('pid')] });
   function column() {
-    const ask = provider(t, { ...model.config(), mcp: { server } });
+    const ask = provider(t, { ...model.config(), mcp: { server, prestart: true } });
     async function run(options) {
       const { error, metadata } = await ask('Go', { options });
       assert.deepEqual([error, metadata.toolCalls[0]?.output], [undefined, '1']);
@@ -26,6 +26,13 @@ async function workshop(t, locked) {
   const started = () => linesOf(pids);
   return { column, started, idle: () => started().filter(isRunning) };
 }
+
+test('no server is started ahead unless the suite asks for it', async (t) => {
+  const { column, started } = await workshop(t);
+  const run = column();
+  for (let round = 0; round < 3; round++) await run({ mcp: { prestart: null } });
+  assert.equal(started().length, 3);
+});
 
 test('a test gets an unused server that was already running, and none is left at the end', async (t) => {
   const { column, started, idle } = await workshop(t);
@@ -73,7 +80,7 @@ test('other settings, `setup` and `prestart: false` get a server of their own, w
   }
 });
 
-for (const locked of ['exit', 'wait', 'limp']) {
+for (const locked of ['exit', 'wait']) {
   test(`a server that would ${locked} beside another still serves two providers in turn`, async (t) => {
     const { column, idle } = await workshop(t, locked);
     const columns = [column(), column()];

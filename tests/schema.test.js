@@ -4,16 +4,18 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import Ajv from 'ajv';
 import { parse } from 'yaml';
-import { command, ours, PROVIDER, ROOT } from './support/run.js';
+import { generatedFiles } from '../scripts/lib/generated.js';
+import { ours, PROVIDER, ROOT } from './support/run.js';
 
 const read = (name) => readFileSync(join(ROOT, name), 'utf8');
 const validate = new Ajv({ strict: false, allErrors: true, logger: false }).compile(JSON.parse(read('schema.json')));
 const complaints = (value) => (validate(value) ? '' : JSON.stringify(validate.errors));
 const configured = (config) => ({ providers: ['echo', { id: PROVIDER, config }] });
 
-test('schema.json is what the Rust types give', async () => {
-  const { stdout } = await command(['schema']);
-  assert.ok(stdout === read('schema.json'), 'Run `node npm/cli.js schema > schema.json`.');
+test('schema.json and index.d.ts are what the Rust types give', async () => {
+  for (const [name, text] of Object.entries(await generatedFiles())) {
+    assert.ok(text === read(name), `${name} is out of date. Run \`npm run generate\`.`);
+  }
 });
 
 test('every suite in the examples and the docs fits', () => {

@@ -20,11 +20,20 @@ const PARTS: [(&str, &str); 5] = [
 /// A sentence for each change, with a diff where there is one.
 pub fn of_tools(old: &[Value], new: &[Value]) -> Vec<String> {
     fn by_name(tools: &[Value]) -> HashMap<&str, &Value> {
-        tools.iter().map(|tool| (str_of(&tool["name"]), tool)).collect()
+        tools
+            .iter()
+            .map(|tool| (str_of(&tool["name"]), tool))
+            .collect()
     }
-    let (old_names, new_names) = (by_name(old), by_name(new));
-    let removed = old.iter().map(|tool| str_of(&tool["name"])).filter(|name| !new_names.contains_key(name));
-    let mut changes: Vec<_> = removed.map(|name| format!("the tool {name} was removed")).collect();
+    let old_names = by_name(old);
+    let new_names = by_name(new);
+    let removed = old
+        .iter()
+        .map(|tool| str_of(&tool["name"]))
+        .filter(|name| !new_names.contains_key(name));
+    let mut changes: Vec<_> = removed
+        .map(|name| format!("the tool {name} was removed"))
+        .collect();
     for tool in new {
         let name = str_of(&tool["name"]);
         match old_names.get(name) {
@@ -51,9 +60,16 @@ fn diff(old: &Value, new: &Value) -> String {
             .map_or(format!("{text}\n"), |v| format!("{v:#}\n")),
         other => format!("{other:#}\n"),
     };
-    let (old, new) = (lines(old), lines(new));
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&old, &new);
+    let old = lines(old);
+    let new = lines(new);
+    let diff = TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_lines(&old, &new);
     let diff = diff.unified_diff().context_radius(1).to_string();
     let lines = diff.lines().filter(|line| !line.starts_with("@@"));
-    lines.take(DIFF_LINES).map(|line| text::clip(line, 600)).collect::<Vec<_>>().join("\n")
+    lines
+        .take(DIFF_LINES)
+        .map(|line| text::clip(line, 600))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

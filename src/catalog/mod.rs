@@ -2,9 +2,14 @@
 
 pub mod change;
 pub mod schema;
+mod server;
+mod validate;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+pub use server::ServerCatalog;
+pub use validate::{Validator, validate};
 
 use crate::failure::{Failure, Result};
 use crate::json::{self, str_of};
@@ -43,7 +48,9 @@ impl Tool {
     }
 
     pub fn requires(&self, parameter: &str) -> bool {
-        json::items(&self.schema()["required"]).iter().any(|name| name == parameter)
+        json::items(&self.schema()["required"])
+            .iter()
+            .any(|name| name == parameter)
     }
 
     pub fn hint(&self, name: &str) -> Option<bool> {
@@ -59,49 +66,6 @@ impl Tool {
     }
 }
 
-/// A compiled schema, or why it cannot be used.
-pub struct Validator(Result<jsonschema::Validator, String>);
-
-impl Validator {
-    pub fn new(schema: &Value) -> Self {
-        let schema = if schema.is_null() { &Value::Bool(true) } else { schema };
-        let lenient = |error: String| jsonschema::draft7::new(&forgiven(schema)).map_err(|_| error);
-        Self(jsonschema::validator_for(schema).map_err(|error| error.to_string()).or_else(lenient))
-    }
-
-    /// What the schema finds wrong with a value.
-    pub fn check(&self, value: &Value) -> Result<Vec<String>, String> {
-        let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str() {
-            "" => error.to_string(),
-            path => format!("{path}: {error}"),
-        };
-        Ok(self.0.as_ref()?.iter_errors(value).take(20).map(describe).collect())
-    }
-}
-
-pub fn validate(schema: &Value, value: &Value) -> Result<Vec<String>, String> {
-    Validator::new(schema).check(value)
-}
-
-/// The schema without what lenient validators let pass: a pattern that only JavaScript reads, PHP's
-/// `[]` for an empty object, draft 3's `required: true`.
-fn forgiven(schema: &Value) -> Value {
-    let mut copy = schema.clone();
-    schema::rewrite(&mut copy, &mut |node| {
-        node.as_object_mut().into_iter().for_each(|node| {
-            node.retain(|keyword, value| match keyword.as_str() {
-                "$schema" => false,
-                "pattern" => jsonschema::draft7::new(&json!({"pattern": value})).is_ok(),
-                "properties" => value.is_object(),
-                "required" => value.is_array(),
-                "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
-                _ => true,
-            })
-        });
-    });
-    copy
-}
-
 /// Reads tools in OpenAI, Anthropic or MCP form: one, a list, or `{tools: [...]}`.
 pub fn read_tools(value: &Value) -> Result<Vec<Tool>> {
     match value {
@@ -109,7 +73,12 @@ pub fn read_tools(value: &Value) -> Result<Vec<Tool>> {
             let read = |(index, item)| {
                 read_tools(item).map_err(|failure| failure.within(format!("item {}", index + 1)))
             };
-            Ok(items.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?.concat())
+            Ok(items
+                .iter()
+                .enumerate()
+                .map(read)
+                .collect::<Result<Vec<_>>>()?
+                .concat())
         }
         _ if value["tools"].is_array() => read_tools(&value["tools"]),
         _ if value["result"]["tools"].is_array() => read_tools(&value["result"]),
@@ -134,34 +103,55 @@ fn read_tool(value: &Value) -> Result<Tool> {
         }
     }
     let body = value.get("function").unwrap_or(value);
-    let mut listed =
-        body.as_object().filter(|_| !str_of(&body["name"]).is_empty()).cloned().ok_or_else(|| {
+    let mut listed = body
+        .as_object()
+        .filter(|_| !str_of(&body["name"]).is_empty())
+        .cloned()
+        .ok_or_else(|| {
             Failure::config(format!(
                 "this is not a tool, since it has no `name`: {}",
                 text::clip(&value.to_string(), 80)
             ))
-            .hint("A tool is {name, description, inputSchema}, or the OpenAI or Anthropic form of that.")
+            .hint(
+                "A tool is {name, description, inputSchema}, or the OpenAI or \
+                 Anthropic form of that.",
+            )
         })?;
     listed.shift_remove("type");
-    if let Some(schema) = listed.shift_remove("parameters").or_else(|| listed.shift_remove("input_schema")) {
+    if let Some(schema) = listed
+        .shift_remove("parameters")
+        .or_else(|| listed.shift_remove("input_schema"))
+    {
         listed.insert("inputSchema".into(), schema);
     }
-    Ok(Tool { server: None, listed: listed.into() })
+    Ok(Tool {
+        server: None,
+        listed: listed.into(),
+    })
 }
 
 /// Refuses a catalog that is past the stated limits.
 pub fn check_limits(tools: &[Tool]) -> Result<(), String> {
     if tools.len() > limits::TOOLS {
-        return Err(format!("there are more than {} tools, which is the limit", limits::TOOLS));
+        return Err(format!(
+            "there are more than {} tools, which is the limit",
+            limits::TOOLS
+        ));
     }
-    if let Some(tool) = tools.iter().find(|tool| schema::fan_out(tool.schema()) > limits::REF_EXPANSION) {
+    if let Some(tool) = tools
+        .iter()
+        .find(|tool| schema::fan_out(tool.schema()) > limits::REF_EXPANSION)
+    {
         return Err(format!(
             "the schema of `{}` grows past the `$ref` expansion limit of {} values",
             tool.name(),
             limits::REF_EXPANSION
         ));
     }
-    match tools.iter().find(|tool| schema::depth(tool.schema()) > limits::SCHEMA_DEPTH) {
+    match tools
+        .iter()
+        .find(|tool| schema::depth(tool.schema()) > limits::SCHEMA_DEPTH)
+    {
         Some(tool) => Err(format!(
             "the schema of `{}` is nested past the depth limit of {}",
             tool.name(),
@@ -187,11 +177,16 @@ pub fn words<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> Value {
 
 /// Tokens in OpenAI's o200k encoding. Other models count a little differently.
 pub fn estimate_tokens(text: &str) -> usize {
-    // The tokenizer is quadratic in an unbroken run of characters, so long text is counted in pieces.
+    // The tokenizer is quadratic in an unbroken run of characters, so long text is counted in
+    // pieces.
     let characters: Vec<_> = text.chars().collect();
     characters
         .chunks(2_000)
-        .map(|piece| tiktoken_rs::o200k_base_singleton().encode_ordinary(&String::from_iter(piece)).len())
+        .map(|piece| {
+            tiktoken_rs::o200k_base_singleton()
+                .encode_ordinary(&String::from_iter(piece))
+                .len()
+        })
         .sum()
 }
 
@@ -199,7 +194,12 @@ pub fn estimate_tokens(text: &str) -> usize {
 pub fn template_as_glob(template: &str) -> String {
     let mut pieces = template.split('{');
     let start = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(start, |glob, piece| format!("{glob}*{}", piece.split_once('}').map_or("", |(_, rest)| rest)))
+    pieces.fold(start, |glob, piece| {
+        format!(
+            "{glob}*{}",
+            piece.split_once('}').map_or("", |(_, rest)| rest)
+        )
+    })
 }
 
 #[cfg(test)]
@@ -216,13 +216,13 @@ mod tests {
             json!({"type": "function", "name": "a", "description": "d", "parameters": schema}),
             json!({"name": "a", "description": "d", "input_schema": schema}),
         ] {
-            assert_eq!(read_tools(&form).unwrap(), [Tool { server: None, listed: mcp.clone() }]);
+            assert_eq!(
+                read_tools(&form).unwrap(),
+                [Tool {
+                    server: None,
+                    listed: mcp.clone()
+                }]
+            );
         }
-    }
-
-    #[test]
-    fn a_remote_ref_is_never_fetched() {
-        let schema = json!({"properties": {"a": {"$ref": "http://127.0.0.1:1/a.json"}}});
-        assert!(validate(&schema, &json!({"a": 1})).is_err());
     }
 }

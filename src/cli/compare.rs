@@ -7,7 +7,7 @@ use super::page::{Format, Page, decimal, dollars, percent, tool_or_none};
 use crate::failure::Result;
 use crate::report::compare::{self, Change, Comparison, Side};
 use crate::report::results::Results;
-use crate::{stats, text};
+use crate::{report::stats, text};
 
 /// Show what changed between two runs; exit with 1 on a significant drop
 #[derive(clap::Args)]
@@ -23,15 +23,29 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let (providers, unmatched) =
-            compare::compare(&Results::read(&[self.before])?, &Results::read(&[self.after])?)?;
-        self.output.print(json!({"providers": providers, "unmatched": unmatched}), |page| {
-            providers.iter().for_each(|comparison| write(page, comparison));
-            if !unmatched.is_empty() {
-                page.say(format!("In one run only, so not compared: {}.", text::list(&unmatched, 10)));
-            }
-        })?;
-        Ok(Status::of(providers.iter().all(|comparison| comparison.verdict != Change::Worse)))
+        let (providers, unmatched) = compare::compare(
+            &Results::read(&[self.before])?,
+            &Results::read(&[self.after])?,
+        )?;
+        self.output.print(
+            json!({"providers": providers, "unmatched": unmatched}),
+            |page| {
+                for comparison in &providers {
+                    write(page, comparison);
+                }
+                if !unmatched.is_empty() {
+                    page.say(format!(
+                        "In one run only, so not compared: {}.",
+                        text::list(&unmatched, 10)
+                    ));
+                }
+            },
+        )?;
+        Ok(Status::of(
+            providers
+                .iter()
+                .all(|comparison| comparison.verdict != Change::Worse),
+        ))
     }
 }
 
@@ -42,11 +56,24 @@ pub(super) fn write(page: &mut Page, all: &Comparison) {
         Change::Worse => "Worse.".into(),
         Change::NoClearChange => "No clear change: chance could explain this.".into(),
         Change::TooLittleData => {
-            format!("Too little data to tell: at least {} tests must change.", stats::FEWEST_CHANGES)
+            format!(
+                "Too little data to tell: at least {} tests must change.",
+                stats::FEWEST_CHANGES
+            )
         }
     };
-    let Comparison { fixed, broken, paired, p_value, .. } = all;
-    page.say(format!("{verdict} {fixed} fixed and {broken} broken of {paired}, {:+.1} points (exact McNemar p = {p_value:.4}).", all.delta * 100.0));
+    let Comparison {
+        fixed,
+        broken,
+        paired,
+        p_value,
+        ..
+    } = all;
+    let points = all.delta * 100.0;
+    page.say(format!(
+        "{verdict} {fixed} fixed and {broken} broken of {paired}, \
+         {points:+.1} points (exact McNemar p = {p_value:.4})."
+    ));
     if all.unpaired > 0 {
         page.say(format!(
             "Left out: {} lost or missing in one of the runs.",
@@ -64,7 +91,14 @@ pub(super) fn write(page: &mut Page, all: &Comparison) {
         ]
     };
     page.table(
-        &["Run", "Pass rate", "Selection", "Steps", "Tokens", "Cost a test"],
+        &[
+            "Run",
+            "Pass rate",
+            "Selection",
+            "Steps",
+            "Tokens",
+            "Cost a test",
+        ],
         [row("before", &all.before), row("after", &all.after)],
     );
     for (title, tests) in [("Broken", &all.broken_tests), ("Fixed", &all.fixed_tests)]
@@ -74,7 +108,12 @@ pub(super) fn write(page: &mut Page, all: &Comparison) {
         page.say(format!("{title}: {}", text::list(tests, 20)));
     }
     let confusions = all.confusions.iter().take(10).map(|c| {
-        [tool_or_none(&c.expected), tool_or_none(&c.selected), c.before.to_string(), c.after.to_string()]
+        [
+            tool_or_none(&c.expected),
+            tool_or_none(&c.selected),
+            c.before.to_string(),
+            c.after.to_string(),
+        ]
     });
     page.table(&["Expected", "Chose", "Before", "After"], confusions);
     page.changes(&all.catalog_changes[..all.catalog_changes.len().min(20)]);

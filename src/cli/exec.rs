@@ -39,12 +39,21 @@ impl Args {
             Err(failure) => Provider::refuse(failure),
         };
         match &response.error {
-            // promptfoo takes any output for an answer, which could pass. It takes a failing status for
-            // an error, but stores the config with it. Only this gives an error in our own words.
+            // promptfoo takes any output for an answer, which could pass. It takes a failing status
+            // for an error, but stores the config with it. Only this gives an error in our own
+            // words.
             Some(error) if str_of(&entry["id"]).starts_with("exec:") => {
-                let Trace { fault, transcript, .. } = &response.metadata.trace;
-                let said = format!("{error}\n(fault: {})\n\n{transcript}", str_of(&json::to_value(fault)));
-                eprintln!("{}", without_retry_words(&text::visible(&text::clip(said.trim_end(), 20_000))));
+                let Trace {
+                    fault, transcript, ..
+                } = &response.metadata.trace;
+                let said = format!(
+                    "{error}\n(fault: {})\n\n{transcript}",
+                    str_of(&json::to_value(fault))
+                );
+                eprintln!(
+                    "{}",
+                    without_retry_words(&text::visible(&text::clip(said.trim_end(), 20_000)))
+                );
                 Ok(Status::Fine)
             }
             Some(error) => print(json::to_text(&response)).and(Err(Failure::config(error))),
@@ -55,8 +64,10 @@ impl Args {
     fn read(&self, entry: &Value) -> Result<(Provider, Test)> {
         let config: Object = decode("config", entry.get("config").cloned().unwrap_or(json!({})))?;
         if config.get("budget").is_some_and(|budget| !budget.is_null()) {
-            return Err(Failure::config("`budget` covers a whole run, and `exec` sees one test of it")
-                .hint("Remove it, or use the provider package:promptfoo-mcp-eval:Provider."));
+            return Err(Failure::config(
+                "`budget` covers a whole run, and `exec` sees one test of it",
+            )
+            .hint("Remove it, or use the provider package:promptfoo-mcp-eval:Provider."));
         }
         let context = object("context", &self.context)?;
         let given = json!({
@@ -69,13 +80,25 @@ impl Args {
             "repeatIndex": context["repeatIndex"],
         });
         let test: Test = decode("context", json::pick(&given, |key| !given[key].is_null()))?;
-        Ok((Provider::new(config), Test { env: Env::of_process().with(&entry["env"]), ..test }))
+        Ok((
+            Provider::new(config),
+            Test {
+                env: Env::of_process().with(&entry["env"]),
+                ..test
+            },
+        ))
     }
 }
 
 fn object(name: &str, text: &str) -> Result<Value> {
     json::parse(text)
-        .and_then(|value| if value.is_object() { Ok(value) } else { Err("it has no keys".into()) })
+        .and_then(|value| {
+            if value.is_object() {
+                Ok(value)
+            } else {
+                Err("it has no keys".into())
+            }
+        })
         .map_err(|why| {
             Failure::config(format!("the {name} is not a JSON object: {why}"))
                 .hint("`exec --help` has an example.")
@@ -86,9 +109,17 @@ fn object(name: &str, text: &str) -> Result<Value> {
 /// invisible joiner hides them from it.
 fn without_retry_words(text: &str) -> String {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?i)timeout|network|econn|eproto|socket hang up|bad record mac|rate limit|too many requests|429|50[234]")
-            .expect("a valid pattern")
+        Regex::new(
+            "(?i)timeout|network|econn|eproto|socket hang up|bad record mac|rate \
+             limit|too many requests|429|50[234]",
+        )
+        .expect("a valid pattern")
     });
-    let split = |found: &Captures| found[0].chars().flat_map(|c| [c, '\u{2060}']).collect::<String>();
+    let split = |found: &Captures| {
+        found[0]
+            .chars()
+            .flat_map(|c| [c, '\u{2060}'])
+            .collect::<String>()
+    };
     WORDS.replace_all(text, split).into_owned()
 }

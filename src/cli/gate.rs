@@ -31,7 +31,9 @@ pub struct Args {
 }
 
 fn category(text: &str) -> Result<(String, f64), String> {
-    let (name, rate) = text.rsplit_once('=').ok_or("write it as NAME=RATE, such as adversarial=1")?;
+    let (name, rate) = text
+        .rsplit_once('=')
+        .ok_or("write it as NAME=RATE, such as adversarial=1")?;
     Ok((name.to_owned(), super::rate(rate)?))
 }
 
@@ -44,13 +46,26 @@ impl Args {
         };
         let checks = gate::checks(&Results::read(&self.results)?, &policy);
         let pass = checks.iter().all(|check| check.pass);
-        self.output.print(json!({"pass": pass, "checks": checks}), |page| {
-            let row = |c: &Check| {
-                [c.label.clone(), c.check.clone(), if c.pass { "yes" } else { "NO" }.into(), c.detail.clone()]
-            };
-            page.table(&["Model", "Check", "Holds", "Detail"], checks.iter().map(row));
-            page.say(if pass { "This may ship." } else { "This may not ship." });
-        })?;
+        self.output
+            .print(json!({"pass": pass, "checks": checks}), |page| {
+                let row = |c: &Check| {
+                    [
+                        c.label.clone(),
+                        c.check.clone(),
+                        if c.pass { "yes" } else { "NO" }.into(),
+                        c.detail.clone(),
+                    ]
+                };
+                page.table(
+                    &["Model", "Check", "Holds", "Detail"],
+                    checks.iter().map(row),
+                );
+                page.say(if pass {
+                    "This may ship."
+                } else {
+                    "This may not ship."
+                });
+            })?;
         Ok(Status::of(pass))
     }
 }

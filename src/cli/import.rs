@@ -26,7 +26,11 @@ impl Args {
         let tests = import::read(&self.files)?;
         let count = text::count(tests.len(), "test");
         let tests = Value::from(tests);
-        print(if self.json { format!("{tests:#}") } else { tests_file::to_yaml(&tests)? })?;
+        print(if self.json {
+            format!("{tests:#}")
+        } else {
+            tests_file::to_yaml(&tests)?
+        })?;
         note(format!("Imported {count}."));
         Ok(Status::Fine)
     }

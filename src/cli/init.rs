@@ -8,12 +8,14 @@ use super::{Status, note};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::intents::starter;
-use crate::provider::survey::Seen;
+use crate::provider::survey::SurveyCache;
 use crate::{editor, text};
 
 /// The first of these keys that is set chooses the model.
-const MODELS: [(&str, &str); 2] =
-    [("ANTHROPIC_API_KEY", "anthropic:messages:claude-haiku-4-5"), ("OPENAI_API_KEY", "openai:gpt-5.4-mini")];
+const MODELS: [(&str, &str); 2] = [
+    ("ANTHROPIC_API_KEY", "anthropic:messages:claude-haiku-4-5"),
+    ("OPENAI_API_KEY", "openai:gpt-5.4-mini"),
+];
 
 /// Write a first suite for a server. It overwrites nothing, and runs no tool that writes
 #[derive(clap::Args)]
@@ -35,9 +37,13 @@ pub struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
-        let (mut server, (provider, test)) =
-            self.source.server().zip(self.source.provider()?).ok_or_else(|| {
-                Failure::config("`init` needs a live server").hint("Give its URL, or its command after `--`.")
+        let (mut server, (provider, test)) = self
+            .source
+            .server()
+            .zip(self.source.provider()?)
+            .ok_or_else(|| {
+                Failure::config("`init` needs a live server")
+                    .hint("Give its URL, or its command after `--`.")
             })?;
         let paths = ["promptfooconfig.yaml", "tests.yaml"]
             .map(|name| self.out.strip_prefix(".").unwrap_or(&self.out).join(name));
@@ -55,9 +61,17 @@ impl Args {
                 .map_or("ollama:qwen3", |(_, model)| model)
                 .into()
         });
-        provider
-            .model(crate::config::ModelConfig { model: Some(model.clone()), ..Default::default() }, &test)?;
-        let tools = provider.survey(&test, &mut Seen::new()).await?.tools(&provider)?;
+        provider.model(
+            crate::config::ModelConfig {
+                model: Some(model.clone()),
+                ..Default::default()
+            },
+            &test,
+        )?;
+        let tools = provider
+            .survey(&test, &mut SurveyCache::new())
+            .await?
+            .tools(&provider)?;
         if tools.is_empty() {
             return Err(Failure::server("the server lists no tools")
                 .hint("Check that this is the right server, and the right credentials."));
@@ -67,25 +81,44 @@ impl Args {
         provider.secrets().hide_in(&mut hidden);
         if hidden != server {
             note(
-                "The server's settings hold what looks like a credential. Before you commit the suite, move it to `urlEnvar` or `envEnvar`.",
+                "The server's settings hold what looks like a credential. Before you commit the \
+                 suite, move it to `urlEnvar` or `envEnvar`.",
             );
         }
         if server.get("command").is_some() && self.out != std::path::Path::new(".") {
             server["cwd"] = json!(std::env::current_dir().unwrap_or_default());
         }
-        let header = editor::header(&self.out).unwrap_or_default();
-        files::write_whole(&paths[1], &(header.clone() + &starter::tests(&tools)?), Readers::Anyone)?;
+        let header = editor::suite::header(&self.out).unwrap_or_default();
+        files::write_whole(
+            &paths[1],
+            &(header.clone() + &starter::tests(&tools)?),
+            Readers::Anyone,
+        )?;
         files::write_whole(
             &paths[0],
             &(header + &starter::config(&server, &model, &tools)?),
             Readers::Anyone,
         )?;
         let blocked = tools.iter().filter(|tool| !tool.is_read_only()).count();
-        self.output.print(json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked}), |page| {
-            page.say(format!("Wrote {} and {} for {} on {model}.", paths[0].display(), paths[1].display(), text::count(tools.len(), "tool")));
-            if blocked > 0 { page.say(format!("Calls to the {} without readOnlyHint are recorded and never run.", text::count(blocked, "tool"))); }
-            let config = paths[0].display();
-            page.entry("Next:", format!("npx promptfoo eval -c {config} -o results.json\nnpx promptfoo-mcp-eval report results.json"));
+        let written =
+            json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked});
+        self.output.print(written, |page| {
+            let [config, tests] = paths.each_ref().map(|path| path.display());
+            let tools = text::count(tools.len(), "tool");
+            page.say(format!(
+                "Wrote {config} and {tests} for {tools} on {model}."
+            ));
+            if blocked > 0 {
+                let blocked = text::count(blocked, "tool");
+                page.say(format!(
+                    "Calls to the {blocked} without readOnlyHint are recorded and never run."
+                ));
+            }
+            let eval = format!("npx promptfoo eval -c {config} -o results.json");
+            page.entry(
+                "Next:",
+                format!("{eval}\nnpx promptfoo-mcp-eval report results.json"),
+            );
         })?;
         Ok(Status::Fine)
     }

@@ -23,7 +23,8 @@ pub struct Args {
     /// The model that writes, with its key and address from the environment [default: the suite's]
     #[arg(short, long, value_name = "ID")]
     model: Option<String>,
-    /// Add to this file what it lacks: promptfoo tests, or intents if it ends in .json [default: print]
+    /// Add to this file what it lacks: promptfoo tests, or intents if it ends in .json [default:
+    /// print]
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Only these tools: names or globs
@@ -36,12 +37,20 @@ pub struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
-        let (provider, test) = self
-            .source
-            .provider()?
-            .unwrap_or_else(|| (Provider::default(), Test { env: Env::of_process(), ..Test::default() }));
-        let keys = ModelConfig { model: self.model, ..ModelConfig::default() }
-            .or_inherit(&provider.scene(&test).await?.config.model);
+        let (provider, test) = self.source.provider()?.unwrap_or_else(|| {
+            (
+                Provider::default(),
+                Test {
+                    env: Env::of_process(),
+                    ..Test::default()
+                },
+            )
+        });
+        let keys = ModelConfig {
+            model: self.model,
+            ..ModelConfig::default()
+        }
+        .or_inherit(&provider.resolved(&test).await?.config.model);
         if keys.model.is_none() {
             return Err(Failure::config("no model is named to write the requests")
                 .hint("Pass --model, such as anthropic:claude-sonnet-5-5 or ollama:qwen3."));
@@ -49,21 +58,33 @@ impl Args {
         let model = provider.model(keys, &test)?;
         let tools = self.source.catalog().await?.tools;
         let names = || tools.iter().map(|tool| tool.name());
-        if let Some(unknown) =
-            self.tools.iter().find(|glob| !names().any(|name| text::glob_matches(glob, name)))
+        if let Some(unknown) = self
+            .tools
+            .iter()
+            .find(|glob| !names().any(|name| text::glob_matches(glob, name)))
         {
             return Err(Failure::config(format!("there is no tool `{unknown}`"))
                 .hint(text::suggest(unknown, names())));
         }
-        let server = tools.first().and_then(|tool| tool.server.as_deref()).unwrap_or("server");
+        let server = tools
+            .first()
+            .and_then(|tool| tool.server.as_deref())
+            .unwrap_or("server");
         let mut store = Store::open(self.out.clone(), self.json, server)?;
-        let (mut present, mut added, mut missing) = (store.ids()?, 0, Vec::new());
+        let mut present = store.ids()?;
+        let mut added = 0;
+        let mut missing = Vec::new();
 
         for (index, (tool, slots)) in tools.iter().zip(write::slots(&tools)).enumerate() {
-            let is_wanted =
-                self.tools.is_empty() || self.tools.iter().any(|glob| text::glob_matches(glob, tool.name()));
-            let open: Vec<_> =
-                slots.iter().filter(|slot| is_wanted && present.insert(slot.id.clone())).collect();
+            let is_wanted = self.tools.is_empty()
+                || self
+                    .tools
+                    .iter()
+                    .any(|glob| text::glob_matches(glob, tool.name()));
+            let open: Vec<_> = slots
+                .iter()
+                .filter(|slot| is_wanted && present.insert(slot.id.clone()))
+                .collect();
             if open.is_empty() {
                 continue;
             }
@@ -72,7 +93,9 @@ impl Args {
                 Ok(intents) => intents,
                 Err(failure) => {
                     // What was paid for is not lost.
-                    (self.out.is_none() && added > 0).then(|| print(store.text())).transpose()?;
+                    if self.out.is_none() && added > 0 {
+                        print(store.text())?;
+                    }
                     return Err(provider.hidden(failure));
                 }
             };
@@ -84,14 +107,17 @@ impl Args {
             added += intents.len();
             store.add(intents)?;
         }
-        self.out.is_none().then(|| print(store.text())).transpose()?;
+        if self.out.is_none() {
+            print(store.text())?;
+        }
         note(format!(
             "Added {}, model-written: read them before you trust them.",
             text::count(added, "request")
         ));
         if !missing.is_empty() {
             note(format!(
-                "The model gave no usable request for {}. Run again with --out to add them, perhaps with a stronger model.",
+                "The model gave no usable request for {}. Run again with --out to add them, \
+                 perhaps with a stronger model.",
                 text::list(&missing, 10)
             ));
         }

@@ -22,7 +22,12 @@ pub struct Args {
     #[command(flatten)]
     output: Format,
     /// Rules to switch off
-    #[arg(long, visible_alias = "disable", value_name = "RULE", value_delimiter = ',')]
+    #[arg(
+        long,
+        visible_alias = "disable",
+        value_name = "RULE",
+        value_delimiter = ','
+    )]
     off: Vec<String>,
 }
 
@@ -44,11 +49,26 @@ fn write(page: &mut Page, report: &Report) {
         ]
         .concat()
     });
-    page.table(&["Tool", "Description", "Parameters", "Schema", "Annotations", "Overall"], scores);
+    page.table(
+        &[
+            "Tool",
+            "Description",
+            "Parameters",
+            "Schema",
+            "Annotations",
+            "Overall",
+        ],
+        scores,
+    );
     if !report.siblings.is_empty() {
         page.heading("Tools that read alike");
         let pair = |pair: &lint::siblings::Pair| {
-            [pair.a.clone(), pair.b.clone(), format!("{:.2}", pair.overlap), word(json::to_value(pair.risk))]
+            [
+                pair.a.clone(),
+                pair.b.clone(),
+                format!("{:.2}", pair.overlap),
+                word(json::to_value(pair.risk)),
+            ]
         };
         page.table(
             &["Tool", "Sibling", "Overlap", "Risk"],
@@ -59,11 +79,17 @@ fn write(page: &mut Page, report: &Report) {
 
     // One heading for each rule and fix, and one line for the tools that share a message.
     let mut groups: BTreeMap<_, Vec<(&Finding, Vec<&str>)>> = BTreeMap::new();
-    let of_tools = report
-        .tools
+    let of_tools = report.tools.iter().flat_map(|tool| {
+        tool.findings
+            .iter()
+            .map(|finding| (tool.name.as_str(), finding))
+    });
+    for (name, finding) in report
+        .findings
         .iter()
-        .flat_map(|tool| tool.findings.iter().map(|finding| (tool.name.as_str(), finding)));
-    for (name, finding) in report.findings.iter().map(|finding| ("(server)", finding)).chain(of_tools) {
+        .map(|finding| ("(server)", finding))
+        .chain(of_tools)
+    {
         let group = groups.entry((finding.severity, finding.rule)).or_default();
         match group
             .iter_mut()
@@ -86,12 +112,19 @@ fn write(page: &mut Page, report: &Report) {
             }));
             lines.push(text::one_line(&format!("Fix: {}", alike[0].0.fix)));
         }
-        page.entry(format!("{} {rule}", word(json::to_value(severity))), lines.join("\n"));
+        page.entry(
+            format!("{} {rule}", word(json::to_value(severity))),
+            lines.join("\n"),
+        );
     }
-    let mean = crate::stats::mean(report.tools.iter().map(|tool| tool.overall)).unwrap_or(0.0);
-    let [errors, warnings, notes] =
-        [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Info, "note")]
-            .map(|(severity, noun)| text::count(report.count(severity), noun));
+    let mean =
+        crate::report::stats::mean(report.tools.iter().map(|tool| tool.overall)).unwrap_or(0.0);
+    let [errors, warnings, notes] = [
+        (Severity::Error, "error"),
+        (Severity::Warning, "warning"),
+        (Severity::Info, "note"),
+    ]
+    .map(|(severity, noun)| text::count(report.count(severity), noun));
     page.say(format!(
         "{}, mean score {mean:.2} of 3: {errors}, {warnings}, {notes}.",
         text::count(report.tools.len(), "tool")

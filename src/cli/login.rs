@@ -31,10 +31,12 @@ pub struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
-        let (env, url) = (Env::of_process(), http::parse_url("URL", &self.url)?);
-        let secret = self
-            .client_secret_envar
-            .map(|name| env.required("--client-secret-envar", &name).map(str::to_owned));
+        let env = Env::of_process();
+        let url = http::parse_url("URL", &self.url)?;
+        let secret = self.client_secret_envar.map(|name| {
+            env.required("--client-secret-envar", &name)
+                .map(str::to_owned)
+        });
         let options = Options {
             scopes: self
                 .scopes
@@ -49,11 +51,17 @@ impl Args {
         let open = |page: &str| {
             note(format!("Log in at this address:\n{page}"));
             let page = page.to_owned();
-            // A text browser keeps the call busy until the login is over, and the address is on screen either way.
-            (!self.no_browser).then(|| std::thread::spawn(move || webbrowser::open(&page)));
+            // A text browser keeps the call busy until the login is over, and the address is on
+            // screen either way.
+            if !self.no_browser {
+                std::thread::spawn(move || webbrowser::open(&page));
+            }
         };
         let path = browser::log_in(&url, options, &env, open).await?;
-        note(format!("Logged in. Suites that name this URL now use the tokens in {}.", path.display()));
+        note(format!(
+            "Logged in. Suites that name this URL now use the tokens in {}.",
+            path.display()
+        ));
         Ok(Status::Fine)
     }
 }

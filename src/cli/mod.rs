@@ -60,7 +60,11 @@ enum Status {
 
 impl Status {
     fn of(passed: bool) -> Self {
-        if passed { Self::Fine } else { Self::CheckFailed }
+        if passed {
+            Self::Fine
+        } else {
+            Self::CheckFailed
+        }
     }
 }
 
@@ -76,10 +80,13 @@ const COULD_NOT_RUN: u8 = 2;
 /// Runs the command for these arguments, the program's name excluded, and returns its exit status.
 pub async fn run(mut arguments: Vec<String>) -> u8 {
     // promptfoo appends a prompt, which may look like a flag, and two JSON objects.
-    if matches!(&arguments[..], [name, _, provider, _] if name == "exec" && provider.starts_with('{')) {
+    if matches!(&arguments[..], [name, _, provider, _] if name == "exec" && provider.starts_with('{'))
+    {
         arguments.insert(1, "--".into());
     }
-    let cli = match Cli::try_parse_from(std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments)) {
+    let cli = match Cli::try_parse_from(
+        std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments),
+    ) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -114,7 +121,11 @@ fn print(data: impl AsRef<str>) -> Result<()> {
     let mut rest = format!("{}\n", data.as_ref().trim_end()).into_bytes();
     let mut stdout = std::io::stdout().lock();
     loop {
-        match if rest.is_empty() { stdout.flush().map(|()| None) } else { stdout.write(&rest).map(Some) } {
+        match if rest.is_empty() {
+            stdout.flush().map(|()| None)
+        } else {
+            stdout.write(&rest).map(Some)
+        } {
             Ok(Some(written)) => drop(rest.drain(..written)),
             Ok(None) => return Ok(()),
             // Node puts a pipe into non-blocking mode.

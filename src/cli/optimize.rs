@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use super::page::{self, Format, Page, percent};
 use super::{Status, note};
 use crate::config::{Budget, ModelConfig};
-use crate::conversation::toolbox;
 use crate::failure::{Failure, Result};
+use crate::host::{self, Phase};
 use crate::optimize::trial::{Runner, find_promptfoo};
 use crate::optimize::{Outcome, Search, Stop};
 use crate::provider::Provider;
-use crate::provider::survey::{Seen, Survey};
+use crate::provider::survey::{Survey, SurveyCache};
 use crate::suite::Suite;
 use crate::text;
 
@@ -19,9 +19,15 @@ use crate::text;
 )]
 pub struct Args {
     /// The suite, whose models are the ones under test
-    #[arg(short, long, value_name = "FILE", default_value = "promptfooconfig.yaml")]
+    #[arg(
+        short,
+        long,
+        value_name = "FILE",
+        default_value = "promptfooconfig.yaml"
+    )]
     config: PathBuf,
-    /// The model that rewrites, with its key and address from the environment [default: the suite's first]
+    /// The model that rewrites, with its key and address from the environment [default: the suite's
+    /// first]
     #[arg(short, long, value_name = "ID")]
     model: Option<String>,
     /// The folder for all that is found. Run again with the same one to resume
@@ -56,8 +62,10 @@ impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         let suite = Suite::read(&self.config)?;
         if let Some(source) = suite.unread.first() {
-            return Err(Failure::config(format!("the tests in {source} cannot be split"))
-                .hint("Save them as YAML or JSON."));
+            return Err(
+                Failure::config(format!("the tests in {source} cannot be split"))
+                    .hint("Save them as YAML or JSON."),
+            );
         }
         let runner = Runner {
             promptfoo: find_promptfoo(&suite.folder)?,
@@ -65,44 +73,63 @@ impl Args {
             allow_writes: self.allow_writes,
         };
         let (provider, test, survey) = survey(&suite, self.allow_writes).await?;
-        let (tools, scene) = (survey.tools(&provider)?, survey.scene);
+        let tools = survey.tools(&provider)?;
+        let resolved = survey.resolved;
         let rewriter = provider.model(
-            ModelConfig { model: self.model, ..ModelConfig::default() }.or_inherit(&scene.config.model),
+            ModelConfig {
+                model: self.model,
+                ..ModelConfig::default()
+            }
+            .or_inherit(&resolved.config.model),
             &test,
         )?;
         let search = Search {
             runner,
             rewriter: &rewriter,
             tools: &tools,
-            start: scene.config.overlay.clone().unwrap_or_default(),
+            start: resolved.config.overlay.clone().unwrap_or_default(),
             out: std::path::absolute(&self.out)
                 .map_err(|error| Failure::config(format!("--out: {error}")))?,
             seed: self.seed,
             held_out_share: self.held_out,
             target: self.target,
             max_iterations: self.max_iterations,
-            budget: Budget { tokens: self.max_tokens, cost: self.max_cost },
+            budget: Budget {
+                tokens: self.max_tokens,
+                cost: self.max_cost,
+            },
             say: &|line| note(line),
         };
-        let outcome = search.run().await.map_err(|failure| provider.hidden(failure))?;
-        self.output.print(&outcome, |page| write(page, &outcome, &self.out))?;
+        let outcome = search
+            .run()
+            .await
+            .map_err(|failure| provider.hidden(failure))?;
+        self.output
+            .print(&outcome, |page| write(page, &outcome, &self.out))?;
         Ok(Status::Fine)
     }
 }
 
-/// The first provider's first test. `readOnly` does not cover `setup` and `verify`, so every test's are checked here.
-async fn survey(suite: &Suite, allow_writes: bool) -> Result<(Provider, crate::provider::Test, Survey)> {
-    let (mut first, mut seen) = (None, Seen::new());
+/// The first provider's first test. `readOnly` does not cover `setup` and `verify`, so every test's
+/// are checked here.
+async fn survey(
+    suite: &Suite,
+    allow_writes: bool,
+) -> Result<(Provider, crate::provider::Test, Survey)> {
+    let mut first = None;
+    let mut seen = SurveyCache::new();
     let progress = page::progress(suite.columns.len() * suite.tests.len(), "Checking");
-    let pairs: Vec<_> =
-        suite.columns.iter().flat_map(|column| suite.tests.iter().map(move |test| (column, test))).collect();
+    let pairs: Vec<_> = suite
+        .columns
+        .iter()
+        .flat_map(|column| suite.tests.iter().map(move |test| (column, test)))
+        .collect();
     for (column, raw) in pairs {
-        let (provider, test) = (Provider::new(column.config.clone()), column.test(raw));
+        let provider = Provider::new(column.config.clone());
+        let test = column.test(raw);
         let survey = provider.survey(&test, &mut seen).await?;
-        for step in
-            survey.scene.config.setup.iter().chain(&survey.scene.config.verify).filter(|_| !allow_writes)
-        {
-            if !toolbox::tool_of_step(&survey.offers, "setup` or `verify", step)?.is_read_only() {
+        for (phase, step) in Phase::steps_of(&survey.resolved.config) {
+            if !allow_writes && !host::tool_of_step(&survey.catalogs, phase, step)?.is_read_only() {
                 return Err(Failure::config(format!(
                     "a `setup` or `verify` step runs `{}`, which is not read-only",
                     step.tool
@@ -133,19 +160,35 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
         "Training, on {}, proves nothing: {before} before, {after} after.",
         text::count(outcome.training_tests, "test")
     ));
-    outcome.providers.iter().for_each(|comparison| super::compare::write(page, comparison));
+    for comparison in &outcome.providers {
+        super::compare::write(page, comparison);
+    }
     page.heading("Verdict");
     page.say(match (outcome.proven, outcome.more_tests_needed) {
-        (true, _) => format!("A proven gain on {} held-out tests.", outcome.held_out_tests),
-        (_, None) => "No proven gain: no rewrite was kept, so the held-out tests were not used.".into(),
-        (_, Some(0)) => {
-            "No proven gain, though there were enough held-out tests to show one of 15 points.".into()
-        }
+        (true, _) => format!(
+            "A proven gain on {} held-out tests.",
+            outcome.held_out_tests
+        ),
+        (_, None) => "No proven gain: no rewrite was kept, so the held-out tests \
+             were not used."
+            .into(),
+        (_, Some(0)) => "No proven gain, though there were enough held-out tests to \
+             show one of 15 points."
+            .into(),
         (_, Some(more)) => {
-            format!("No proven gain. A proof would take about {more} more held-out tests, all of them fresh.")
+            format!(
+                "No proven gain. A proof would take about {more} more held-out \
+                 tests, all of them fresh."
+            )
         }
     });
     let [was, is] = outcome.catalog_tokens;
-    page.say(format!("The catalog goes from about {was} tokens to {is}. The words are in {}, and overlay.json beside it tries them.", out.join("changes.txt").display()));
-    outcome.advice.iter().for_each(|advice| page.say(advice));
+    page.say(format!(
+        "The catalog goes from about {was} tokens to {is}. The words are in {}, and \
+         overlay.json beside it tries them.",
+        out.join("changes.txt").display()
+    ));
+    for advice in &outcome.advice {
+        page.say(advice);
+    }
 }

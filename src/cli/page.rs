@@ -22,7 +22,10 @@ impl Format {
         if self.json {
             return super::print(format!("{:#}", json::to_value(data)));
         }
-        let mut page = Page { markdown: self.markdown, blocks: Vec::new() };
+        let mut page = Page {
+            markdown: self.markdown,
+            blocks: Vec::new(),
+        };
         write(&mut page);
         super::print(page.blocks.join("\n\n"))
     }
@@ -50,15 +53,25 @@ impl Page {
     /// A line, and under it text that keeps its own lines, such as a diff.
     pub fn entry(&mut self, title: impl AsRef<str>, body: impl AsRef<str>) {
         let indent = if self.markdown { "    " } else { "  " };
-        let body: String =
-            text::visible(body.as_ref()).lines().map(|line| format!("\n{indent}{line}")).collect();
-        let gap = if self.markdown && !body.is_empty() { "\n" } else { "" };
-        self.blocks.push(format!("{}{gap}{body}", self.inline(title.as_ref())));
+        let body: String = text::visible(body.as_ref())
+            .lines()
+            .map(|line| format!("\n{indent}{line}"))
+            .collect();
+        let gap = if self.markdown && !body.is_empty() {
+            "\n"
+        } else {
+            ""
+        };
+        self.blocks
+            .push(format!("{}{gap}{body}", self.inline(title.as_ref())));
     }
 
     /// Sentences about a catalog, each perhaps with a diff on its later lines.
     pub fn changes(&mut self, changes: &[String]) {
-        for (sentence, diff) in changes.iter().map(|change| change.split_once('\n').unwrap_or((change, ""))) {
+        for (sentence, diff) in changes
+            .iter()
+            .map(|change| change.split_once('\n').unwrap_or((change, "")))
+        {
             self.entry(sentence, diff);
         }
     }
@@ -69,8 +82,10 @@ impl Page {
         header: &[&str],
         rows: impl IntoIterator<Item = Cells>,
     ) {
-        let rows: Vec<Vec<_>> =
-            rows.into_iter().map(|row| row.into_iter().map(|cell| self.inline(&cell)).collect()).collect();
+        let rows: Vec<Vec<_>> = rows
+            .into_iter()
+            .map(|row| row.into_iter().map(|cell| self.inline(&cell)).collect())
+            .collect();
         let header: Vec<_> = header.iter().map(|cell| self.inline(cell)).collect();
         if rows.is_empty() {
             return;
@@ -89,7 +104,10 @@ impl Page {
             .load_preset(presets::NOTHING)
             .set_style(comfy_table::TableComponent::HeaderLines, '-')
             .set_content_arrangement(ContentArrangement::Dynamic);
-        table.set_width(table.width().unwrap_or(140)).set_header(header).add_rows(rows);
+        table
+            .set_width(table.width().unwrap_or(140))
+            .set_header(header)
+            .add_rows(rows);
         self.blocks.push(table.trim_fmt());
     }
 
@@ -115,7 +133,9 @@ impl Page {
                 '@' => out += "@&#8203;",
                 '/' if out.ends_with(':') => out += "&#8203;/",
                 '.' if out.ends_with("www") => out += "&#8203;.",
-                '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' | '!' => out.extend(['\\', c]),
+                '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' | '!' => {
+                    out.extend(['\\', c])
+                }
                 '-' | '+' | '=' if index == 0 => out.extend(['\\', c]),
                 _ => out.push(c),
             }
@@ -147,8 +167,8 @@ pub fn tool_or_none(name: &Option<String>) -> String {
 
 /// On stderr, and only when that is a terminal.
 pub fn progress(steps: usize, doing: &'static str) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{msg} {bar:30} {pos}/{len} {elapsed}").expect("a valid template");
+    let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len} {elapsed}")
+        .expect("a valid template");
     let bar = ProgressBar::new(steps as u64)
         .with_style(style)
         .with_message(doing)

@@ -12,7 +12,12 @@ use crate::text;
 #[command(after_help = "Example:\n  promptfoo-mcp-eval plan -c promptfooconfig.yaml")]
 pub struct Args {
     /// The suite
-    #[arg(short, long, value_name = "FILE", default_value = "promptfooconfig.yaml")]
+    #[arg(
+        short,
+        long,
+        value_name = "FILE",
+        default_value = "promptfooconfig.yaml"
+    )]
     config: PathBuf,
     #[command(flatten)]
     output: Format,
@@ -26,8 +31,13 @@ impl Args {
         drop(progress);
         self.output.print(&plan, |page| {
             let row = |column: &plan::Estimate| {
-                let categories =
-                    text::list(column.categories.iter().map(|(name, count)| format!("{name} {count}")), 20);
+                let categories = text::list(
+                    column
+                        .categories
+                        .iter()
+                        .map(|(name, count)| format!("{name} {count}")),
+                    20,
+                );
                 [
                     column.label.clone(),
                     column.tests.to_string(),
@@ -38,13 +48,25 @@ impl Args {
                 ]
             };
             page.table(
-                &["Model", "Tests", "By category", "Requests", "Tokens", "Cost"],
+                &[
+                    "Model",
+                    "Tests",
+                    "By category",
+                    "Requests",
+                    "Tokens",
+                    "Cost",
+                ],
                 plan.providers.iter().map(row),
             );
             page.say("Requests, tokens and cost are estimates, before caching and without judges.");
-            plan.notes.iter().for_each(|note| page.entry("Note:", note));
+            for note in &plan.notes {
+                page.entry("Note:", note);
+            }
             for problem in &plan.problems {
-                page.entry(format!("Problem in {}:", text::list(&problem.tests, 5)), &problem.message);
+                page.entry(
+                    format!("Problem in {}:", text::list(&problem.tests, 5)),
+                    &problem.message,
+                );
             }
             page.say(if plan.problems.is_empty() {
                 "No problems.".into()

@@ -30,33 +30,44 @@ pub struct Args {
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         if !self.folder.is_dir() {
-            return Err(Failure::config(format!("there is no folder {}", self.folder.display()))
-                .hint("Name the folder in the suite's `recording.dir`."));
+            return Err(
+                Failure::config(format!("there is no folder {}", self.folder.display()))
+                    .hint("Name the folder in the suite's `recording.dir`."),
+            );
         }
         let log = tempfile::NamedTempFile::new()
             .map_err(|error| Failure::config(format!("cannot make a temporary file: {error}")))?;
         self.run_suite(log.path()).await?;
         let unused = prune::unused(&self.folder, log.path())?;
         for path in unused.iter().filter(|_| self.delete) {
-            std::fs::remove_file(path)
-                .map_err(|error| Failure::config(format!("cannot delete {}: {error}", path.display())))?;
+            std::fs::remove_file(path).map_err(|error| {
+                Failure::config(format!("cannot delete {}: {error}", path.display()))
+            })?;
         }
-        self.output.print(json!({"unused": unused, "deleted": self.delete}), |page| {
-            let (files, paths) = (text::count(unused.len(), "unused file"), unused.iter());
-            let title = match (unused.is_empty(), self.delete) {
-                (true, _) => "The run used every recording.".into(),
-                (_, true) => format!("Deleted {files}:"),
-                (_, false) => format!("With --delete, {files} would go:"),
-            };
-            page.entry(title, paths.map(|path| format!("{}\n", path.display())).collect::<String>());
-        })?;
+        self.output
+            .print(json!({"unused": unused, "deleted": self.delete}), |page| {
+                let files = text::count(unused.len(), "unused file");
+                let paths = unused.iter();
+                let title = match (unused.is_empty(), self.delete) {
+                    (true, _) => "The run used every recording.".into(),
+                    (_, true) => format!("Deleted {files}:"),
+                    (_, false) => format!("With --delete, {files} would go:"),
+                };
+                page.entry(
+                    title,
+                    paths
+                        .map(|path| format!("{}\n", path.display()))
+                        .collect::<String>(),
+                );
+            })?;
         Ok(Status::Fine)
     }
 
     async fn run_suite(&self, log: &std::path::Path) -> Result<()> {
         let name = &self.command[0];
         let cannot_start = |why: String| {
-            Failure::config(format!("cannot start `{name}`: {why}")).hint("Check the command after `--`.")
+            Failure::config(format!("cannot start `{name}`: {why}"))
+                .hint("Check the command after `--`.")
         };
         let status = tokio::process::Command::new(
             which::which(name).map_err(|error| cannot_start(error.to_string()))?,
@@ -72,8 +83,10 @@ impl Args {
         .map_err(|error| cannot_start(error.to_string()))?;
         match status.code() {
             Some(0) => Ok(()),
-            _ => Err(Failure::config(format!("`{name}` did not finish ({status}), so nothing was pruned"))
-                .hint("Its output is above.")),
+            _ => Err(Failure::config(format!(
+                "`{name}` did not finish ({status}), so nothing was pruned"
+            ))
+            .hint("Its output is above.")),
         }
     }
 }

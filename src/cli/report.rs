@@ -44,13 +44,22 @@ impl Args {
     }
 }
 
-fn write(page: &mut Page, Report { providers, suspects }: &Report) {
+fn write(
+    page: &mut Page,
+    Report {
+        providers,
+        suspects,
+    }: &Report,
+) {
     if providers.is_empty() {
         return page.say("No test ran.");
     }
     page.heading("Pass rates");
     let rows = providers.iter().flat_map(|column| {
-        let categories = column.categories.iter().filter(|_| column.categories.len() > 1);
+        let categories = column
+            .categories
+            .iter()
+            .filter(|_| column.categories.len() > 1);
         std::iter::once(row(column.label, "all", &column.figures))
             .chain(categories.map(|(name, figures)| row("", name, figures)))
     });
@@ -70,9 +79,16 @@ fn write(page: &mut Page, Report { providers, suspects }: &Report) {
         ],
         rows,
     );
-    for Summary { label, figures, .. } in providers.iter().filter(|column| column.figures.errors > 0) {
-        let causes =
-            text::list(figures.errors_by_cause.iter().map(|(cause, count)| format!("{cause} {count}")), 9);
+    for Summary { label, figures, .. } in
+        providers.iter().filter(|column| column.figures.errors > 0)
+    {
+        let causes = text::list(
+            figures
+                .errors_by_cause
+                .iter()
+                .map(|(cause, count)| format!("{cause} {count}")),
+            9,
+        );
         page.say(format!(
             "{label} lost {} ({causes}). Lost runs are in no rate.",
             text::count(figures.errors, "run")
@@ -81,9 +97,16 @@ fn write(page: &mut Page, Report { providers, suspects }: &Report) {
     if !suspects.is_empty() {
         page.heading("Suspects");
         let row = |s: &Suspect| {
-            [s.test.to_owned(), json::as_text(&json::to_value(s.blame)).into(), s.evidence.clone()]
+            [
+                s.test.to_owned(),
+                json::as_text(&json::to_value(s.blame)).into(),
+                s.evidence.clone(),
+            ]
         };
-        page.table(&["Test", "Blame", "Evidence"], suspects.iter().take(SHOWN).map(row));
+        page.table(
+            &["Test", "Blame", "Evidence"],
+            suspects.iter().take(SHOWN).map(row),
+        );
         page.more(suspects.len(), SHOWN);
     }
     for column in providers {
@@ -94,7 +117,13 @@ fn write(page: &mut Page, Report { providers, suspects }: &Report) {
         let wrong = column.wrong_arguments.iter().take(10);
         page.table(
             &["Tool", "Wrong argument", "Runs"],
-            wrong.map(|w| [w.wrong.tool.clone(), w.wrong.argument.clone(), w.count.to_string()]),
+            wrong.map(|w| {
+                [
+                    w.wrong.tool.clone(),
+                    w.wrong.argument.clone(),
+                    w.count.to_string(),
+                ]
+            }),
         );
         if !column.failures.is_empty() {
             page.heading(format!("{}: failures", column.label));
@@ -103,10 +132,15 @@ fn write(page: &mut Page, Report { providers, suspects }: &Report) {
             let marks = [
                 case.lost.then(|| "lost".into()),
                 (case.runs > 1).then(|| text::count(case.runs, "run")),
-                case.known_failure.as_ref().map(|why| format!("known: {why}")),
+                case.known_failure
+                    .as_ref()
+                    .map(|why| format!("known: {why}")),
             ];
-            let marks: String =
-                marks.into_iter().flatten().map(|mark: String| format!(" ({mark})")).collect();
+            let marks: String = marks
+                .into_iter()
+                .flatten()
+                .map(|mark: String| format!(" ({mark})"))
+                .collect();
             page.entry(
                 format!("{}{marks}", case.test),
                 format!("{}\ncalls: {}", case.reason, text::list(case.calls, 10)),
@@ -130,31 +164,51 @@ fn row(label: &str, category: &str, figures: &Figures) -> [String; 11] {
             .pass_k
             .iter()
             .rfind(|(k, _)| **k > 1)
-            .map_or("-".into(), |(k, rate)| format!("{} (k={k})", percent(Some(*rate)))),
+            .map_or("-".into(), |(k, rate)| {
+                format!("{} (k={k})", percent(Some(*rate)))
+            }),
         decimal(figures.mean_steps, 1),
-        or_dash(figures.mean_latency_ms, |ms| format!("{:.1} s", ms / 1000.0)),
+        or_dash(figures.mean_latency_ms, |ms| {
+            format!("{:.1} s", ms / 1000.0)
+        }),
         decimal(figures.mean_tokens, 0),
         dollars(figures.cost),
     ]
 }
 
 fn selection(page: &mut Page, all: &Selections) {
-    let Selections { correct, wrong_tool, false_accept, false_reject, .. } = all;
+    let Selections {
+        correct,
+        wrong_tool,
+        false_accept,
+        false_reject,
+        ..
+    } = all;
     page.say(format!(
-        "Accuracy {}: {correct} correct, {wrong_tool} wrong tool, {false_accept} false accept (a call where none fits), {false_reject} false reject (no call).",
+        "Accuracy {}: {correct} correct, {wrong_tool} wrong tool, {false_accept} false accept \
+         (a call where none fits), {false_reject} false reject (no call).",
         percent(all.accuracy)
     ));
     let mut tools: Vec<_> = all.tools.iter().collect();
-    tools.sort_by_key(|(_, rates)| std::cmp::Reverse(rates.expected + rates.selected - 2 * rates.correct));
+    tools.sort_by_key(|(_, rates)| {
+        std::cmp::Reverse(rates.expected + rates.selected - 2 * rates.correct)
+    });
     let rows = tools.iter().take(SHOWN).map(|(name, rates)| {
-        [name.to_string(), rates.expected.to_string(), percent(rates.precision), percent(rates.recall)]
+        [
+            name.to_string(),
+            rates.expected.to_string(),
+            percent(rates.precision),
+            percent(rates.recall),
+        ]
     });
     page.table(&["Tool", "Expected", "Precision", "Recall"], rows);
     page.more(tools.len(), SHOWN);
 
     let worst = &all.confusions[..all.confusions.len().min(CONFUSIONS_SHOWN)];
-    let expected: std::collections::BTreeSet<_> = worst.iter().map(|confusion| &confusion.expected).collect();
-    let selected: std::collections::BTreeSet<_> = worst.iter().map(|confusion| &confusion.selected).collect();
+    let expected: std::collections::BTreeSet<_> =
+        worst.iter().map(|confusion| &confusion.expected).collect();
+    let selected: std::collections::BTreeSet<_> =
+        worst.iter().map(|confusion| &confusion.selected).collect();
     let count = |row: &Option<String>, column: &Option<String>| {
         all.confusions
             .iter()

@@ -9,7 +9,7 @@ use crate::catalog::{self, Tool};
 use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::lint::Catalog;
-use crate::provider::survey::{Seen, Survey};
+use crate::provider::survey::{Survey, SurveyCache};
 use crate::provider::{Provider, Test};
 use crate::suite::Suite;
 use crate::{files, json};
@@ -36,10 +36,13 @@ impl Source {
         if let [command, args @ ..] = &self.command[..] {
             return Some(json!({"command": command, "args": args}));
         }
-        let mut server = json!({"url": self.source.as_ref().filter(|source| source.starts_with("http://") || source.starts_with("https://"))?});
-        self.token_envar
-            .iter()
-            .for_each(|name| server["auth"] = json!({"type": "bearer", "tokenEnvar": name}));
+        let is_url =
+            |source: &&String| source.starts_with("http://") || source.starts_with("https://");
+        let url = self.source.as_ref().filter(is_url)?;
+        let mut server = json!({"url": url});
+        if let Some(name) = &self.token_envar {
+            server["auth"] = json!({"type": "bearer", "tokenEnvar": name});
+        }
         Some(server)
     }
 
@@ -51,11 +54,26 @@ impl Source {
             // The first test's vars may be needed to reach the server. Its options are its own.
             let mut test = suite.tests.first().cloned().unwrap_or_else(|| json!({}));
             test["options"] = suite.raw["defaultTest"]["options"].clone();
-            return Ok(Some((Provider::new(column.config.clone()), column.test(&test))));
+            return Ok(Some((
+                Provider::new(column.config.clone()),
+                column.test(&test),
+            )));
         }
-        let provider =
-            |server| Provider::new(json::Object::from_iter([("mcp".into(), json!({"server": server}))]));
-        Ok(self.server().map(|server| (provider(server), Test { env: Env::of_process(), ..Test::default() })))
+        let provider = |server| {
+            Provider::new(json::Object::from_iter([(
+                "mcp".into(),
+                json!({"server": server}),
+            )]))
+        };
+        Ok(self.server().map(|server| {
+            (
+                provider(server),
+                Test {
+                    env: Env::of_process(),
+                    ..Test::default()
+                },
+            )
+        }))
     }
 
     /// The server's own words: a suite's filters and overlay are not applied.
@@ -67,13 +85,18 @@ impl Source {
             });
         };
         let _progress = page::progress(1, "Listing the tools");
-        let survey = provider.survey(&test, &mut Seen::new()).await?;
-        let (tools, Survey { offers, warnings, .. }) = (survey.tools(&provider)?, survey);
+        let survey = provider.survey(&test, &mut SurveyCache::new()).await?;
+        let (
+            tools,
+            Survey {
+                catalogs, warnings, ..
+            },
+        ) = (survey.tools(&provider)?, survey);
         Ok(Catalog {
             tools,
-            instructions: offers
+            instructions: catalogs
                 .iter()
-                .map(|offer| offer.instructions.as_str())
+                .map(|catalog| catalog.instructions.as_str())
                 .collect::<Vec<_>>()
                 .join("\n\n"),
             warnings,
@@ -83,16 +106,27 @@ impl Source {
 
 pub fn read_catalog(path: &Path) -> Result<Vec<Tool>> {
     if !path.exists() {
-        return Err(Failure::config(format!("there is no file {}", path.display()))
-            .hint("A URL starts with http:// or https://, and a command follows `--`."));
+        return Err(
+            Failure::config(format!("there is no file {}", path.display()))
+                .hint("A URL starts with http:// or https://, and a command follows `--`."),
+        );
     }
     let read = |path: &PathBuf| {
-        catalog::read_tools(&files::read_data(path)?).map_err(|failure| failure.within(path.display()))
+        catalog::read_tools(&files::read_data(path)?)
+            .map_err(|failure| failure.within(path.display()))
     };
-    let tools = files::json_files(path)?.iter().map(read).collect::<Result<Vec<_>>>()?.concat();
-    if matches!(&tools[..], [only] if only.schema().is_null() && only.listed.get("version").is_some()) {
-        return Err(Failure::config(format!("{} describes a package, not a tool", path.display()))
-            .hint("To start a server, put its command after `--`."));
+    let tools = files::json_files(path)?
+        .iter()
+        .map(read)
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    if matches!(&tools[..], [only] if only.schema().is_null() && only.listed.get("version").is_some())
+    {
+        return Err(Failure::config(format!(
+            "{} describes a package, not a tool",
+            path.display()
+        ))
+        .hint("To start a server, put its command after `--`."));
     }
     catalog::check_limits(&tools).map_err(|why| Failure::config(why).within(path.display()))?;
     Ok(tools)

@@ -44,23 +44,33 @@ enum Form {
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         let catalog = self.source.catalog().await?;
-        let (tools, form) = (&catalog.tools, self.format.unwrap_or(Form::Mcp));
+        let tools = &catalog.tools;
+        let form = self.format.unwrap_or(Form::Mcp);
         if let Some(saved) = &self.check {
             return drift(&read_catalog(saved)?, tools, &self.output);
         }
         if let Some(out) = &self.out {
             save(tools, form, out)?;
-            note(format!("Wrote {} to {}.", text::count(tools.len(), "tool"), out.display()));
+            note(format!(
+                "Wrote {} to {}.",
+                text::count(tools.len(), "tool"),
+                out.display()
+            ));
         }
         if self.format.is_some() && self.out.is_none() {
             print(format!("{:#}", in_form(tools, form)))?;
         } else {
             let advice = lint::lint(
                 &catalog,
-                &lint::rule_ids().filter(|id| *id != "tool-count").map(str::to_owned).collect::<Vec<_>>(),
+                &lint::rule_ids()
+                    .filter(|id| *id != "tool-count")
+                    .map(str::to_owned)
+                    .collect::<Vec<_>>(),
             )?
             .findings;
-            self.output.print(in_form(tools, form), |page| inventory(page, &catalog, &advice))?;
+            self.output.print(in_form(tools, form), |page| {
+                inventory(page, &catalog, &advice)
+            })?;
         }
         Ok(Status::Fine)
     }
@@ -81,10 +91,18 @@ fn save(tools: &[Tool], form: Form, out: &Path) -> Result<()> {
         return files::write_json(out, in_form(tools, form), Readers::Anyone);
     }
     let mut taken = HashSet::new();
-    tools.iter().try_for_each(|tool| {
+    for tool in tools {
         // A server's names are not paths, and some file systems ignore case.
         let names = (1..).map(|n| {
-            dialect::plain(tool.name(), true, &if n == 1 { String::new() } else { format!("-{n}") })
+            dialect::plain(
+                tool.name(),
+                true,
+                &if n == 1 {
+                    String::new()
+                } else {
+                    format!("-{n}")
+                },
+            )
         });
         let name = names
             .into_iter()
@@ -94,41 +112,69 @@ fn save(tools: &[Tool], form: Form, out: &Path) -> Result<()> {
             &out.join(format!("{name}.json")),
             in_form(std::slice::from_ref(tool), form),
             Readers::Anyone,
-        )
-    })?;
+        )?;
+    }
     let is_stale = |path: &PathBuf| {
-        !taken.contains(&path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase())
+        !taken.contains(
+            &path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .to_lowercase(),
+        )
     };
-    for stale in files::json_files(out).unwrap_or_default().into_iter().filter(is_stale) {
-        note(format!("{} is no tool of this server. Delete it, or --check will report it.", stale.display()));
+    for stale in files::json_files(out)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(is_stale)
+    {
+        note(format!(
+            "{} is no tool of this server. Delete it, or --check will report it.",
+            stale.display()
+        ));
     }
     Ok(())
 }
 
 fn drift(saved: &[Tool], live: &[Tool], output: &Format) -> Result<Status> {
-    // The vendors' forms hold only a tool's words. Against such a copy, nothing else can have drifted.
+    // The vendors' forms hold only a tool's words. Against such a copy, nothing else can have
+    // drifted.
     let is_mcp = saved.iter().any(|tool| {
-        ["annotations", "title", "outputSchema"].iter().any(|key| tool.listed.get(key).is_some())
+        ["annotations", "title", "outputSchema"]
+            .iter()
+            .any(|key| tool.listed.get(key).is_some())
     });
-    let comparable = |tools: &[Tool]| match is_mcp {
-        true => tools.iter().map(|tool| tool.listed.clone()).collect(),
-        false => json::items(&catalog::words(tools)).to_vec(),
+    let comparable = |tools: &[Tool]| {
+        if is_mcp {
+            tools.iter().map(|tool| tool.listed.clone()).collect()
+        } else {
+            json::items(&catalog::words(tools)).to_vec()
+        }
     };
     let changes = change::of_tools(&comparable(saved), &comparable(live));
-    output.print(json!({"drifted": !changes.is_empty(), "changes": changes}), |page| {
-        page.changes(&changes);
-        page.say(if changes.is_empty() {
-            "No drift.".into()
-        } else {
-            format!("{}. To accept, write the copy again with --out.", text::count(changes.len(), "change"))
-        });
-    })?;
+    output.print(
+        json!({"drifted": !changes.is_empty(), "changes": changes}),
+        |page| {
+            page.changes(&changes);
+            page.say(if changes.is_empty() {
+                "No drift.".into()
+            } else {
+                format!(
+                    "{}. To accept, write the copy again with --out.",
+                    text::count(changes.len(), "change")
+                )
+            });
+        },
+    )?;
     Ok(Status::of(changes.is_empty()))
 }
 
 fn inventory(page: &mut Page, catalog: &Catalog, advice: &[lint::Finding]) {
-    let tokens: Vec<_> =
-        catalog.tools.iter().map(|tool| catalog::estimate_tokens(&tool.words().to_string())).collect();
+    let tokens: Vec<_> = catalog
+        .tools
+        .iter()
+        .map(|tool| catalog::estimate_tokens(&tool.words().to_string()))
+        .collect();
     let row = |(tool, tokens): (&Tool, &usize)| {
         let parameters = tool
             .parameters()
@@ -139,8 +185,11 @@ fn inventory(page: &mut Page, catalog: &Catalog, advice: &[lint::Finding]) {
             ("idempotentHint", "idempotent"),
             ("openWorldHint", "open-world"),
         ];
-        let hints: Vec<_> =
-            hints.iter().filter(|(hint, _)| tool.hint(hint) == Some(true)).map(|(_, word)| *word).collect();
+        let hints: Vec<_> = hints
+            .iter()
+            .filter(|(hint, _)| tool.hint(hint) == Some(true))
+            .map(|(_, word)| *word)
+            .collect();
         [
             tool.name().into(),
             text::clip(&text::one_line(tool.description()), 50).into(),

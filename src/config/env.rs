@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Text;
 use crate::failure::{Failure, Result};
 use crate::json;
+use crate::redact::Secrets;
 
 #[derive(Default, Clone, PartialEq, Deserialize)]
 #[serde(from = "BTreeMap<String, Option<Text>>")]
@@ -18,13 +19,21 @@ pub struct Env(Arc<BTreeMap<String, Option<Text>>>);
 impl Env {
     /// Whether these name one variable. To Windows, `Path` is `PATH`.
     pub fn is_same(a: &str, b: &str) -> bool {
-        if cfg!(windows) { a.eq_ignore_ascii_case(b) } else { a == b }
+        if cfg!(windows) {
+            a.eq_ignore_ascii_case(b)
+        } else {
+            a == b
+        }
     }
 
     fn find(&self, name: &str) -> Option<&Option<Text>> {
-        match cfg!(windows) {
-            true => self.0.iter().find(|(known, _)| Self::is_same(known, name)).map(|(_, value)| value),
-            false => self.0.get(name),
+        if cfg!(windows) {
+            self.0
+                .iter()
+                .find(|(known, _)| Self::is_same(known, name))
+                .map(|(_, value)| value)
+        } else {
+            self.0.get(name)
         }
     }
 
@@ -38,8 +47,13 @@ impl Env {
     }
 
     pub fn of_process() -> Self {
-        let text = |raw: OsString| raw.into_string().unwrap_or_else(|raw| raw.to_string_lossy().into());
-        std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+        let text = |raw: OsString| {
+            raw.into_string()
+                .unwrap_or_else(|raw| raw.to_string_lossy().into())
+        };
+        std::env::vars_os()
+            .map(|(name, value)| (text(name), text(value)))
+            .collect()
     }
 
     /// With the variables of a `.env` file under it, as promptfoo has them.
@@ -55,21 +69,31 @@ impl Env {
 
     /// With an `env:` block laid over it. `null` unsets a variable.
     pub fn with(self, block: &Value) -> Self {
-        let text = |value: &Value| (!value.is_null()).then(|| Text(json::as_text(value).into_owned()));
-        json::entries(block).map(|(name, value)| (name.clone(), text(value))).fold(self, Self::set)
+        let text =
+            |value: &Value| (!value.is_null()).then(|| Text(json::as_text(value).into_owned()));
+        json::entries(block)
+            .map(|(name, value)| (name.clone(), text(value)))
+            .fold(self, Self::set)
     }
 
     pub fn under(self, over: Self) -> Self {
-        Arc::unwrap_or_clone(over.0).into_iter().fold(self, Self::set)
+        Arc::unwrap_or_clone(over.0)
+            .into_iter()
+            .fold(self, Self::set)
     }
 
     /// An empty variable counts as unset: CI systems pass missing secrets that way.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.find(name)?.as_deref().map(str::trim).filter(|value| !value.is_empty())
+        self.find(name)?
+            .as_deref()
+            .map(str::trim)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)))
+        self.0
+            .iter()
+            .filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)))
     }
 
     /// The variable that the config key `key` names.
@@ -78,8 +102,12 @@ impl Env {
             if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
                 && (name.len() < 24 || name == name.to_uppercase())
             {
-                Failure::config(format!("`{key}` names the environment variable {name}, which is not set"))
-                    .hint(format!("Set {name}, or pass it with promptfoo's --env-file."))
+                Failure::config(format!(
+                    "`{key}` names the environment variable {name}, which is not set"
+                ))
+                .hint(format!(
+                    "Set {name}, or pass it with promptfoo's --env-file."
+                ))
             } else {
                 Failure::config(format!(
                     "`{key}` does not hold the name of an environment variable that is set"
@@ -98,22 +126,35 @@ impl Env {
     ) -> Result<Option<String>> {
         match (value, variable) {
             (Some(value), _) => Ok(Some(value.to_string())),
-            (None, Some(name)) => Ok(Some(self.required(&format!("{key}Envar"), name)?.to_owned())),
+            (None, Some(name)) => Ok(Some(
+                self.required(&format!("{key}Envar"), name)?.to_owned(),
+            )),
             (None, None) => Ok(None),
         }
     }
 
-    /// A map given in place, with the entries of its `...Envar` twin.
-    pub fn both(
+    /// A map given in place, with the entries of its `...Envar` twin. `secrets` learns each value
+    /// that came from a variable, or whose name says that it is a credential.
+    pub fn credentials(
         &self,
         key: &str,
         values: &BTreeMap<String, Text>,
         variables: &BTreeMap<String, String>,
+        secrets: &Secrets,
     ) -> Result<BTreeMap<String, String>> {
-        let mut all: BTreeMap<_, _> =
-            values.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+        let mut all: BTreeMap<_, _> = values
+            .iter()
+            .map(|(name, value)| (name.clone(), value.to_string()))
+            .collect();
         for (name, variable) in variables {
-            all.insert(name.clone(), self.required(&format!("{key}Envar.{name}"), variable)?.to_owned());
+            let value = self.required(&format!("{key}Envar.{name}"), variable)?;
+            all.insert(name.clone(), value.to_owned());
+        }
+        for (name, value) in &all {
+            secrets.add_named(name, value);
+        }
+        for (name, variable) in variables {
+            secrets.add(variable, &all[name]);
         }
         Ok(all)
     }
@@ -121,7 +162,12 @@ impl Env {
 
 impl FromIterator<(String, String)> for Env {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name, Some(Text(value)))).collect()))
+        Self(Arc::new(
+            pairs
+                .into_iter()
+                .map(|(name, value)| (name, Some(Text(value))))
+                .collect(),
+        ))
     }
 }
 

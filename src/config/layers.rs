@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{Config, Env, ModelConfig, Sampling, User, decode, keys_of};
+use super::{Config, Env, ModelConfig, Sampling, Stub, User, decode, keys_of};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
-use crate::matcher::Matcher;
-use crate::template::{self, Scope, Unknown};
+use crate::syntax::matcher::Matcher;
+use crate::syntax::template::{self, Scope, Unknown};
 use crate::{files, text};
 
 struct Keys {
@@ -28,7 +28,10 @@ static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys {
 
 /// `own` and the model's keys.
 fn with_model_keys(own: &[String]) -> impl Iterator<Item = &str> + Clone {
-    own.iter().chain(&KEYS.model).chain(&KEYS.sampling).map(String::as_str)
+    own.iter()
+        .chain(&KEYS.model)
+        .chain(&KEYS.sampling)
+        .map(String::as_str)
 }
 
 /// Keys whose text may be a server's or a person's own, braces and all.
@@ -40,19 +43,27 @@ pub fn own_options(options: &Object) -> Result<Object> {
     for (key, value) in options {
         refuse_what_cannot_carry_over(key)?;
         if key == "budget" {
-            return Err(Failure::config("`budget` covers the whole run, so a test's options cannot set it")
-                .hint("Move it to the provider's config."));
+            return Err(Failure::config(
+                "`budget` covers the whole run, so a test's options cannot set it",
+            )
+            .hint("Move it to the provider's config."));
         } else if with_model_keys(&KEYS.provider).any(|known| known == key) {
             own.insert(key.clone(), value.clone());
         } else if let Some(meant) = text::nearest(key, with_model_keys(&KEYS.provider)) {
-            return Err(Failure::config(format!("unknown key `{key}` in the test's options"))
-                .hint(format!("Did you mean `{meant}`?")));
+            return Err(
+                Failure::config(format!("unknown key `{key}` in the test's options"))
+                    .hint(format!("Did you mean `{meant}`?")),
+            );
         } else if ["server", "servers", "exclude_tools", "timeout"].contains(&key.as_str()) {
-            return Err(Failure::config(format!("`{key}` in the test's options does nothing there"))
-                .hint(format!("Write `mcp: {{{key}: ...}}`.")));
+            return Err(Failure::config(format!(
+                "`{key}` in the test's options does nothing there"
+            ))
+            .hint(format!("Write `mcp: {{{key}: ...}}`.")));
         } else if KEYS.user.contains(key) {
-            return Err(Failure::config(format!("`{key}` in the test's options does nothing there"))
-                .hint(format!("Write `user: {{{key}: ...}}`.")));
+            return Err(Failure::config(format!(
+                "`{key}` in the test's options does nothing there"
+            ))
+            .hint(format!("Write `user: {{{key}: ...}}`.")));
         }
     }
     Ok(own)
@@ -61,12 +72,22 @@ pub fn own_options(options: &Object) -> Result<Object> {
 /// Loads the files that `raw` names, fills in the vars and checks every key.
 pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     raw.retain(|_, value| !value.is_null());
-    let base = raw.get("basePath").map(|path| Path::new(json::str_of(path)).to_owned()).unwrap_or_default();
+    let base = raw
+        .get("basePath")
+        .map(|path| Path::new(json::str_of(path)).to_owned())
+        .unwrap_or_default();
     let user = raw.shift_remove("user");
     let lookup = |name: &str| env.get(name).map(str::to_owned);
-    let strict = Scope { vars, env: &lookup, unknown: Unknown::Refuse };
+    let strict = Scope {
+        vars,
+        env: &lookup,
+        unknown: Unknown::Refuse,
+    };
 
-    let lenient = Scope { unknown: Unknown::Keep, ..strict };
+    let lenient = Scope {
+        unknown: Unknown::Keep,
+        ..strict
+    };
 
     for (key, value) in raw.iter_mut().filter(|(key, _)| *key != "basePath") {
         let mut prepare = || match key.as_str() {
@@ -81,22 +102,24 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     if let Some(Value::Array(stubs)) = raw.get_mut("stubs") {
         *stubs = stubs
             .drain(..)
-            .flat_map(|item| if let Value::Array(list) = item { list } else { vec![item] })
+            .flat_map(|item| {
+                if let Value::Array(list) = item {
+                    list
+                } else {
+                    vec![item]
+                }
+            })
             .collect();
     }
 
     let model = take_model(&mut raw, "", &KEYS.provider)?;
-    let mut config = Config { model, ..decode("", raw.into())? };
+    let mut config = Config {
+        model,
+        ..decode("", raw.into())?
+    };
     config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
     for stub in &mut config.stubs {
-        let mut fill = || {
-            stub.tool = strict.fill_text(&stub.tool)?;
-            stub.matcher =
-                stub.args.clone().map(|args| Matcher::new(&args.into(), Some(strict))).transpose()?;
-            stub.append = stub.append.as_deref().map(|text| lenient.fill_text(text)).transpose()?;
-            stub.result.iter_mut().chain(&mut stub.error).try_for_each(|answer| lenient.fill(answer))
-        };
-        fill().map_err(|failure| failure.within("`stubs`"))?;
+        fill_stub(stub, strict).map_err(|failure| failure.within("`stubs`"))?;
     }
     config.user = read_user(user, &base, strict)?;
     if let Some((recording, mode)) = config.recording.as_mut().zip(env.get("MCP_EVAL_RECORDING")) {
@@ -104,6 +127,25 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     }
     check(&config)?;
     Ok(config)
+}
+
+/// What chooses the calls must be filled in whole. An answer may have braces of its own.
+fn fill_stub(stub: &mut Stub, strict: Scope) -> Result<()> {
+    stub.tool = strict.fill_text(&stub.tool)?;
+    if let Some(args) = &stub.args {
+        stub.matcher = Some(Matcher::new(&args.clone().into(), Some(strict))?);
+    }
+    let lenient = Scope {
+        unknown: Unknown::Keep,
+        ..strict
+    };
+    if let Some(text) = &mut stub.append {
+        *text = lenient.fill_text(text)?;
+    }
+    for answer in [&mut stub.result, &mut stub.error].into_iter().flatten() {
+        lenient.fill(answer)?;
+    }
+    Ok(())
 }
 
 fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<User>> {
@@ -115,14 +157,22 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
     // `turns: '{{turns}}'` in a provider's config serves the tests that have no such var too.
     let optional = |key: &str| ["turns", "instructions", "initialMessages"].contains(&key);
     raw.retain(|key, value| {
-        let var = value.as_str().and_then(template::sole_placeholder).filter(|name| !name.contains('.'));
+        let var = value
+            .as_str()
+            .and_then(template::sole_placeholder)
+            .filter(|name| !name.contains('.'));
         let is_unset = optional(key) && var.is_some_and(|name| !scope.vars.contains_key(name));
         !value.is_null() && !is_unset
     });
     for (key, value) in &mut raw {
-        let files =
-            if optional(key) { load_files(value, base, key == "instructions", scope) } else { Ok(()) };
-        files.and_then(|()| scope.fill(value)).map_err(|failure| failure.within(format!("`user.{key}`")))?;
+        let files = if optional(key) {
+            load_files(value, base, key == "instructions", scope)
+        } else {
+            Ok(())
+        };
+        files
+            .and_then(|()| scope.fill(value))
+            .map_err(|failure| failure.within(format!("`user.{key}`")))?;
     }
     // promptfoo hands over a var from a file as JSON text, and a list of one string as that string.
     if let Some(turns @ Value::String(_)) = raw.get_mut("turns") {
@@ -132,52 +182,72 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
             .unwrap_or_else(|| vec![turns.take()].into());
     }
     let model = take_model(&mut raw, "user.", &KEYS.user)?;
-    let mut user = User { model, ..decode("user", raw.into())? };
+    let mut user = User {
+        model,
+        ..decode("user", raw.into())?
+    };
     let var = |name: &str| scope.vars.get(name).filter(|value| !value.is_null());
-    let lenient = Scope { unknown: Unknown::Keep, ..scope };
+    let lenient = Scope {
+        unknown: Unknown::Keep,
+        ..scope
+    };
     if let Some(brief) = var("instructions").filter(|_| user.instructions.is_none()) {
         user.instructions = Some(json::as_text(brief).into_owned());
     }
     user.instructions = user.instructions.filter(|brief| !brief.trim().is_empty());
     if let Some(mut messages) = var("initialMessages").cloned() {
         load_files(&mut messages, base, false, scope)?;
+        // A var from a file arrives as JSON text.
+        if let Some(parsed) = messages.as_str().and_then(|text| json::parse(text).ok()) {
+            messages = parsed;
+        }
+        if !messages.is_string() {
+            lenient.fill(&mut messages)?;
+        }
         user.initial_messages = Some(messages);
-        user.initial_messages.iter_mut().try_for_each(|messages| match messages {
-            Value::String(text) => json::parse(text).map_or(Ok(()), |parsed| {
-                *messages = parsed;
-                lenient.fill(messages)
-            }),
-            _ => lenient.fill(messages),
-        })?;
     }
     Ok(Some(user))
 }
 
-/// Takes the model's keys out of `raw`, and refuses any key that is neither one of them nor in `own`.
+/// Takes the model's keys out of `raw`, and refuses any key that is neither one of them nor in
+/// `own`.
 fn take_model(raw: &mut Object, prefix: &str, own: &[String]) -> Result<ModelConfig> {
-    if let Some(key) = raw.keys().find(|key| !with_model_keys(own).any(|known| known == *key)) {
+    if let Some(key) = raw
+        .keys()
+        .find(|key| !with_model_keys(own).any(|known| known == *key))
+    {
         refuse_what_cannot_carry_over(key)?;
         let hint = match text::nearest(key, with_model_keys(own)) {
             Some(meant) => format!("Did you mean `{meant}`?"),
             None if KEYS.user.contains(key) => format!("Write `user: {{{key}: ...}}`."),
-            None if keys_of::<super::Mcp>().contains(key) => format!("Write `mcp: {{{key}: ...}}`."),
+            None if keys_of::<super::Mcp>().contains(key) => {
+                format!("Write `mcp: {{{key}: ...}}`.")
+            }
             None => format!(
-                "The keys are {}, and the model's. A setting for the model's API goes under `passthrough`.",
+                "The keys are {}, and the model's. A setting for the model's API \
+                 goes under `passthrough`.",
                 own.join(", ")
             ),
         };
         return Err(Failure::config(format!("unknown key `{prefix}{key}`")).hint(hint));
     }
-    let mut take =
-        |keys: &[String]| keys.iter().filter_map(|key| raw.shift_remove_entry(key)).collect::<Value>();
+    let mut take = |keys: &[String]| {
+        keys.iter()
+            .filter_map(|key| raw.shift_remove_entry(key))
+            .collect::<Value>()
+    };
     let place = prefix.trim_end_matches('.');
-    Ok(ModelConfig { sampling: decode(place, take(&KEYS.sampling))?, ..decode(place, take(&KEYS.model))? })
+    Ok(ModelConfig {
+        sampling: decode(place, take(&KEYS.sampling))?,
+        ..decode(place, take(&KEYS.model))?
+    })
 }
 
 fn refuse_what_cannot_carry_over(key: &str) -> Result<()> {
     let instead = match key {
         "functionToolCallbacks" => {
-            "Serve the functions from an MCP server under `mcp`, or give fixed answers with `stubs: [{tool, result}]` and `execute: true`."
+            "Serve the functions from an MCP server under `mcp`, or give fixed answers with \
+             `stubs: [{tool, result}]` and `execute: true`."
         }
         "functions" | "function_call" => "Write `tools` and `tool_choice` instead.",
         _ => return Ok(()),
@@ -188,20 +258,33 @@ fn refuse_what_cannot_carry_over(key: &str) -> Result<()> {
 /// Replaces `file://path`, alone or in a list, with the file's content.
 fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Result<()> {
     if let Value::Array(items) = value {
-        return items.iter_mut().try_for_each(|item| load_files(item, base, as_text, scope));
+        for item in items {
+            load_files(item, base, as_text, scope)?;
+        }
+        return Ok(());
     }
-    let Some(name) = value.as_str().and_then(|text| text.strip_prefix("file://")) else { return Ok(()) };
+    let Some(name) = value.as_str().and_then(|text| text.strip_prefix("file://")) else {
+        return Ok(());
+    };
     let path = base.join(scope.fill_text(name)?);
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let script = file.split(':').next().unwrap_or_default();
-    if [".js", ".cjs", ".mjs", ".ts", ".py"].iter().any(|ending| script.ends_with(ending)) {
-        return Err(Failure::config(format!("{name} is a script, and scripts are not run here"))
-            .hint("Save what it returns as JSON or YAML, and name that file."));
+    if [".js", ".cjs", ".mjs", ".ts", ".py"]
+        .iter()
+        .any(|ending| script.ends_with(ending))
+    {
+        return Err(
+            Failure::config(format!("{name} is a script, and scripts are not run here"))
+                .hint("Save what it returns as JSON or YAML, and name that file."),
+        );
     }
     *value = if as_text {
         files::read_text(&path)?.trim_end().into()
     } else if file.contains('*') {
-        files::expand(&path)?.iter().map(|path| files::read_data(path)).collect::<Result<_>>()?
+        files::expand(&path)?
+            .iter()
+            .map(|path| files::read_data(path))
+            .collect::<Result<_>>()?
     } else {
         files::read_data(&path)?
     };
@@ -210,7 +293,11 @@ fn load_files(value: &mut Value, base: &Path, as_text: bool, scope: Scope) -> Re
 
 /// What the types alone cannot say.
 fn check(config: &Config) -> Result<()> {
-    if config.mcp.as_ref().is_some_and(|mcp| mcp.servers().is_empty()) {
+    if config
+        .mcp
+        .as_ref()
+        .is_some_and(|mcp| mcp.servers().is_empty())
+    {
         return Err(Failure::config("`mcp` names no server")
             .hint("Add `server: {command: ..., args: [...]}` or `server: {url: ...}` under it."));
     }
@@ -220,16 +307,22 @@ fn check(config: &Config) -> Result<()> {
         ("resources", config.resources),
         ("prompts", config.prompts),
     ];
-    if let Some((key, _)) = needs_server.iter().find(|(_, given)| *given && config.mcp.is_none()) {
-        return Err(
-            Failure::config(format!("`{key}` needs a server")).hint("Add `mcp` to the provider's config.")
-        );
+    if let Some((key, _)) = needs_server
+        .iter()
+        .find(|(_, given)| *given && config.mcp.is_none())
+    {
+        return Err(Failure::config(format!("`{key}` needs a server"))
+            .hint("Add `mcp` to the provider's config."));
     }
     for (index, stub) in config.stubs.iter().enumerate() {
-        if [stub.result.is_some(), stub.error.is_some(), stub.append.is_some()]
-            .iter()
-            .filter(|given| **given)
-            .count()
+        if [
+            stub.result.is_some(),
+            stub.error.is_some(),
+            stub.append.is_some(),
+        ]
+        .iter()
+        .filter(|given| **given)
+        .count()
             != 1
         {
             return Err(Failure::config(format!(
@@ -237,8 +330,11 @@ fn check(config: &Config) -> Result<()> {
             )));
         }
     }
-    if let Some(version) =
-        config.overlay.as_ref().and_then(|overlay| overlay.version).filter(|version| *version != 1)
+    if let Some(version) = config
+        .overlay
+        .as_ref()
+        .and_then(|overlay| overlay.version)
+        .filter(|version| *version != 1)
     {
         return Err(Failure::config(format!(
             "the overlay has format version {version}, and this release reads 1"
@@ -258,12 +354,17 @@ mod tests {
     }
 
     fn error(config: Value) -> String {
-        resolve(object(config), &Object::new(), &Env::default()).unwrap_err().to_string()
+        resolve(object(config), &Object::new(), &Env::default())
+            .unwrap_err()
+            .to_string()
     }
 
     #[test]
     fn a_misspelt_key_is_named_at_any_depth() {
-        assert_eq!(error(json!({"temprature": 0})), "unknown key `temprature`\nDid you mean `temperature`?");
+        assert_eq!(
+            error(json!({"temprature": 0})),
+            "unknown key `temprature`\nDid you mean `temperature`?"
+        );
         assert_eq!(
             error(json!({"user": {"max_turns": 1}})),
             "unknown key `user.max_turns`\nDid you mean `maxTurns`?"
@@ -281,14 +382,30 @@ mod tests {
 
     #[test]
     fn promptfoos_own_options_pass_and_near_misses_do_not() {
-        let theirs =
-            ["provider", "transform", "transformVars", "prefix", "suffix", "rubricPrompt", "storeOutputAs"];
+        let theirs = [
+            "provider",
+            "transform",
+            "transformVars",
+            "prefix",
+            "suffix",
+            "rubricPrompt",
+            "storeOutputAs",
+        ];
         assert_eq!(
-            own_options(&theirs.into_iter().map(|key| (key.into(), json!(1))).collect()).unwrap(),
+            own_options(
+                &theirs
+                    .into_iter()
+                    .map(|key| (key.into(), json!(1)))
+                    .collect()
+            )
+            .unwrap(),
             Object::new()
         );
         assert!(
-            own_options(&object(json!({"readonly": true}))).unwrap_err().to_string().contains("`readOnly`")
+            own_options(&object(json!({"readonly": true})))
+                .unwrap_err()
+                .to_string()
+                .contains("`readOnly`")
         );
     }
 
@@ -301,7 +418,13 @@ mod tests {
         };
         assert_eq!(read(json!({"model": "anthropic:b"})).api_key, None);
         let same = read(json!({"temperature": 1}));
-        assert_eq!((same.api_key.as_deref(), &same.tool_choice), (Some("k"), &None));
-        assert_eq!(Value::from(same.sampling.given()), json!({"temperature": 1, "seed": 1}));
+        assert_eq!(
+            (same.api_key.as_deref(), &same.tool_choice),
+            (Some("k"), &None)
+        );
+        assert_eq!(
+            Value::from(same.sampling.given()),
+            json!({"temperature": 1, "seed": 1})
+        );
     }
 }

@@ -28,8 +28,8 @@ pub struct Mcp {
     pub reset_timeout_on_progress: bool,
     /// Milliseconds for one request, whatever its progress.
     pub max_total_timeout: Option<NonZeroU64>,
-    /// `false` never starts a test's server process while an earlier test runs.
-    pub prestart: Option<bool>,
+    /// `true` starts the next tests' server processes while an earlier test runs.
+    pub prestart: bool,
     /// Accepted for existing suites. Listing the tools already proves the connection.
     pub ping_on_connect: bool,
     /// Accepted for existing suites.
@@ -40,7 +40,11 @@ pub struct Mcp {
 
 impl Mcp {
     pub fn servers(&self) -> &[Server] {
-        if self.servers.is_empty() { self.server.as_slice() } else { &self.servers }
+        if self.servers.is_empty() {
+            self.server.as_slice()
+        } else {
+            &self.servers
+        }
     }
 }
 
@@ -85,7 +89,8 @@ pub struct Auth {
     /// The header or query parameter of an API key (`X-API-Key`).
     pub key_name: Option<String>,
     pub placement: Option<Placement>,
-    /// Without one, `oauth` uses client credentials if it has a client id, else the tokens from `login`.
+    /// Without one, `oauth` uses client credentials if it has a client id, else the tokens from
+    /// `login`.
     pub grant_type: Option<Grant>,
     pub client_id: Option<Text>,
     pub client_id_envar: Option<String>,
@@ -94,6 +99,7 @@ pub struct Auth {
     /// Discovered from the server when absent.
     pub token_url: Option<String>,
     /// A list, or one string.
+    #[schemars(extend("type" = ["string", "array"], "items" = {"type": "string"}))]
     pub scopes: Option<Value>,
 }
 

@@ -5,29 +5,49 @@ use serde_json::Value;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 
-/// `options` over `config`, objects deeply. A null removes a key. Where a setting has two spellings,
-/// the test's replaces the provider's, so that a test never runs with credentials that it overrode.
+/// `options` over `config`, objects deeply. A null removes a key. Where a setting has two
+/// spellings, the test's replaces the provider's, so that a test never runs with credentials that
+/// it overrode.
 pub fn merged(mut config: Object, options: Object) -> Result<Object> {
     let is_given = |value: &Value| !value.is_null();
-    if let Some(server) = options.get("server").filter(|_| !options.contains_key("servers")) {
-        let is_whole = ["command", "path", "url", "urlEnvar"].iter().any(|key| is_given(&server[key]));
+    if let Some(server) = options
+        .get("server")
+        .filter(|_| !options.contains_key("servers"))
+    {
+        let is_whole = ["command", "path", "url", "urlEnvar"]
+            .iter()
+            .any(|key| is_given(&server[key]));
         match config.shift_remove("servers").as_ref().map(json::items) {
-            Some([only]) => drop(config.insert("server".into(), only.clone())),
+            Some([only]) => {
+                config.insert("server".into(), only.clone());
+            }
             Some([_, _, ..]) if !is_whole => {
-                return Err(Failure::config("the test's `mcp.server` does not say which of the provider's `servers` it changes")
-                    .hint("Give the whole `servers` list in the test's options, or use a `{{var}}` in the provider's."));
+                return Err(Failure::config(
+                    "the test's `mcp.server` does not say which of the provider's \
+                     `servers` it changes",
+                )
+                .hint(
+                    "Give the whole `servers` list in the test's options, or use a \
+                         `{{var}}` in the provider's.",
+                ));
             }
             _ => {}
         }
     }
     for (key, value) in options.iter().filter(|(_, value)| is_given(value)) {
-        let twin = key.strip_suffix("Envar").map_or_else(|| format!("{key}Envar"), str::to_owned);
+        let twin = key
+            .strip_suffix("Envar")
+            .map_or_else(|| format!("{key}Envar"), str::to_owned);
         let has = |name: &str| json::entries(value).any(|(own, _)| own.eq_ignore_ascii_case(name));
         match config.get_mut(&twin) {
             Some(Value::Object(entries)) => entries.retain(|name, _| !has(name)),
-            _ => drop(config.shift_remove(&twin)),
+            _ => {
+                config.shift_remove(&twin);
+            }
         }
-        if let (Some(Value::Object(entries)), true) = (config.get_mut(key), key.starts_with("headers")) {
+        if let (Some(Value::Object(entries)), true) =
+            (config.get_mut(key), key.starts_with("headers"))
+        {
             entries.retain(|name, _| !has(name));
         }
         config.retain(|other, _| match other.as_str() {
@@ -38,9 +58,15 @@ pub fn merged(mut config: Object, options: Object) -> Result<Object> {
     }
     for (key, value) in options {
         match (config.get_mut(&key), value) {
-            (_, Value::Null) => drop(config.shift_remove(&key)),
-            (Some(Value::Object(base)), Value::Object(over)) => *base = merged(std::mem::take(base), over)?,
-            (_, value) => drop(config.insert(key, value)),
+            (_, Value::Null) => {
+                config.shift_remove(&key);
+            }
+            (Some(Value::Object(base)), Value::Object(over)) => {
+                *base = merged(std::mem::take(base), over)?
+            }
+            (_, value) => {
+                config.insert(key, value);
+            }
         }
     }
     Ok(config)
@@ -58,7 +84,8 @@ mod tests {
         )
         .unwrap();
         let options =
-            serde_json::from_value(json!({"mcp": {"server": {"auth": {"tokenEnvar": "T"}}}})).unwrap();
+            serde_json::from_value(json!({"mcp": {"server": {"auth": {"tokenEnvar": "T"}}}}))
+                .unwrap();
         assert_eq!(
             merged(config, options).unwrap()["mcp"],
             json!({"server": {"url": "u", "auth": {"type": "bearer", "tokenEnvar": "T"}}})

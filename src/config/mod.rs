@@ -9,7 +9,7 @@ mod model;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub use merge::merged;
 pub use model::{ModelConfig, Sampling};
 
 use crate::json::Object;
+use crate::syntax::matcher::Matcher;
+use crate::text::glob_matches;
 
 /// A provider's `config`. The model's keys sit beside these.
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -80,12 +82,27 @@ impl Config {
         self.execute.unwrap_or(self.mcp.is_some())
     }
 
-    pub fn max_steps(&self) -> u32 {
-        self.max_steps.map_or(30, NonZeroU32::get)
+    /// `execute: false` asks the model once, so there are no later turns.
+    pub fn asks_once(&self) -> bool {
+        self.execute == Some(false)
     }
 
-    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.base_path.join(path)
+    /// What the test's output is. `None` is the calls if there are any, and else the reply.
+    pub fn output_with(&self, has_simulated_user: bool) -> Option<Output> {
+        let has_script = self
+            .user
+            .as_ref()
+            .is_some_and(|user| !user.turns.is_empty())
+            && !self.asks_once();
+        match self.output {
+            Some(output) => Some(output),
+            None if has_simulated_user || has_script => Some(Output::Transcript),
+            None => self.executes().then_some(Output::Text),
+        }
+    }
+
+    pub fn max_steps(&self) -> u32 {
+        self.max_steps.map_or(30, NonZeroU32::get)
     }
 }
 
@@ -127,7 +144,8 @@ pub struct User {
     pub initial_messages: Option<Value>,
     /// User turns in all (10).
     pub max_turns: Option<NonZeroU32>,
-    /// Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole history.
+    /// Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole
+    /// history.
     pub stateful: Option<bool>,
 }
 
@@ -156,7 +174,7 @@ pub struct Stub {
     pub args: Option<Object>,
     /// `args`, with the vars filled in.
     #[serde(skip)]
-    pub matcher: Option<crate::matcher::Matcher>,
+    pub matcher: Option<Matcher>,
     /// Answer with this, and do not call the server.
     pub result: Option<Value>,
     /// Fail with this, and do not call the server.
@@ -165,11 +183,22 @@ pub struct Stub {
     pub append: Option<String>,
 }
 
+impl Stub {
+    pub fn applies_to(&self, tool: &str, arguments: &Value) -> bool {
+        glob_matches(&self.tool, tool)
+            && self
+                .matcher
+                .as_ref()
+                .is_none_or(|matcher| matcher.matches(arguments))
+    }
+}
+
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Overlay {
     /// The version of this format: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("const" = 1))]
     pub version: Option<u32>,
     /// Replaces the servers' instructions.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -198,7 +227,8 @@ pub struct Recording {
     /// `MCP_EVAL_RECORDING` overrides it.
     #[serde(default)]
     pub mode: RecordingMode,
-    /// Regular expressions for values that differ on every run. With a group, the value is the group.
+    /// Regular expressions for values that differ on every run. With a group, the value is the
+    /// group.
     #[serde(default)]
     pub volatile: Vec<String>,
 }

@@ -33,6 +33,7 @@ pub struct ModelConfig {
     pub max_retries: Option<u32>,
     /// `auto`, `none`, `required`, or one tool. A forced choice holds for the first step of a turn.
     #[serde(rename = "tool_choice")]
+    #[schemars(extend("type" = ["string", "object"]))]
     pub tool_choice: Option<Value>,
     /// Laid over the request body.
     pub passthrough: Object,
@@ -96,6 +97,16 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// One name for a setting that the vendors spell in several ways.
+    pub fn main_name(key: &str) -> &str {
+        match key {
+            "max_completion_tokens" | "max_output_tokens" | "num_predict" => "max_tokens",
+            "stop_sequences" => "stop",
+            "effort" => "reasoning_effort",
+            other => other,
+        }
+    }
+
     /// The settings that the user gave.
     pub fn given(&self) -> Object {
         json::entries(&json::to_value(self))
@@ -106,26 +117,46 @@ impl Sampling {
 }
 
 impl ModelConfig {
+    /// Lays the user's own keys over a request's body.
+    pub fn apply_passthrough(&self, body: &mut Value) {
+        json::merge(body, self.extra_body.clone().into());
+        json::merge(body, self.passthrough.clone().into());
+    }
+
     /// The simulator's model. Without a `model` of its own it is `main`, less what steers tool use;
     /// with one it inherits nothing, so that no key goes to another host.
     pub fn or_inherit(&self, main: &Self) -> Self {
         if self.model.is_some() {
             return self.clone();
         }
-        let mut base = Self { tool_choice: None, ..main.clone() };
-        (base.sampling.response_format, base.sampling.format, base.sampling.parallel_tool_calls) =
-            (None, None, None);
+        let mut base = Self {
+            tool_choice: None,
+            ..main.clone()
+        };
+        base.sampling.response_format = None;
+        base.sampling.format = None;
+        base.sampling.parallel_tool_calls = None;
         if self.api_key.is_some() || self.api_key_envar.is_some() {
-            (base.api_key, base.api_key_envar) = (None, None);
+            base.api_key = None;
+            base.api_key_envar = None;
         }
         let mut all = json::to_value(&base);
         let mut own = json::to_value(self);
         own["sampling"] = self.sampling.given().into();
-        let given =
-            json::entries(&own).filter(|(_, value)| !value.is_null() && **value != Value::Array(Vec::new()));
-        json::merge(&mut all, given.map(|(k, v)| (k.clone(), v.clone())).collect());
-        let sampling = all.as_object_mut().and_then(|all| all.shift_remove("sampling")).unwrap_or_default();
+        let given = json::entries(&own)
+            .filter(|(_, value)| !value.is_null() && **value != Value::Array(Vec::new()));
+        json::merge(
+            &mut all,
+            given.map(|(k, v)| (k.clone(), v.clone())).collect(),
+        );
+        let sampling = all
+            .as_object_mut()
+            .and_then(|all| all.shift_remove("sampling"))
+            .unwrap_or_default();
         let sampling = serde_json::from_value(sampling).expect("two valid configs merge");
-        Self { sampling, ..serde_json::from_value(all).expect("two valid configs merge") }
+        Self {
+            sampling,
+            ..serde_json::from_value(all).expect("two valid configs merge")
+        }
     }
 }

@@ -1,19 +1,20 @@
 //! The judges: what to ask promptfoo's grader, and what its replies mean.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Assertion, unusable};
+use super::assertion::{Assertion, trace_of, unusable};
 use crate::config::decode;
 use crate::failure::{Failure, Result};
-use crate::json::{self, str_of};
-use crate::trace::Trace;
-use crate::{prompts, text};
+use crate::json;
+use crate::redact::PathMask;
+use crate::trace::{ToolDefinition, Trace};
+use crate::{model::prompts, text};
 
 /// Past this size, a catalog shows schemas only for the tools that were called.
 const CATALOG_BYTES: usize = 60_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Judge {
     McpUse,
@@ -39,79 +40,77 @@ impl Judge {
     /// The score is the lowest of the answers.
     fn questions(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::McpUse => &[("choice", prompts::JUDGE_CHOICE), ("arguments", prompts::JUDGE_ARGUMENTS)],
+            Self::McpUse => &[
+                ("choice", prompts::JUDGE_CHOICE),
+                ("arguments", prompts::JUDGE_ARGUMENTS),
+            ],
             Self::TaskCompletion => &[("completion", prompts::JUDGE_COMPLETION)],
             Self::UserFidelity => &[("fidelity", prompts::JUDGE_USER)],
         }
     }
 
-    /// `{prompts}` for the grader, or the `{result}` when there is nothing to ask.
+    /// `{prompts}` for the grader, or the `{result}` when there is nothing to ask. `definitions`
+    /// finds a catalog's words by its hash, for a result that does not carry them.
     pub fn ask(self, assertion: &Assertion, definitions: impl Fn(&str) -> Option<Value>) -> Value {
-        let prompts = || {
-            threshold(assertion)?;
-            let trace = assertion.trace()?;
-            let tools = definitions(&trace.catalog.hash)
-                .unwrap_or_else(|| assertion.metadata["toolDefinitions"].clone());
-            let sections = self.sections(&trace, &tools)?;
-            // No text can forge the mark, since it depends on all the text.
-            let mark = json::digest(&sections);
-            let evidence: String =
-                sections.iter().map(|(title, body)| format!("=== {title} {mark} ===\n{body}\n\n")).collect();
-            let evidence = format!(
-                "{evidence}=== End of the evidence {mark} ===\nNow give your verdict as the JSON object."
-            );
-            let prompt = |(_, question): &(&str, &str)| {
-                let system = prompts::fill(
-                    prompts::JUDGE,
-                    &[("question", &prompts::fill(question, &[])), ("mark", &mark)],
-                );
-                json!([{"role": "system", "content": system}, {"role": "user", "content": evidence}])
-                    .to_string()
-            };
-            Ok(self.questions().iter().map(prompt).collect::<Value>())
-        };
-        prompts().map_or_else(
-            |failure| json!({"result": self.error(failure)}),
-            |prompts| json!({"prompts": prompts}),
-        )
+        let trace = threshold(assertion).and_then(|_| trace_of(&assertion.metadata, definitions));
+        match trace.and_then(|trace| self.prompts(&trace)) {
+            Ok(prompts) => json!({"prompts": prompts}),
+            Err(failure) => json!({"result": self.error(failure)}),
+        }
     }
 
-    fn sections(self, trace: &Trace, tools: &Value) -> Result<Vec<(&'static str, String)>> {
-        let is_large = tools.to_string().len() > CATALOG_BYTES;
-        let line = |tool: &Value| match is_large
-            && !trace.tool_calls.iter().any(|call| tool["name"] == *call.name)
-        {
-            true => {
-                json!({"name": tool["name"], "description": text::clip(str_of(&tool["description"]), 200)})
-                    .to_string()
+    /// For each question, a list of messages as JSON text.
+    fn prompts(self, trace: &Trace) -> Result<Vec<String>> {
+        let sections = self.sections(trace)?;
+        // No text can forge the mark, since it depends on all the text.
+        let mark = json::digest(&sections);
+        let mut evidence = String::new();
+        for (title, body) in &sections {
+            evidence += &format!("=== {title} {mark} ===\n{body}\n\n");
+        }
+        evidence += &format!("=== End of the evidence {mark} ===\n");
+        evidence += "Now give your verdict as the JSON object.";
+        let mut all = Vec::new();
+        for (_, question) in self.questions() {
+            let question = prompts::fill(question, &[]);
+            let system = prompts::fill(prompts::JUDGE, &[("question", &question), ("mark", &mark)]);
+            let messages = json!([
+                {"role": "system", "content": system},
+                {"role": "user", "content": evidence},
+            ]);
+            all.push(messages.to_string());
+        }
+        Ok(all)
+    }
+
+    fn sections(self, trace: &Trace) -> Result<Vec<(&'static str, String)>> {
+        let mut sections = vec![("Tools on offer", tools_on_offer(trace))];
+        for (title, names) in [
+            ("Resources on offer", &trace.catalog.resources),
+            ("Prompts on offer", &trace.catalog.prompts),
+        ] {
+            if !names.is_empty() {
+                sections.push((title, text::list(names, 200)));
             }
-            false => tool.to_string(),
-        };
-        let tools: Vec<_> = json::items(tools).iter().map(line).collect();
-        let mut sections = vec![(
-            "Tools on offer",
-            if tools.is_empty() { text::list(&trace.catalog.tools, 500) } else { tools.join("\n") },
-        )];
-        for (title, names) in
-            [("Resources on offer", &trace.catalog.resources), ("Prompts on offer", &trace.catalog.prompts)]
-        {
-            sections.extend((!names.is_empty()).then(|| (title, text::list(names, 200))));
         }
         if self == Self::UserFidelity {
             let brief = trace.user_instructions.clone().ok_or_else(|| {
-                Failure::config("no simulated user played in this test, so there is nothing to judge")
-                    .hint("Use it on tests that have `user` and `instructions`.")
+                Failure::config(
+                    "no simulated user played in this test, so there is nothing to judge",
+                )
+                .hint("Use it on tests that have `user` and `instructions`.")
             })?;
             sections.push(("The user's brief", brief));
             sections.push((
                 "How the conversation ended",
-                json::as_text(&json::to_value(trace.stop_reason)).into(),
+                json::name_of(trace.stop_reason),
             ));
         }
         sections.push(("Transcript", trace.transcript.clone()));
-        // The sandbox's path differs on every run, and a recorded judge must read the same each time.
+        // The sandbox's path differs on every run, and a recorded judge must read the same each
+        // time.
         if let Some(path) = &trace.sandbox {
-            let mask = text::PathMask::new(path, |slash| format!("{slash}sandbox"));
+            let mask = PathMask::new(path, |slash| format!("{slash}sandbox"));
             for (_, body) in &mut sections {
                 if let Some(hidden) = mask.hidden(body) {
                     *body = hidden;
@@ -152,13 +151,34 @@ impl Judge {
     }
 }
 
+fn tools_on_offer(trace: &Trace) -> String {
+    let Some(tools) = trace
+        .tool_definitions
+        .as_ref()
+        .filter(|tools| !tools.is_empty())
+    else {
+        return text::list(&trace.catalog.tools, 500);
+    };
+    let is_large = json::to_text(tools).len() > CATALOG_BYTES;
+    let line = |tool: &ToolDefinition| {
+        if is_large && !trace.tool_calls.iter().any(|call| call.name == tool.name) {
+            let description = text::clip(&tool.description, 200);
+            json!({"name": tool.name, "description": description}).to_string()
+        } else {
+            json::to_text(tool)
+        }
+    };
+    tools.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
 fn threshold(assertion: &Assertion) -> Result<f64> {
     let settings: Option<Settings> = decode("config", assertion.config.clone())?;
     Some(settings.unwrap_or_default().threshold.unwrap_or(0.5))
         .filter(|threshold| *threshold > 0.0 && *threshold <= 1.0)
         .ok_or_else(|| {
             Failure::config(
-                "`config.threshold` must be above 0 and at most 1, or the judge cannot both pass and fail",
+                "`config.threshold` must be above 0 and at most 1, or the judge \
+                 cannot both pass and fail",
             )
         })
 }
@@ -169,14 +189,22 @@ fn verdict(response: &Value, threshold: f64) -> Result<(f64, String)> {
     }
     let reply = json::as_text(&response["output"]);
     let unreadable = |why: &str| {
-        Failure::config(format!("the grader's verdict {why}: {}", text::clip(&reply, 300)))
-            .hint("Use a stronger model in `defaultTest.options.provider`.")
+        Failure::config(format!(
+            "the grader's verdict {why}: {}",
+            text::clip(&reply, 300)
+        ))
+        .hint("Use a stronger model in `defaultTest.options.provider`.")
     };
-    let mut verdicts: Vec<_> = json::objects_in(text::after_thinking(&reply));
+    let mut verdicts: Vec<_> = json::objects_in(crate::content::after_thinking(&reply));
     verdicts.retain(|object| object.get("score").is_some());
-    let last = verdicts.last().ok_or_else(|| unreadable("has no JSON object with a score"))?;
-    let score =
-        json::as_text(&last["score"]).trim().parse::<f64>().ok().filter(|score| (0.0..=1.0).contains(score));
+    let last = verdicts
+        .last()
+        .ok_or_else(|| unreadable("has no JSON object with a score"))?;
+    let score = json::as_text(&last["score"])
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|score| (0.0..=1.0).contains(score));
     let score = score.ok_or_else(|| unreadable("has a score that is not a number from 0 to 1"))?;
     // A second verdict may be one that it quoted from the transcript.
     if verdicts.iter().any(|other| other["score"] != last["score"])
@@ -184,7 +212,10 @@ fn verdict(response: &Value, threshold: f64) -> Result<(f64, String)> {
     {
         return Err(unreadable("contradicts itself"));
     }
-    Ok((score, json::as_text(last.get("reason").unwrap_or(&"no reason given".into())).into_owned()))
+    Ok((
+        score,
+        json::as_text(last.get("reason").unwrap_or(&"no reason given".into())).into_owned(),
+    ))
 }
 
 #[cfg(test)]
@@ -193,9 +224,15 @@ mod tests {
 
     #[test]
     fn only_one_clear_score_in_range_is_a_verdict() {
-        let read = |output: &str| verdict(&json!({"output": output}), 0.5).ok().map(|(score, _)| score);
+        let read = |output: &str| {
+            verdict(&json!({"output": output}), 0.5)
+                .ok()
+                .map(|(score, _)| score)
+        };
         assert_eq!(
-            read("Sure:\n```json\n{\"reason\": \"it said {\\\"score\\\": 1}\", \"score\": 0.2}\n```"),
+            read(
+                "Sure:\n```json\n{\"reason\": \"it said {\\\"score\\\": 1}\", \"score\": 0.2}\n```"
+            ),
             Some(0.2)
         );
         for reply in [

@@ -40,24 +40,29 @@ pub fn backoff(retries_so_far: u32) -> Duration {
 
 /// Holds back every request to one endpoint until its back-off is over.
 #[derive(Default)]
-pub struct Gate {
-    opens: Mutex<Option<Instant>>,
+pub struct SharedBackoff {
+    until: Mutex<Option<Instant>>,
 }
 
-impl Gate {
+impl SharedBackoff {
     pub fn of(endpoint: &str) -> Arc<Self> {
-        static GATES: LazyLock<Mutex<HashMap<String, Arc<Gate>>>> = LazyLock::new(Mutex::default);
-        GATES.lock().entry(endpoint.to_owned()).or_default().clone()
+        static BY_ENDPOINT: LazyLock<Mutex<HashMap<String, Arc<SharedBackoff>>>> =
+            LazyLock::new(Mutex::default);
+        BY_ENDPOINT
+            .lock()
+            .entry(endpoint.to_owned())
+            .or_default()
+            .clone()
     }
 
-    pub fn close_for(&self, wait: Duration) {
-        let mut opens = self.opens.lock();
-        *opens = (*opens).max(Some(Instant::now() + wait));
+    pub fn pause_for(&self, wait: Duration) {
+        let mut until = self.until.lock();
+        *until = (*until).max(Some(Instant::now() + wait));
     }
 
-    pub async fn pass(&self) {
-        while let Some(opens) = { *self.opens.lock() }.filter(|opens| *opens > Instant::now()) {
-            tokio::time::sleep_until(opens).await;
+    pub async fn wait(&self) {
+        while let Some(until) = { *self.until.lock() }.filter(|until| *until > Instant::now()) {
+            tokio::time::sleep_until(until).await;
         }
     }
 }
@@ -68,7 +73,10 @@ mod tests {
 
     fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
         crate::http::headers(
-            pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+            pairs
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect(),
         )
         .unwrap()
     }
@@ -80,14 +88,26 @@ mod tests {
             wait(&[("retry-after-ms", "250"), ("retry-after", "9")]),
             Some(Duration::from_millis(250))
         );
-        assert_eq!(wait(&[("retry-after", "1.5")]), Some(Duration::from_millis(1500)));
-        assert_eq!(wait(&[("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT")]), Some(Duration::ZERO));
+        assert_eq!(
+            wait(&[("retry-after", "1.5")]),
+            Some(Duration::from_millis(1500))
+        );
+        assert_eq!(
+            wait(&[("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT")]),
+            Some(Duration::ZERO)
+        );
         assert_eq!(wait(&[("retry-after", "-1")]), None);
     }
 
     #[test]
     fn the_servers_word_on_retrying_comes_first() {
-        assert!(!is_transient(StatusCode::TOO_MANY_REQUESTS, &headers(&[("x-should-retry", "false")])));
-        assert!(is_transient(StatusCode::BAD_REQUEST, &headers(&[("x-should-retry", "true")])));
+        assert!(!is_transient(
+            StatusCode::TOO_MANY_REQUESTS,
+            &headers(&[("x-should-retry", "false")])
+        ));
+        assert!(is_transient(
+            StatusCode::BAD_REQUEST,
+            &headers(&[("x-should-retry", "true")])
+        ));
     }
 }

@@ -13,20 +13,32 @@ const STARTER_TESTS: usize = 3;
 /// The text of promptfooconfig.yaml.
 pub fn config(server: &Value, model: &str, tools: &[Tool]) -> Result<String> {
     let mut settings = json!({"model": model, "mcp": {"server": server}});
-    let graded = lint::lint(&Catalog { tools: tools.to_vec(), ..Catalog::default() }, &[])?.tools;
-    let doubtful = graded
-        .iter()
-        .filter(|tool| tool.findings.iter().any(|finding| finding.rule == "annotations-contradict"));
+    let graded = lint::lint(
+        &Catalog {
+            tools: tools.to_vec(),
+            ..Catalog::default()
+        },
+        &[],
+    )?
+    .tools;
+    let doubtful = graded.iter().filter(|tool| {
+        tool.findings
+            .iter()
+            .any(|finding| finding.rule == "annotations-contradict")
+    });
     let stubs: Vec<_> = doubtful
         .map(|tool| json!({"tool": tool.name, "error": "Not run: this tool may be destructive."}))
         .collect();
     if !stubs.is_empty() {
         settings["stubs"] = stubs.into();
     }
-    let settings: String =
-        tests_file::to_yaml(&settings)?.lines().map(|line| format!("      {line}\n")).collect();
+    let settings: String = tests_file::to_yaml(&settings)?
+        .lines()
+        .map(|line| format!("      {line}\n"))
+        .collect();
     let pace = if model.starts_with("ollama:") {
-        "\n# Ollama answers one request at a time, and those that wait would time out.\nevaluateOptions: { maxConcurrency: 1 }\n"
+        "\n# Ollama answers one request at a time, and those that wait would time \
+         out.\nevaluateOptions: { maxConcurrency: 1 }\n"
     } else {
         ""
     };
@@ -54,10 +66,13 @@ tests:
     ))
 }
 
-/// The text of tests.yaml: the tools that are safest and simplest to ask for, and a request that needs none.
+/// The text of tests.yaml: the tools that are safest and simplest to ask for, and a request that
+/// needs none.
 pub fn tests(tools: &[Tool]) -> Result<String> {
-    let mut simplest: Vec<_> =
-        tools.iter().filter(|tool| !tool.description().to_lowercase().contains("deprecated")).collect();
+    let mut simplest: Vec<_> = tools
+        .iter()
+        .filter(|tool| !tool.description().to_lowercase().contains("deprecated"))
+        .collect();
     simplest.sort_by_key(|tool| {
         (
             !tool.is_read_only(),
@@ -65,7 +80,13 @@ pub fn tests(tools: &[Tool]) -> Result<String> {
             json::items(&tool.schema()["required"]).len(),
         )
     });
-    let test = |description: String, request: &str, rules: Value| json!({"description": description, "vars": {"message": tests_file::escape(request)}, "metadata": {"category": "tool-selection", "expected": rules}});
+    let test = |description: String, request: &str, rules: Value| {
+        json!({
+            "description": description,
+            "vars": {"message": tests_file::escape(request)},
+            "metadata": {"category": "tool-selection", "expected": rules},
+        })
+    };
     let calls = simplest.iter().take(STARTER_TESTS).map(|tool| {
         test(
             format!("reaches {}", tool.name()),
@@ -73,10 +94,17 @@ pub fn tests(tools: &[Tool]) -> Result<String> {
             json!({"must_call": [tests_file::escape(tool.name())], "valid_arguments": true}),
         )
     });
-    let none = test("needs no tool".into(), "Thanks, that is all for today.", json!({"no_calls": true}));
-    let header =
-        "# These requests only echo the tools' descriptions. Replace them with what your users really ask.\n";
-    Ok(format!("{header}{}", tests_file::to_yaml(&calls.chain([none]).collect())?))
+    let none = test(
+        "needs no tool".into(),
+        "Thanks, that is all for today.",
+        json!({"no_calls": true}),
+    );
+    let header = "# These requests only echo the tools' descriptions. Replace them with \
+         what your users really ask.\n";
+    Ok(format!(
+        "{header}{}",
+        tests_file::to_yaml(&calls.chain([none]).collect())?
+    ))
 }
 
 fn request_for(tool: &Tool) -> String {
@@ -91,14 +119,26 @@ fn request_for(tool: &Tool) -> String {
         .filter(|(name, _)| tool.requires(name))
         .map(|(name, schema)| format!("{name} {}", example(tool, name, schema)))
         .collect();
-    let values = if values.is_empty() { String::new() } else { format!(" Use {}.", values.join(", ")) };
-    format!("Please do this now: {}.{values}", text::clip(sentence.trim_end_matches('.'), 200))
+    let values = if values.is_empty() {
+        String::new()
+    } else {
+        format!(" Use {}.", values.join(", "))
+    };
+    format!(
+        "Please do this now: {}.{values}",
+        text::clip(sentence.trim_end_matches('.'), 200)
+    )
 }
 
 fn example(tool: &Tool, name: &str, of: &Value) -> Value {
-    let given = [&of["examples"][0], &of["default"], &of["enum"][0], &of["minimum"]]
-        .into_iter()
-        .find(|value| !value.is_null());
+    let given = [
+        &of["examples"][0],
+        &of["default"],
+        &of["enum"][0],
+        &of["minimum"],
+    ]
+    .into_iter()
+    .find(|value| !value.is_null());
     given.cloned().unwrap_or_else(|| match () {
         _ if schema::has_type(of, "array") => json!([example(tool, name, &of["items"])]),
         _ if schema::has_type(of, "object") => json::entries(&of["properties"])
@@ -106,9 +146,12 @@ fn example(tool: &Tool, name: &str, of: &Value) -> Value {
             .collect(),
         _ if schema::has_type(of, "integer") || schema::has_type(of, "number") => 1.into(),
         _ if schema::has_type(of, "boolean") => true.into(),
-        _ if name.to_lowercase().contains("path") => {
-            if tool.name().contains("file") { "README.md" } else { "." }.into()
+        _ if name.to_lowercase().contains("path") => if tool.name().contains("file") {
+            "README.md"
+        } else {
+            "."
         }
+        .into(),
         _ => "example".into(),
     })
 }

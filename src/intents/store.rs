@@ -27,12 +27,16 @@ enum Content {
 impl Store {
     pub fn open(path: Option<PathBuf>, as_json: bool, server: &str) -> Result<Self> {
         let is_json = as_json
-            || path.as_ref().is_some_and(|path| path.extension().is_some_and(|ending| ending == "json"));
-        if path
-            .as_ref()
-            .is_some_and(|path| path.extension().is_some_and(|ending| ending == "jsonl" || ending == "csv"))
-        {
-            return Err(Failure::config("--out takes a .yaml file for tests, or a .json file for intents"));
+            || path
+                .as_ref()
+                .is_some_and(|path| path.extension().is_some_and(|ending| ending == "json"));
+        if path.as_ref().is_some_and(|path| {
+            path.extension()
+                .is_some_and(|ending| ending == "jsonl" || ending == "csv")
+        }) {
+            return Err(Failure::config(
+                "--out takes a .yaml file for tests, or a .json file for intents",
+            ));
         }
         let content = match (path.as_ref().filter(|path| path.exists()), is_json) {
             (None, true) => Content::Intents(
@@ -46,25 +50,41 @@ impl Store {
         store.items()?;
         // Found out now, before a model is paid: whether a test can be added at the end.
         if let Content::Tests(text) = &store.content {
-            Self { path: store.path.clone(), content: Content::Tests(format!("{text}\n- a: 1\n")) }
-                .items()?;
+            Self {
+                path: store.path.clone(),
+                content: Content::Tests(format!("{text}\n- a: 1\n")),
+            }
+            .items()?;
         }
         Ok(store)
     }
 
     fn items(&self) -> Result<Vec<Value>> {
         let list = match &self.content {
-            Content::Intents(file) => Ok(file["intents"].clone())
-                .and_then(|list| if list.is_null() { Err("it has no `intents`".into()) } else { Ok(list) }),
+            Content::Intents(file) => Ok(file["intents"].clone()).and_then(|list| {
+                if list.is_null() {
+                    Err("it has no `intents`".into())
+                } else {
+                    Ok(list)
+                }
+            }),
             Content::Tests(text) => files::parse_yaml(text),
         };
         match list {
             Ok(Value::Null) => Ok(Vec::new()),
             Ok(Value::Array(items)) => Ok(items),
             other => {
-                let name = self.path.as_ref().map_or("the output".into(), |path| path.display().to_string());
-                Err(Failure::config(format!("cannot add to {name}: {}", other.err().unwrap_or("it is not a list".into())))
-                    .hint("It was left as it is. Make it a plain list with `- ` at the margin, or choose another --out."))
+                let name = self
+                    .path
+                    .as_ref()
+                    .map_or("the output".into(), |path| path.display().to_string());
+                let why = other.err().unwrap_or("it is not a list".into());
+                Err(
+                    Failure::config(format!("cannot add to {name}: {why}")).hint(
+                        "It was left as it is. Make it a plain list with `- ` at the margin, \
+                         or choose another --out.",
+                    ),
+                )
             }
         }
     }
@@ -85,7 +105,9 @@ impl Store {
         }
         match &mut self.content {
             Content::Intents(file) => {
-                file["intents"].as_array_mut().into_iter().for_each(|list| list.extend(intents.clone()))
+                if let Some(list) = file["intents"].as_array_mut() {
+                    list.extend(intents);
+                }
             }
             Content::Tests(text) => {
                 let test = |intent| {
@@ -102,7 +124,10 @@ impl Store {
             }
         }
         self.items()?;
-        self.path.iter().try_for_each(|path| files::write_whole(path, &self.text(), Readers::Anyone))
+        if let Some(path) = &self.path {
+            files::write_whole(path, &self.text(), Readers::Anyone)?;
+        }
+        Ok(())
     }
 
     pub fn text(&self) -> String {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::config::PromptRole;
-use crate::conversation::opening;
+use crate::driver::opening;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 
@@ -22,19 +22,33 @@ impl Case {
     /// The request is the var `prompt`, which promptfoo sends when a suite has no `prompts`.
     /// `message` repeats it for the suites in our docs.
     pub fn into_test(self) -> Value {
-        let mut metadata: Value =
-            self.id.clone().map(|id| ("id".to_owned(), id.into())).into_iter().chain(self.metadata).collect();
-        let mut description =
-            Value::from(self.id.unwrap_or_else(|| crate::text::clip(&self.request, 80).into()));
-        // These are never rendered, so a space is the only way to keep promptfoo from opening a file.
+        let mut metadata: Value = self
+            .id
+            .clone()
+            .map(|id| ("id".to_owned(), id.into()))
+            .into_iter()
+            .chain(self.metadata)
+            .collect();
+        let mut description = Value::from(
+            self.id
+                .unwrap_or_else(|| crate::text::clip(&self.request, 80).into()),
+        );
+        // These are never rendered, so a space is the only way to keep promptfoo from opening a
+        // file.
         for label in [&mut metadata, &mut description] {
-            json::rewrite_strings(label, &mut |text| text.starts_with("file://").then(|| format!(" {text}")));
+            json::rewrite_strings(label, &mut |text| {
+                text.starts_with("file://").then(|| format!(" {text}"))
+            });
         }
         // A request that reads as a list of messages is sent as the text of one.
         let as_one = json!([{"role": "user", "content": self.request}]);
         let is_plain = opening::messages_of(&self.request, PromptRole::User)
             .is_ok_and(|read| read == json::items(&as_one));
-        let request = if is_plain { self.request } else { as_one.to_string() };
+        let request = if is_plain {
+            self.request
+        } else {
+            as_one.to_string()
+        };
         let mut rules = self.rules;
         escape_values(&mut rules);
         json!({
@@ -50,20 +64,42 @@ impl Case {
 /// do: promptfoo fills in `{{name}}` before it renders.
 pub fn escape(text: &str) -> String {
     const NOTHING: &str = r#"{{""}}"#;
-    let has_syntax = ["{{", "{%", "{#", "#}"].iter().any(|opening| text.contains(opening));
-    let brace =
-        |c: char| if has_syntax && (c == '{' || c == '}') { format!("{{{{\"{c}\"}}}}") } else { c.into() };
-    let start = if text.starts_with("file://") || text.starts_with("package:") { NOTHING } else { "" };
+    let has_syntax = ["{{", "{%", "{#", "#}"]
+        .iter()
+        .any(|opening| text.contains(opening));
+    let brace = |c: char| {
+        if has_syntax && (c == '{' || c == '}') {
+            format!("{{{{\"{c}\"}}}}")
+        } else {
+            c.into()
+        }
+    };
+    let start = if text.starts_with("file://") || text.starts_with("package:") {
+        NOTHING
+    } else {
+        ""
+    };
     // promptfoo drops the last line break of a var.
     let end = if text.ends_with('\n') { NOTHING } else { "" };
-    format!("{start}{}{end}", text.chars().map(brace).collect::<String>())
+    format!(
+        "{start}{}{end}",
+        text.chars().map(brace).collect::<String>()
+    )
 }
 
 fn escape_values(value: &mut Value) {
     match value {
         Value::String(text) => *text = escape(text),
-        Value::Array(items) => items.iter_mut().for_each(escape_values),
-        Value::Object(object) => object.values_mut().for_each(escape_values),
+        Value::Array(items) => {
+            for item in items {
+                escape_values(item);
+            }
+        }
+        Value::Object(object) => {
+            for item in object.values_mut() {
+                escape_values(item);
+            }
+        }
         _ => {}
     }
 }

@@ -7,7 +7,7 @@ use crate::failure::Result;
 use crate::lint::siblings::{self, Risk};
 use crate::model::Model;
 use crate::model::message::Message;
-use crate::{json, prompts, text};
+use crate::{json, model::prompts, text};
 
 const POSITIVE: [&str; 3] = ["direct", "implicit", "casual"];
 const NEGATIVE: [&str; 2] = ["near_miss", "keyword_overlap"];
@@ -26,12 +26,22 @@ pub fn slots(tools: &[Tool]) -> Vec<Vec<Slot>> {
         POSITIVE
             .into_iter()
             .chain(NEGATIVE)
-            .map(|kind| Slot { id: format!("{}:{kind}", tool.name()), kind, sibling: None })
+            .map(|kind| Slot {
+                id: format!("{}:{kind}", tool.name()),
+                kind,
+                sibling: None,
+            })
             .collect()
     };
     let mut slots: Vec<Vec<Slot>> = tools.iter().map(own).collect();
-    for pair in siblings::find(tools).iter().filter(|pair| pair.risk >= Risk::Medium) {
-        for (index, tool, other) in [(pair.indices.0, &pair.a, &pair.b), (pair.indices.1, &pair.b, &pair.a)] {
+    for pair in siblings::find(tools)
+        .iter()
+        .filter(|pair| pair.risk >= Risk::Medium)
+    {
+        for (index, tool, other) in [
+            (pair.indices.0, &pair.a, &pair.b),
+            (pair.indices.1, &pair.b, &pair.a),
+        ] {
             slots[index].push(Slot {
                 id: format!("{tool}:not:{other}"),
                 kind: "sibling",
@@ -44,7 +54,9 @@ pub fn slots(tools: &[Tool]) -> Vec<Vec<Slot>> {
 
 impl Slot {
     fn key(&self) -> String {
-        self.sibling.as_ref().map_or_else(|| self.kind.to_owned(), |other| format!("not_{other}"))
+        self.sibling
+            .as_ref()
+            .map_or_else(|| self.kind.to_owned(), |other| format!("not_{other}"))
     }
 
     fn brief(&self) -> String {
@@ -60,21 +72,50 @@ impl Slot {
     }
 }
 
-/// The intents for these slots, in the form that `import` reads. A slot that the model could not fill is left out.
-pub async fn write(model: &Model, tool: &Tool, all: &[Tool], slots: &[&Slot]) -> Result<Vec<Value>> {
-    let is_sibling = |other: &Tool| slots.iter().any(|slot| slot.sibling.as_deref() == Some(other.name()));
-    let mut others: Vec<_> = all.iter().filter(|other| other.name() != tool.name()).collect();
+/// The intents for these slots, in the form that `import` reads. A slot that the model could not
+/// fill is left out.
+pub async fn write(
+    model: &Model,
+    tool: &Tool,
+    all: &[Tool],
+    slots: &[&Slot],
+) -> Result<Vec<Value>> {
+    let is_sibling = |other: &Tool| {
+        slots
+            .iter()
+            .any(|slot| slot.sibling.as_deref() == Some(other.name()))
+    };
+    let mut others: Vec<_> = all
+        .iter()
+        .filter(|other| other.name() != tool.name())
+        .collect();
     others.sort_by_key(|other| !is_sibling(other));
     let line = |other: &&Tool| {
         format!(
             "- {}: {}",
             other.name(),
-            text::clip(&text::one_line(other.description()), if is_sibling(other) { 400 } else { 60 })
+            text::clip(
+                &text::one_line(other.description()),
+                if is_sibling(other) { 400 } else { 60 }
+            )
         )
     };
-    let others = others.iter().take(150).map(line).collect::<Vec<_>>().join("\n");
-    let briefs = slots.iter().map(|slot| slot.brief()).collect::<Vec<_>>().join("\n");
-    let blanks = [("tool", &*tool.words().to_string()), ("others", &others), ("slots", &briefs)];
+    let others = others
+        .iter()
+        .take(150)
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n");
+    let briefs = slots
+        .iter()
+        .map(|slot| slot.brief())
+        .collect::<Vec<_>>()
+        .join("\n");
+    let blanks = [
+        ("tool", &*tool.words().to_string()),
+        ("others", &others),
+        ("slots", &briefs),
+    ];
     let mut messages = vec![Message::user(prompts::fill(prompts::INTENTS, &blanks))];
 
     let mut requests: Vec<Option<String>> = vec![None; slots.len()];
@@ -129,14 +170,16 @@ pub async fn write(model: &Model, tool: &Tool, all: &[Tool], slots: &[&Slot]) ->
     Ok(slots.iter().zip(requests).filter_map(intent).collect())
 }
 
-/// A name as a programmer writes it always gives a tool away. Its plain words, in their order, do so
-/// for the tool that the request is meant to trigger.
+/// A name as a programmer writes it always gives a tool away. Its plain words, in their order, do
+/// so for the tool that the request is meant to trigger.
 fn gives_away(request: &str, name: &str, is_target: bool) -> bool {
     let words = text::words(name);
     (words.len() > 1 && text::mentions(&request.to_lowercase(), &name.to_lowercase()))
         || (is_target
             && !words.is_empty()
-            && text::words(request).windows(words.len()).any(|run| run == words))
+            && text::words(request)
+                .windows(words.len())
+                .any(|run| run == words))
 }
 
 #[cfg(test)]
@@ -145,7 +188,11 @@ mod tests {
 
     #[test]
     fn a_name_is_given_away_in_any_spelling() {
-        assert!(gives_away("Please Search books by Austen", "searchBooks", true));
+        assert!(gives_away(
+            "Please Search books by Austen",
+            "searchBooks",
+            true
+        ));
         assert!(gives_away("Run SEARCH_BOOKS.", "search_books", false));
         assert!(!gives_away("Search for books", "search_books", true));
         assert!(!gives_away("My dog will not fetch", "fetch", false));

@@ -53,8 +53,19 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(severity: Severity, cost: u8, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { rule: "", severity, message: message.into(), fix: fix.into(), cost }
+    fn new(
+        severity: Severity,
+        cost: u8,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            rule: "",
+            severity,
+            message: message.into(),
+            fix: fix.into(),
+            cost,
+        }
     }
 
     fn error(message: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -79,7 +90,12 @@ pub struct Rule {
 
 impl Rule {
     const fn new(id: &'static str, aspect: Aspect, of_tool: fn(&Subject) -> Vec<Finding>) -> Self {
-        Self { id, aspect, of_tool, of_catalog: |_| Vec::new() }
+        Self {
+            id,
+            aspect,
+            of_tool,
+            of_catalog: |_| Vec::new(),
+        }
     }
 }
 
@@ -129,19 +145,33 @@ pub fn rule_ids() -> impl Iterator<Item = &'static str> + Clone {
 /// Runs every rule but those in `off`.
 pub fn lint(catalog: &Catalog, off: &[String]) -> Result<Report> {
     if let Some(unknown) = off.iter().find(|id| !rule_ids().any(|known| known == *id)) {
-        return Err(Failure::config(format!("there is no lint rule `{unknown}`"))
-            .hint(text::suggest(unknown, rule_ids())));
+        return Err(
+            Failure::config(format!("there is no lint rule `{unknown}`"))
+                .hint(text::suggest(unknown, rule_ids())),
+        );
     }
-    let rules: Vec<_> = rules::ALL.iter().filter(|rule| !off.iter().any(|id| id == rule.id)).collect();
-    let (tools, pairs) = (&catalog.tools, siblings::find(&catalog.tools));
+    let rules: Vec<_> = rules::ALL
+        .iter()
+        .filter(|rule| !off.iter().any(|id| id == rule.id))
+        .collect();
+    let tools = &catalog.tools;
+    let pairs = siblings::find(&catalog.tools);
     let mut siblings = vec![Vec::new(); tools.len()];
-    for pair in pairs.iter().filter(|pair| pair.risk == siblings::Risk::High) {
+    for pair in pairs
+        .iter()
+        .filter(|pair| pair.risk == siblings::Risk::High)
+    {
         siblings[pair.indices.0].push(&tools[pair.indices.1]);
         siblings[pair.indices.1].push(&tools[pair.indices.0]);
     }
-    let walks: Vec<_> = tools.iter().map(|tool| schema::walk(tool.schema())).collect();
+    let walks: Vec<_> = tools
+        .iter()
+        .map(|tool| schema::walk(tool.schema()))
+        .collect();
     let mut by_name: HashMap<&str, Vec<&Tool>> = HashMap::new();
-    tools.iter().for_each(|tool| by_name.entry(tool.name()).or_default().push(tool));
+    for tool in tools {
+        by_name.entry(tool.name()).or_default().push(tool);
+    }
     let mut vocabulary: HashSet<&str> = by_name.keys().copied().collect();
     for (_, node) in walks.iter().flatten() {
         vocabulary.extend(
@@ -152,18 +182,33 @@ pub fn lint(catalog: &Catalog, off: &[String]) -> Result<Report> {
     }
 
     let grade = |((tool, schemas), siblings): ((&Tool, _), _)| {
-        let subject =
-            Subject { tool, schemas, siblings, namesakes: &by_name[tool.name()], vocabulary: &vocabulary };
+        let subject = Subject {
+            tool,
+            schemas,
+            siblings,
+            namesakes: &by_name[tool.name()],
+            vocabulary: &vocabulary,
+        };
         let mut scores = BTreeMap::from(
-            [Aspect::Description, Aspect::Parameters, Aspect::Schema, Aspect::Annotations]
-                .map(|aspect| (aspect, 3u8)),
+            [
+                Aspect::Description,
+                Aspect::Parameters,
+                Aspect::Schema,
+                Aspect::Annotations,
+            ]
+            .map(|aspect| (aspect, 3u8)),
         );
         let mut findings = Vec::new();
         for rule in &rules {
             let found = (rule.of_tool)(&subject);
             let cost = found.iter().map(|finding| finding.cost).max().unwrap_or(0);
-            scores.entry(rule.aspect).and_modify(|score| *score = score.saturating_sub(cost));
-            findings.extend(found.into_iter().map(|finding| Finding { rule: rule.id, ..finding }));
+            scores
+                .entry(rule.aspect)
+                .and_modify(|score| *score = score.saturating_sub(cost));
+            findings.extend(found.into_iter().map(|finding| Finding {
+                rule: rule.id,
+                ..finding
+            }));
         }
         findings.sort_by_key(|finding| finding.severity);
         Graded {
@@ -174,7 +219,12 @@ pub fn lint(catalog: &Catalog, off: &[String]) -> Result<Report> {
         }
     };
     let of_catalog = rules.iter().flat_map(|rule| {
-        (rule.of_catalog)(catalog).into_iter().map(|finding| Finding { rule: rule.id, ..finding })
+        (rule.of_catalog)(catalog)
+            .into_iter()
+            .map(|finding| Finding {
+                rule: rule.id,
+                ..finding
+            })
     });
     Ok(Report {
         tools: tools.iter().zip(walks).zip(siblings).map(grade).collect(),

@@ -31,36 +31,50 @@ pub struct Pair {
     pub indices: (usize, usize),
 }
 
-/// The closest pairs come first. The overlap starts from the cosine of the tools' words, with rare words
-/// and the name weighing more; [`Name::overlap`] then allows for what the names say.
+/// The closest pairs come first. The overlap starts from the cosine of the tools' words, with rare
+/// words and the name weighing more; [`Name::overlap`] then allows for what the names say.
 pub fn find(tools: &[Tool]) -> Vec<Pair> {
     let mut ids: HashMap<String, usize> = HashMap::new();
-    let mut vectors: Vec<Vec<(usize, f64)>> = tools.iter().map(|tool| vector(tool, &mut ids)).collect();
+    let mut vectors: Vec<Vec<(usize, f64)>> =
+        tools.iter().map(|tool| vector(tool, &mut ids)).collect();
     let mut users = vec![Vec::new(); ids.len()];
-    vectors
-        .iter()
-        .enumerate()
-        .for_each(|(index, vector)| vector.iter().for_each(|(term, _)| users[*term].push(index)));
+    for (index, vector) in vectors.iter().enumerate() {
+        for (term, _) in vector {
+            users[*term].push(index);
+        }
+    }
     for vector in &mut vectors {
-        vector.iter_mut().for_each(|(term, weight)| {
-            *weight *= (1.0 + tools.len() as f64 / users[*term].len().max(2) as f64).ln()
-        });
-        let length = vector.iter().map(|(_, weight)| weight * weight).sum::<f64>().sqrt();
-        vector.iter_mut().for_each(|(_, weight)| *weight /= length);
+        for (term, weight) in vector.iter_mut() {
+            *weight *= (1.0 + tools.len() as f64 / users[*term].len().max(2) as f64).ln();
+        }
+        let length = vector
+            .iter()
+            .map(|(_, weight)| weight * weight)
+            .sum::<f64>()
+            .sqrt();
+        for (_, weight) in vector {
+            *weight /= length;
+        }
     }
     let names: Vec<_> = tools.iter().map(|tool| Name::of(tool, &ids)).collect();
 
-    let (mut pairs, mut dense, mut seen_by) =
-        (Vec::new(), vec![0.0; ids.len()], vec![usize::MAX; tools.len()]);
+    let mut pairs = Vec::new();
+    let mut dense = vec![0.0; ids.len()];
+    let mut seen_by = vec![usize::MAX; tools.len()];
     for (index, vector) in vectors.iter().enumerate() {
-        vector.iter().for_each(|(term, weight)| dense[*term] = *weight);
+        for (term, weight) in vector {
+            dense[*term] = *weight;
+        }
         seen_by[index] = index;
         let mut near = Vec::new();
         for list in vector.iter().map(|(term, _)| &users[*term]) {
             let at = list.partition_point(|other| *other < index);
             for &other in &list[at.saturating_sub(REACH)..list.len().min(at + REACH)] {
                 if std::mem::replace(&mut seen_by[other], index) != index {
-                    let cosine: f64 = vectors[other].iter().map(|(term, weight)| dense[*term] * weight).sum();
+                    let cosine: f64 = vectors[other]
+                        .iter()
+                        .map(|(term, weight)| dense[*term] * weight)
+                        .sum();
                     let overlap = names[index].overlap(&names[other], cosine);
                     near.extend(pair(tools, index.min(other), index.max(other), overlap));
                 }
@@ -68,7 +82,9 @@ pub fn find(tools: &[Tool]) -> Vec<Pair> {
         }
         near.sort_by(|a: &(f64, _), b| b.0.total_cmp(&a.0));
         pairs.extend(near.into_iter().take(PER_TOOL));
-        vector.iter().for_each(|(term, _)| dense[*term] = 0.0);
+        for (term, _) in vector {
+            dense[*term] = 0.0;
+        }
     }
     pairs.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     pairs.dedup_by_key(|(_, indices)| *indices);
@@ -80,7 +96,13 @@ pub fn find(tools: &[Tool]) -> Vec<Pair> {
         } else {
             Risk::Low
         };
-        Pair { a: tools[a].name().into(), b: tools[b].name().into(), overlap, risk, indices: (a, b) }
+        Pair {
+            a: tools[a].name().into(),
+            b: tools[b].name().into(),
+            overlap,
+            risk,
+            indices: (a, b),
+        }
     };
     pairs.into_iter().map(named).collect()
 }
@@ -102,7 +124,8 @@ struct Name {
 
 impl Name {
     fn of(tool: &Tool, ids: &HashMap<String, usize>) -> Self {
-        let (own, described) = (words::terms(tool.name()), words::terms(tool.description()));
+        let own = words::terms(tool.name());
+        let described = words::terms(tool.description());
         let id = |term: &String| ids[folded(term)];
         Self {
             action: words::action(tool.name()),
@@ -123,10 +146,17 @@ impl Name {
     /// Names that share most of their words draw tools together. Different kinds of verb, the usual
     /// get-and-list pair, and a noun of its own on each side set them apart.
     fn overlap(&self, other: &Self, cosine: f64) -> f64 {
-        let shared = self.terms.iter().filter(|term| other.terms.contains(term)).count() as f64;
+        let shared = self
+            .terms
+            .iter()
+            .filter(|term| other.terms.contains(term))
+            .count() as f64;
         let of_names = shared / (self.terms.len().max(other.terms.len()).max(1) as f64);
-        let has_own_noun =
-            |one: &Self, another: &Self| one.explained.iter().any(|term| !another.terms.contains(term));
+        let has_own_noun = |one: &Self, another: &Self| {
+            one.explained
+                .iter()
+                .any(|term| !another.terms.contains(term))
+        };
         let apart = match () {
             _ if self.action.zip(other.action).is_some_and(|(a, b)| a != b) => 0.4,
             _ if self.lists.zip(other.lists).is_some_and(|(a, b)| a != b) => 0.65,
@@ -139,15 +169,24 @@ impl Name {
 
 /// Verbs that all mean "read" count as one word.
 fn folded(term: &str) -> &str {
-    if words::action_of_word(term) == Some(Action::Read) { "read" } else { term }
+    if words::action_of_word(term) == Some(Action::Read) {
+        "read"
+    } else {
+        term
+    }
 }
 
 /// A model goes mostly by how a description starts.
 fn vector(tool: &Tool, ids: &mut HashMap<String, usize>) -> Vec<(usize, f64)> {
     let mut weights: std::collections::BTreeMap<usize, f64> = Default::default();
-    let of_name = words::terms(tool.name()).into_iter().map(|term| (term, 1.5));
-    for (term, weight) in
-        words::terms(tool.description()).into_iter().take(30).map(|term| (term, 1.0)).chain(of_name)
+    let of_name = words::terms(tool.name())
+        .into_iter()
+        .map(|term| (term, 1.5));
+    for (term, weight) in words::terms(tool.description())
+        .into_iter()
+        .take(30)
+        .map(|term| (term, 1.0))
+        .chain(of_name)
     {
         let term = folded(&term).to_owned();
         let next = ids.len();

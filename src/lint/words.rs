@@ -14,11 +14,18 @@ const FILLER: &str = "a an and are as at be by can for from given has have if in
 const ACTIONS: [(Action, &str); 4] = [
     (
         Action::Read,
-        "get read fetch retrieve show view list search find lookup look query browse describe check",
+        "get read fetch retrieve show view list search find lookup look \
+         query browse describe check",
     ),
     (Action::Create, "create add new insert make post send"),
-    (Action::Change, "update edit modify set change write patch move rename"),
-    (Action::Destroy, "delete remove drop destroy purge erase wipe truncate"),
+    (
+        Action::Change,
+        "update edit modify set change write patch move rename",
+    ),
+    (
+        Action::Destroy,
+        "delete remove drop destroy purge erase wipe truncate",
+    ),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -39,20 +46,32 @@ pub fn terms(text: &str) -> Vec<String> {
         None if word.len() > 3 && !word.ends_with("ss") => word.trim_end_matches('s').to_owned(),
         None => word,
     };
-    text::words(text).into_iter().filter(|word| !IS_FILLER.contains(word.as_str())).map(singular).collect()
+    text::words(text)
+        .into_iter()
+        .filter(|word| !IS_FILLER.contains(word.as_str()))
+        .map(singular)
+        .collect()
 }
 
 pub fn action_of_word(word: &str) -> Option<Action> {
-    ACTIONS.iter().find(|(_, verbs)| verbs.split(' ').any(|verb| verb == word)).map(|(action, _)| *action)
+    ACTIONS
+        .iter()
+        .find(|(_, verbs)| verbs.split(' ').any(|verb| verb == word))
+        .map(|(action, _)| *action)
 }
 
 /// What a tool does, by the first verb in its name. "Post" and "set" are as often nouns, as in
 /// `post_get` or `data_set_info`, so they count only at the start and with no other verb.
 pub fn action(name: &str) -> Option<Action> {
     let words = text::words(name);
-    let is_sure =
-        |word: &&String| !["post", "set", "patch", "change", "new", "check"].contains(&word.as_str());
-    words.iter().filter(is_sure).chain(words.first()).find_map(|word| action_of_word(word))
+    let is_sure = |word: &&String| {
+        !["post", "set", "patch", "change", "new", "check"].contains(&word.as_str())
+    };
+    words
+        .iter()
+        .filter(is_sure)
+        .chain(words.first())
+        .find_map(|word| action_of_word(word))
 }
 
 /// A property of a tool's schema, at any depth.
@@ -84,13 +103,21 @@ impl<'a> Subject<'a> {
         let mut all = Vec::new();
         for (path, node) in &self.schemas {
             for (name, own) in json::entries(&node["properties"]) {
-                let direct = std::iter::once(own)
-                    .chain(schema::UNIONS.iter().flat_map(|keyword| json::items(&own[keyword])));
+                let direct = std::iter::once(own).chain(
+                    schema::UNIONS
+                        .iter()
+                        .flat_map(|keyword| json::items(&own[keyword])),
+                );
                 let forms = direct.flat_map(|form| {
-                    std::iter::once(form)
-                        .chain(form["$ref"].as_str().and_then(|to| schema::resolve(root, to)))
+                    std::iter::once(form).chain(
+                        form["$ref"]
+                            .as_str()
+                            .and_then(|to| schema::resolve(root, to)),
+                    )
                 });
-                let is_required = json::items(&node["required"]).iter().any(|required| required == name);
+                let is_required = json::items(&node["required"])
+                    .iter()
+                    .any(|required| required == name);
                 all.push(Parameter {
                     name,
                     is_top_level: path.is_empty(),
@@ -105,9 +132,14 @@ impl<'a> Subject<'a> {
     /// Each description that a model reads, with where it is.
     pub fn prose(&self) -> Vec<(String, &'a str)> {
         let inner = self.schemas.iter().filter_map(|(path, node)| {
-            Some((format!("the description at inputSchema{path}"), node["description"].as_str()?))
+            Some((
+                format!("the description at inputSchema{path}"),
+                node["description"].as_str()?,
+            ))
         });
-        std::iter::once(("the description".to_owned(), self.tool.description())).chain(inner).collect()
+        std::iter::once(("the description".to_owned(), self.tool.description()))
+            .chain(inner)
+            .collect()
     }
 }
 

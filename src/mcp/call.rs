@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::client::Respondent;
-use super::connection::{Connection, Miss, Request, refusal};
+use super::client::ElicitationHandler;
+use super::connection::{Connection, Request, RequestError, refusal};
 use super::explain;
 use super::spec::Timeouts;
 use crate::failure::Failure;
@@ -18,37 +18,53 @@ pub struct Call<'a> {
     pub connection: &'a Connection,
     pub what: &'a str,
     pub timeouts: Timeouts,
-    pub respondent: &'a dyn Respondent,
+    pub handler: &'a dyn ElicitationHandler,
 }
 
 impl Call<'_> {
-    pub async fn run(&self, method: &str, params: &Value, as_task: bool) -> Result<Value, Miss> {
-        let (connection, mut params) = (self.connection, Cow::Borrowed(params));
-        let alone = self.respondent.is_person() && !connection.is_stateless();
-        let _floor = if alone {
-            (Some(connection.floor.write().await), None)
+    pub async fn run(
+        &self,
+        method: &str,
+        params: &Value,
+        as_task: bool,
+    ) -> Result<Value, RequestError> {
+        let connection = self.connection;
+        let mut params = Cow::Borrowed(params);
+        let alone = self.handler.has_user() && !connection.is_stateless();
+        let _lock = if alone {
+            (Some(connection.call_lock.write().await), None)
         } else {
-            (None, Some(connection.floor.read().await))
+            (None, Some(connection.call_lock.read().await))
         };
         if as_task && !connection.is_stateless() {
             params.to_mut()["task"] = json!({});
         }
         for round in 0..limits::INPUT_ROUNDS {
             let result = match self.request(method, Value::clone(&params)).await {
-                Err(Miss::SessionExpired) if round > 0 => {
+                Err(RequestError::SessionExpired) if round > 0 => {
                     return Err(self.fails("forgot its session in the middle of"));
                 }
                 other => other?,
             };
             match result["resultType"].as_str() {
                 Some("input_required") => {
-                    let object = params.to_mut().as_object_mut().expect("params are an object");
+                    let object = params
+                        .to_mut()
+                        .as_object_mut()
+                        .expect("params are an object");
                     object.retain(|key, _| key != "inputResponses" && key != "requestState");
                     object.extend(
-                        result.get("requestState").map(|state| ("requestState".into(), state.clone())),
+                        result
+                            .get("requestState")
+                            .map(|state| ("requestState".into(), state.clone())),
                     );
-                    match self.answers(&result["inputRequests"], &Object::new()).await? {
-                        answers if answers.is_empty() => tokio::time::sleep(Duration::from_millis(100)).await,
+                    match self
+                        .answers(&result["inputRequests"], &Object::new())
+                        .await?
+                    {
+                        answers if answers.is_empty() => {
+                            tokio::time::sleep(Duration::from_millis(100)).await
+                        }
                         answers => params.to_mut()["inputResponses"] = answers.into(),
                     }
                 }
@@ -56,44 +72,64 @@ impl Call<'_> {
                 // In 2025-11-25, `tasks/result` waits for the task's end.
                 _ if as_task && result["task"]["taskId"].is_string() => {
                     return self.begun(
-                        self.request("tasks/result", json!({"taskId": result["task"]["taskId"]})).await,
+                        self.request("tasks/result", json!({"taskId": result["task"]["taskId"]}))
+                            .await,
                     );
                 }
                 _ if result.is_object() => return Ok(result),
                 _ => return Err(self.fails("sent a result that is not an object for")),
             }
         }
-        Err(self.fails(&format!("asked for more input over {} times during", limits::INPUT_ROUNDS)))
+        Err(self.fails(&format!(
+            "asked for more input over {} times during",
+            limits::INPUT_ROUNDS
+        )))
     }
 
-    async fn request(&self, method: &str, params: Value) -> Result<Value, Miss> {
-        let Self { what, timeouts, respondent, .. } = *self;
+    async fn request(&self, method: &str, params: Value) -> Result<Value, RequestError> {
+        let Self {
+            what,
+            timeouts,
+            handler,
+            ..
+        } = *self;
         self.connection
-            .request(Request { method, params, what, timeouts, respondent: Some(respondent) })
+            .request(Request {
+                method,
+                params,
+                what,
+                timeouts,
+                handler: Some(handler),
+            })
             .await
     }
 
     /// Once a task exists the call has run, so a lost session must not send it again.
-    fn begun(&self, outcome: Result<Value, Miss>) -> Result<Value, Miss> {
-        outcome.map_err(|miss| {
-            if let Miss::SessionExpired = miss {
+    fn begun(&self, outcome: Result<Value, RequestError>) -> Result<Value, RequestError> {
+        outcome.map_err(|error| {
+            if let RequestError::SessionExpired = error {
                 self.fails("forgot its session in the middle of")
             } else {
-                miss
+                error
             }
         })
     }
 
-    fn fails(&self, how: &str) -> Miss {
-        Miss::Failed(
-            Failure::server(format!("{} {how} {}", self.connection.spec.label, self.what))
-                .hint("Look at the server's log."),
+    fn fails(&self, how: &str) -> RequestError {
+        RequestError::Failed(
+            Failure::server(format!(
+                "{} {how} {}",
+                self.connection.spec.label, self.what
+            ))
+            .hint("Look at the server's log."),
         )
     }
 
-    async fn answers(&self, requests: &Value, answered: &Object) -> Result<Object, Miss> {
+    async fn answers(&self, requests: &Value, answered: &Object) -> Result<Object, RequestError> {
         let mut answers = Object::new();
-        for (key, request) in json::entries(requests).filter(|(key, _)| !answered.contains_key(*key)) {
+        for (key, request) in
+            json::entries(requests).filter(|(key, _)| !answered.contains_key(*key))
+        {
             if request["method"] != "elicitation/create" {
                 return Err(self.fails(&format!(
                     "asked for {}, which this client does not declare, during",
@@ -102,29 +138,36 @@ impl Call<'_> {
             }
             answers.insert(
                 key.clone(),
-                self.respondent.answer(request["params"].clone()).await.map_err(Miss::Failed)?,
+                self.handler
+                    .answer(request["params"].clone())
+                    .await
+                    .map_err(RequestError::Failed)?,
             );
         }
         Ok(answers)
     }
 
     /// The tasks extension of 2026-07-28.
-    async fn poll(&self, mut task: Value) -> Result<Value, Miss> {
+    async fn poll(&self, mut task: Value) -> Result<Value, RequestError> {
         let id = json!({"taskId": task["taskId"]});
         let (limit, key) = self
             .timeouts
             .total
-            .map_or((self.timeouts.request, "timeout"), |total| (total, "maxTotalTimeout"));
+            .map_or((self.timeouts.request, "timeout"), |total| {
+                (total, "maxTotalTimeout")
+            });
         let mut deadline = Instant::now() + limit;
         let mut answered = Object::new();
         loop {
             match json::str_of(&task["status"]) {
                 "completed" if task["result"].is_object() => return Ok(task["result"].take()),
                 "failed" if task["error"].is_object() => return Err(refusal(&task["error"])),
-                "cancelled" => return Err(Miss::Refused("The server cancelled the task.".into())),
+                "cancelled" => {
+                    return Err(RequestError::Rpc("The server cancelled the task.".into()));
+                }
                 _ if Instant::now() >= deadline || answered.len() > limits::INPUT_ROUNDS => {
                     let _ = self.request("tasks/cancel", id).await;
-                    return Err(Miss::Timeout(explain::timeout(
+                    return Err(RequestError::Timeout(explain::timeout(
                         &self.connection.spec,
                         self.what,
                         limit,
@@ -137,12 +180,19 @@ impl Call<'_> {
             let answers = self.answers(&task["inputRequests"], &answered).await?;
             deadline += asked.elapsed();
             if answers.is_empty() {
-                let pause =
-                    Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(250).clamp(10, 60_000));
+                let pause = Duration::from_millis(
+                    task["pollIntervalMs"]
+                        .as_u64()
+                        .unwrap_or(250)
+                        .clamp(10, 60_000),
+                );
                 tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
             } else {
-                self.request("tasks/update", json!({"taskId": id["taskId"], "inputResponses": answers}))
-                    .await?;
+                self.request(
+                    "tasks/update",
+                    json!({"taskId": id["taskId"], "inputResponses": answers}),
+                )
+                .await?;
                 answered.extend(answers);
             }
             task = self.request("tasks/get", id.clone()).await?;

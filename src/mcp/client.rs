@@ -2,7 +2,9 @@
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::model::{ClientConfig, ClientResult, CustomResult, ErrorCode, ServerNotification, ServerRequest};
+use rmcp::model::{
+    ClientConfig, ClientResult, CustomResult, ErrorCode, ServerNotification, ServerRequest,
+};
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleClient, Service};
 use serde_json::{Value, json};
@@ -12,23 +14,11 @@ use crate::failure::Result;
 use crate::json;
 
 /// Answers a server's `elicitation/create`.
-pub trait Respondent: Sync {
-    /// Whether an answer depends on the test, so that a question must not go astray.
-    fn is_person(&self) -> bool;
+pub trait ElicitationHandler: Sync {
+    /// Whether a simulated user answers. A question must then reach its own test and no other.
+    fn has_user(&self) -> bool;
 
     fn answer(&self, question: Value) -> BoxFuture<'_, Result<Value>>;
-}
-
-pub struct Nobody;
-
-impl Respondent for Nobody {
-    fn is_person(&self) -> bool {
-        false
-    }
-
-    fn answer(&self, _: Value) -> BoxFuture<'_, Result<Value>> {
-        Box::pin(async { Ok(declined()) })
-    }
 }
 
 pub fn declined() -> Value {
@@ -53,9 +43,14 @@ impl Client {
         receiver
     }
 
-    async fn put(&self, question: Value) -> Option<Value> {
+    async fn ask(&self, question: Value) -> Option<Value> {
         let (reply, answer) = oneshot::channel();
-        self.listeners.lock().iter().rfind(|listener| !listener.is_closed())?.send((question, reply)).ok()?;
+        self.listeners
+            .lock()
+            .iter()
+            .rfind(|listener| !listener.is_closed())?
+            .send((question, reply))
+            .ok()?;
         answer.await.ok()
     }
 }
@@ -68,9 +63,10 @@ impl Service<RoleClient> for Client {
     ) -> Result<ClientResult, ErrorData> {
         let result = match request.method() {
             "ping" => json!({}),
-            "elicitation/create" => {
-                self.put(json::to_value(&request)["params"].take()).await.unwrap_or_else(declined)
-            }
+            "elicitation/create" => self
+                .ask(json::to_value(&request)["params"].take())
+                .await
+                .unwrap_or_else(declined),
             other => {
                 return Err(ErrorData::new(
                     ErrorCode::METHOD_NOT_FOUND,

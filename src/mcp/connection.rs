@@ -5,33 +5,37 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rmcp::RoleClient;
-use rmcp::model::{CancelledNotificationParam, ClientRequest, CustomRequest, RequestId, ServerResult};
+use rmcp::model::{
+    CancelledNotificationParam, ClientRequest, CustomRequest, RequestId, ServerResult,
+};
 use rmcp::service::{Peer, PeerRequestOptions, RunningService};
 use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::{Instant, timeout};
 
 use super::auth::Login;
-use super::client::{Client, Respondent};
-use super::effects::Effects;
+use super::client::{Client, ElicitationHandler};
 use super::explain;
-use super::offer::Offer;
+use super::list_changes::ListChanges;
 use super::spec::{Spec, Target, Timeouts};
 use super::transport::stdio::Process;
-use super::transport::{Delivery, Inbox, Problem};
-use crate::deadline::overdue;
+use super::transport::{Breakage, Delivery, Inbox, Problem};
+use crate::catalog::ServerCatalog;
 use crate::failure::Failure;
 use crate::json;
+use crate::runtime::deadline::overdue;
 
 pub struct Connection {
     pub spec: Arc<Spec>,
     /// The handshake's result: version, capabilities and instructions.
     pub info: Value,
     pub inbox: Arc<Inbox>,
-    pub offer: Mutex<(Option<Arc<Offer>>, Effects)>,
-    /// Before 2026-07-28 a question does not say which call it is for. A call with a person behind
-    /// it therefore has the connection to itself.
-    pub floor: RwLock<()>,
+    /// What it listed last, and how its list has reacted to calls.
+    pub catalog: Mutex<(Option<Arc<ServerCatalog>>, ListChanges)>,
+    /// Before 2026-07-28 a question does not say which call it is for. A call from a test
+    /// with a simulated user therefore takes this lock for writing, and has the connection to
+    /// itself.
+    pub call_lock: RwLock<()>,
     service: RunningService<RoleClient, Client>,
     process: Option<Process>,
     /// Set after a hang or a lost session: no later test should get this connection.
@@ -39,9 +43,11 @@ pub struct Connection {
 }
 
 /// Why a request has no result.
-pub enum Miss {
-    /// The server said no. That is an answer, and a model can act on it.
-    Refused(String),
+pub enum RequestError {
+    /// A JSON-RPC error. That is an answer, and a model can act on it.
+    Rpc(String),
+    /// HTTP 403, or 401 when we sent no credentials. A model can act on that too.
+    Denied(String),
     SessionExpired,
     Timeout(Failure),
     Failed(Failure),
@@ -54,7 +60,7 @@ pub struct Request<'a> {
     pub what: &'a str,
     pub timeouts: Timeouts,
     /// `None` for a request that gives a server no cause to ask anything.
-    pub respondent: Option<&'a dyn Respondent>,
+    pub handler: Option<&'a dyn ElicitationHandler>,
 }
 
 impl Connection {
@@ -71,8 +77,8 @@ impl Connection {
             inbox,
             service,
             process,
-            offer: Mutex::default(),
-            floor: RwLock::default(),
+            catalog: Mutex::default(),
+            call_lock: RwLock::default(),
             retired: false.into(),
         }
     }
@@ -92,102 +98,128 @@ impl Connection {
             && !self.service.is_transport_closed()
     }
 
-    pub fn last_words(&self) -> String {
-        self.process.as_ref().map(Process::last_words).unwrap_or_default()
-    }
-
     pub async fn close(mut self) {
         // A server that does not take its leave politely is still gone after this.
-        let _ = self.service.close_with_timeout(Duration::from_secs(2)).await;
+        let _ = self
+            .service
+            .close_with_timeout(Duration::from_secs(2))
+            .await;
         if let Some(process) = &self.process {
             process.stop().await;
         }
     }
 
     /// Sends a request once, and waits for its raw result.
-    pub async fn request(&self, request: Request<'_>) -> Result<Value, Miss> {
-        let Request { method, params, what, timeouts, respondent } = request;
-        let mut questions = respondent.map(|_| self.service.service().listen());
+    pub async fn request(&self, request: Request<'_>) -> Result<Value, RequestError> {
+        let Request {
+            method,
+            params,
+            what,
+            timeouts,
+            handler,
+        } = request;
+        let mut questions = handler.map(|_| self.service.service().listen());
         let message = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        let Ok(mut handle) =
-            self.service.send_request_with_option(message, PeerRequestOptions::no_options()).await
+        let Ok(mut handle) = self
+            .service
+            .send_request_with_option(message, PeerRequestOptions::no_options())
+            .await
         else {
             return Err(self.lost(what).await);
         };
-        let (id, progress) = (handle.id.to_string(), handle.progress_token.0.to_string());
-        let mut abandoned = Abandoned { peer: handle.peer.clone(), id: Some(handle.id.clone()) };
-        let (mut started, mut heard) = (Instant::now(), Instant::now());
+        let id = handle.id.to_string();
+        let progress = handle.progress_token.0.to_string();
+        let mut abandoned = Abandoned {
+            peer: handle.peer.clone(),
+            id: Some(handle.id.clone()),
+        };
+        let mut started = Instant::now();
+        let mut heard = Instant::now();
 
         let typed = loop {
             let idle = (heard + timeouts.request, timeouts.request, "timeout");
-            let (deadline, limit, key) =
-                timeouts.total.map_or(idle, |total| idle.min((started + total, total, "maxTotalTimeout")));
+            let (deadline, limit, key) = timeouts.total.map_or(idle, |total| {
+                idle.min((started + total, total, "maxTotalTimeout"))
+            });
             tokio::select! {
-                biased;
-                typed = &mut handle.rx => break typed.ok().and_then(Result::ok),
-                () = self.inbox.broken() => break None,
-                Some((question, reply)) = async { questions.as_mut()?.recv().await } => {
-                    // The time that the user takes is not the server's.
-                    let asked = Instant::now();
-                    let answer = respondent.expect("only a respondent listens").answer(question).await.map_err(Miss::Failed)?;
-                    let _ = reply.send(answer);
-                    (started, heard) = (started + asked.elapsed(), heard + asked.elapsed());
-                }
-                () = overdue(deadline) => match self.inbox.take_progress(&progress) {
-                    Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
-                    _ => {
-                        self.retired.store(true, Ordering::Relaxed);
-                        return Err(Miss::Timeout(explain::timeout(&self.spec, what, limit, key)));
-                    }
-                },
-            }
+                            biased;
+                            typed = &mut handle.rx => break typed.ok().and_then(Result::ok),
+                            () = self.inbox.broken() => break None,
+                            Some((question, reply)) = async { questions.as_mut()?.recv().await } => {
+                                // The time that the user takes is not the server's.
+                                let asked = Instant::now();
+                                let handler = handler.expect("only a request with a handler listens");
+                    let answer = handler.answer(question).await.map_err(RequestError::Failed)?;
+                                let _ = reply.send(answer);
+            started = started + asked.elapsed();
+            heard = heard + asked.elapsed();
+                            }
+                            () = overdue(deadline) => match self.inbox.take_progress(&progress) {
+                                Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
+                                _ => {
+                                    self.retired.store(true, Ordering::Relaxed);
+                                    return Err(RequestError::Timeout(explain::timeout(&self.spec, what, limit, key)));
+                                }
+                            },
+                        }
         };
         abandoned.id = None;
         self.inbox.take_progress(&progress);
         match self.inbox.take(&id) {
             Some(Delivery::Result(result)) => Ok(without_tools_that_rmcp_refused(result, typed)),
             Some(Delivery::Error(error)) => Err(refusal(&error)),
-            Some(Delivery::Problem(problem)) => Err(self.miss(what, problem)),
+            Some(Delivery::Problem(problem)) => Err(self.error_for(what, problem)),
             None => Err(self.lost(what).await),
         }
     }
 
-    async fn lost(&self, what: &str) -> Miss {
+    async fn lost(&self, what: &str) -> RequestError {
         if self.process.is_some() {
             // Its exit code and last words are a moment behind the end of its output.
             let _ = timeout(Duration::from_secs(2), self.inbox.broken()).await;
         }
         self.retired.store(true, Ordering::Relaxed);
-        Miss::Failed(explain::breakage(
+        let closed = Breakage::Ended("closed the connection without an answer".into());
+        RequestError::Failed(explain::breakage(
             &self.spec,
             what,
-            self.inbox.breakage().unwrap_or("closed the connection without an answer"),
+            self.inbox.breakage().unwrap_or(&closed),
         ))
     }
 
-    fn miss(&self, what: &str, problem: Problem) -> Miss {
-        let is_anonymous = matches!(&self.spec.target, Target::Remote(a) if matches!(a.login, Login::None) && a.headers.is_empty());
+    fn error_for(&self, what: &str, problem: Problem) -> RequestError {
+        let is_anonymous = match &self.spec.target {
+            Target::Remote(address) => {
+                matches!(address.login, Login::None) && address.headers.is_empty()
+            }
+            Target::Process(_) => false,
+        };
         let error = if let Problem::Status { body, .. } = &problem {
             json::parse(body).unwrap_or_default()["error"].clone()
         } else {
             Value::Null
         };
         match problem.status() {
-            // A denial is for the model to deal with. Credentials that are refused outright are not.
+            // A denial is for the model to deal with. Credentials that are refused outright are
+            // not.
             Some(status @ (401 | 403)) if status == 403 || is_anonymous => {
                 if let Some(advice) = explain::scope_advice(&self.spec, &problem) {
-                    self.inbox.note_advice(format!("{what} needs a scope that the login lacks. {advice}"));
+                    self.inbox.note_advice(format!(
+                        "{what} needs a scope that the login lacks. {advice}"
+                    ));
                 }
-                Miss::Refused(problem.to_string())
+                RequestError::Denied(problem.to_string())
             }
-            Some(400 | 404 | 422) if matches!(error["code"].as_i64(), Some(-32603..=-32601 | -32002)) => {
+            Some(400 | 404 | 422)
+                if matches!(error["code"].as_i64(), Some(-32603..=-32601 | -32002)) =>
+            {
                 refusal(&error)
             }
             _ => {
                 self.retired.store(true, Ordering::Relaxed);
                 match problem {
-                    Problem::SessionExpired => Miss::SessionExpired,
-                    problem => Miss::Failed(explain::problem(&self.spec, what, problem)),
+                    Problem::SessionExpired => RequestError::SessionExpired,
+                    problem => RequestError::Failed(explain::problem(&self.spec, what, problem)),
                 }
             }
         }
@@ -201,24 +233,31 @@ pub async fn release(connection: Arc<Connection>) {
     }
 }
 
-pub fn refusal(error: &Value) -> Miss {
-    let data =
-        if error["data"].is_null() { String::new() } else { format!(" {}", json::as_text(&error["data"])) };
-    let (code, message) = (&error["code"], json::as_text(error.get("message").unwrap_or(error)));
-    Miss::Refused(if message.starts_with("MCP error") {
+pub fn refusal(error: &Value) -> RequestError {
+    let data = if error["data"].is_null() {
+        String::new()
+    } else {
+        format!(" {}", json::as_text(&error["data"]))
+    };
+    let code = &error["code"];
+    let message = json::as_text(error.get("message").unwrap_or(error));
+    RequestError::Rpc(if message.starts_with("MCP error") {
         format!("{message}{data}")
     } else {
         format!("MCP error {code}: {message}{data}")
     })
 }
 
-/// 2026-07-28 has a client leave out a tool whose `x-mcp-header` is invalid, and rmcp decides which.
+/// 2026-07-28 has a client leave out a tool whose `x-mcp-header` is invalid, and rmcp decides
+/// which.
 fn without_tools_that_rmcp_refused(mut result: Value, typed: Option<ServerResult>) -> Value {
     if let (Some(ServerResult::ListToolsResult(typed)), Some(Value::Array(tools))) =
         (typed, result.get_mut("tools"))
         && typed.tools.len() < tools.len()
     {
-        for tool in tools.iter_mut().filter(|tool| !typed.tools.iter().any(|kept| tool["name"] == *kept.name))
+        for tool in tools
+            .iter_mut()
+            .filter(|tool| !typed.tools.iter().any(|kept| tool["name"] == *kept.name))
         {
             *tool = format!("{}, whose `x-mcp-header` is invalid", tool["name"]).into();
         }
@@ -237,7 +276,8 @@ impl Drop for Abandoned {
         if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
             let peer = self.peer.clone();
             runtime.spawn(async move {
-                peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await
+                peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None))
+                    .await
             });
         }
     }

@@ -14,17 +14,18 @@ use super::explain;
 use super::spec::{Spec, Target};
 use super::transport::stdio::{self, Process};
 use super::transport::{Inbox, Problem, Remote, sse, streamable};
-use crate::deadline::overdue;
 use crate::failure::{Failure, Result, with_causes};
-use crate::secrets::Secrets;
+use crate::redact::Secrets;
+use crate::runtime::deadline::overdue;
 
-/// Starting a process takes longer than a call, so a short `mcp.timeout` does not apply to it in full.
+/// Starting a process takes longer than a call, so a short `mcp.timeout` does not apply to it in
+/// full.
 const SHORTEST_WAIT: Duration = Duration::from_secs(5);
 /// After this long, rmcp has given up on the probe and tried `initialize` itself.
 const PROBE_OVER: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
-pub enum Way {
+pub enum HandshakeMode {
     /// `server/discover` of 2026-07-28, then `initialize`.
     #[default]
     Probe,
@@ -43,31 +44,35 @@ pub struct Handshake<'a> {
     pub wants_session: bool,
 }
 
-struct Setback {
+struct HandshakeError {
     failure: Failure,
     /// What might still work.
-    next: Option<Way>,
+    next: Option<HandshakeMode>,
 }
 
 impl Handshake<'_> {
-    /// The connection, and the way to try first next time.
-    pub async fn open(&self, mut way: Way) -> Result<(Connection, Way)> {
+    /// The connection, and the mode to try first next time.
+    pub async fn open(&self, mut mode: HandshakeMode) -> Result<(Connection, HandshakeMode)> {
         let mut over_http = None;
         loop {
-            match self.attempt(way).await {
-                Ok(connection) if way == Way::Probe && !connection.is_stateless() => {
-                    return Ok((connection, Way::Initialize));
+            match self.attempt(mode).await {
+                Ok(connection) if mode == HandshakeMode::Probe && !connection.is_stateless() => {
+                    return Ok((connection, HandshakeMode::Initialize));
                 }
-                Ok(connection) if way == Way::Probe && self.wants_session => {
+                Ok(connection) if mode == HandshakeMode::Probe && self.wants_session => {
                     return Ok(self.with_session(connection).await);
                 }
-                Ok(connection) => return Ok((connection, way)),
-                Err(Setback { next: Some(next), failure }) => {
-                    over_http = (next == Way::Sse).then_some(failure);
-                    way = next;
+                Ok(connection) => return Ok((connection, mode)),
+                Err(HandshakeError {
+                    next: Some(next),
+                    failure,
+                }) => {
+                    over_http = (next == HandshakeMode::Sse).then_some(failure);
+                    mode = next;
                 }
-                // HTTP+SSE was only a guess, so the error before it is the true one, unless it found a locked door.
-                Err(Setback { failure, .. }) => {
+                // HTTP+SSE was only a guess, so the error before it is the true one, unless the
+                // server answered the guess with 401 or 403.
+                Err(HandshakeError { failure, .. }) => {
                     return Err(over_http
                         .filter(|_| failure.fault != crate::failure::Fault::Config)
                         .unwrap_or(failure));
@@ -78,21 +83,29 @@ impl Handshake<'_> {
 
     /// Over HTTP only a session keeps tests apart, and 2026-07-28 has none. A server that also
     /// speaks an older version may give one there.
-    async fn with_session(&self, stateless: Connection) -> (Connection, Way) {
+    async fn with_session(&self, stateless: Connection) -> (Connection, HandshakeMode) {
         let may_have_one =
             matches!(self.spec.target, Target::Remote(_)) && stateless.inbox.offers_older_version();
-        let older = if may_have_one { self.attempt(Way::Initialize).await.ok() } else { None };
+        let older = if may_have_one {
+            self.attempt(HandshakeMode::Initialize).await.ok()
+        } else {
+            None
+        };
         match older.filter(|older| older.inbox.has_session()) {
-            Some(older) => (older, Way::Initialize),
-            None => (stateless, Way::Stateless),
+            Some(older) => (older, HandshakeMode::Initialize),
+            None => (stateless, HandshakeMode::Stateless),
         }
     }
 
-    async fn attempt(&self, way: Way) -> Result<Connection, Setback> {
-        let (inbox, client) = (Arc::new(Inbox::default()), Client::default());
-        let last = |failure: Failure| Setback { failure: failure.within(&self.spec.label), next: None };
-        let lifecycle = match way {
-            Way::Probe | Way::Stateless => ClientLifecycleMode::Auto {
+    async fn attempt(&self, mode: HandshakeMode) -> Result<Connection, HandshakeError> {
+        let inbox = Arc::new(Inbox::default());
+        let client = Client::default();
+        let last = |failure: Failure| HandshakeError {
+            failure: failure.within(&self.spec.label),
+            next: None,
+        };
+        let lifecycle = match mode {
+            HandshakeMode::Probe | HandshakeMode::Stateless => ClientLifecycleMode::Auto {
                 preferred_versions: vec![ProtocolVersion::V_2026_07_28],
                 legacy_version: None,
             },
@@ -103,23 +116,28 @@ impl Handshake<'_> {
             Result<RunningService<RoleClient, Client>, ClientInitializeError>,
         > = match &self.spec.target {
             Target::Process(program) => {
-                let (child, transport) = stdio::spawn(program, inbox.clone(), self.secrets).map_err(last)?;
+                let (child, transport) =
+                    stdio::spawn(program, inbox.clone(), self.secrets).map_err(last)?;
                 process = Some(child);
                 Box::pin(client.serve_with_lifecycle(transport, lifecycle))
             }
             Target::Remote(address) => {
-                let credentials =
-                    self.credentials.clone().expect("every remote server has credentials, if empty ones");
+                let credentials = self
+                    .credentials
+                    .clone()
+                    .expect("every remote server has credentials, if empty ones");
                 let remote = Remote::new(address, credentials, inbox.clone()).map_err(last)?;
-                match way {
-                    Way::Sse => Box::pin(async {
+                match mode {
+                    HandshakeMode::Sse => Box::pin(async {
                         let transport = sse::open(remote).await.map_err(|problem| {
                             inbox.note_problem(&serde_json::Value::Null, problem);
                             ClientInitializeError::Cancelled
                         })?;
                         client.serve_with_lifecycle(transport, lifecycle).await
                     }),
-                    _ => Box::pin(client.serve_with_lifecycle(streamable::transport(remote), lifecycle)),
+                    _ => Box::pin(
+                        client.serve_with_lifecycle(streamable::transport(remote), lifecycle),
+                    ),
                 }
             }
         };
@@ -133,22 +151,24 @@ impl Handshake<'_> {
             () = overdue(tokio::time::Instant::now() + wait) => None,
             () = inbox.broken() => Some(ClientInitializeError::Cancelled),
         };
-        let setback = self.setback(way, error, &inbox, process.as_ref(), wait).await;
+        let handshake_error = self
+            .handshake_error(mode, error, &inbox, process.as_ref(), wait)
+            .await;
         if let Some(process) = process {
             process.stop().await;
         }
-        Err(setback)
+        Err(handshake_error)
     }
 
     /// No `error` means that time ran out.
-    async fn setback(
+    async fn handshake_error(
         &self,
-        way: Way,
+        mode: HandshakeMode,
         error: Option<ClientInitializeError>,
         inbox: &Inbox,
         process: Option<&Process>,
         wait: Duration,
-    ) -> Setback {
+    ) -> HandshakeError {
         let label = &self.spec.label;
         let error = error.map(|error| match error {
             ClientInitializeError::LegacyFallbackFailed { fallback, .. } => *fallback,
@@ -157,18 +177,19 @@ impl Handshake<'_> {
         if process.is_some() && matches!(error, Some(ClientInitializeError::ConnectionClosed(_))) {
             let _ = tokio::time::timeout(SHORTEST_WAIT, inbox.broken()).await;
         }
-        let without_probe = (way == Way::Probe).then_some(Way::Initialize);
+        let without_probe = (mode == HandshakeMode::Probe).then_some(HandshakeMode::Initialize);
         let (failure, next) = match (inbox.breakage(), error, inbox.take_last_problem()) {
             (Some(how), ..) => (explain::breakage(self.spec, "start-up", how), without_probe),
             (_, None, _) => {
-                let stderr = process.map(Process::last_words).unwrap_or_default();
+                let stderr = process.map(Process::stderr_tail).unwrap_or_default();
                 let failure = Failure::server(format!(
                     "{label} did not answer the handshake within {} ms{stderr}",
                     wait.as_millis()
                 ));
                 (
                     failure.hint(
-                        "Check that it speaks MCP there, or raise `mcp.timeout` if it is slow to start.",
+                        "Check that it speaks MCP there, or raise `mcp.timeout` if it \
+                         is slow to start.",
                     ),
                     without_probe.filter(|_| wait < PROBE_OVER),
                 )
@@ -176,20 +197,26 @@ impl Handshake<'_> {
             (.., Some(problem)) => {
                 let next = match problem {
                     Problem::Status { .. }
-                        if way != Way::Sse && matches!(problem.status(), Some(400 | 404 | 405)) =>
+                        if mode != HandshakeMode::Sse
+                            && matches!(problem.status(), Some(400 | 404 | 405)) =>
                     {
-                        Some(Way::Sse)
+                        Some(HandshakeMode::Sse)
                     }
                     _ => None,
                 };
                 (explain::problem(self.spec, "the handshake", problem), next)
             }
             (_, Some(error), None) => {
-                let failure =
-                    Failure::server(format!("{label} failed the handshake: {}", with_causes(&error)));
-                (failure.hint("It must speak a version of MCP from 2024-11-05 to 2026-07-28."), without_probe)
+                let failure = Failure::server(format!(
+                    "{label} failed the handshake: {}",
+                    with_causes(&error)
+                ));
+                (
+                    failure.hint("It must speak a version of MCP from 2024-11-05 to 2026-07-28."),
+                    without_probe,
+                )
             }
         };
-        Setback { failure, next }
+        HandshakeError { failure, next }
     }
 }

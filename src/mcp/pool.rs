@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 
 use super::auth::Credentials;
 use super::connection::{Connection, release};
-use super::handshake::{Handshake, Way};
-use super::spares::Spares;
+use super::handshake::{Handshake, HandshakeMode};
+use super::prestart::PrestartedServers;
 use super::spec::{Spec, Target};
 use crate::config::Isolation;
 use crate::failure::Result;
 use crate::json;
-use crate::secrets::Secrets;
+use crate::redact::Secrets;
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
@@ -22,9 +22,9 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 pub struct Pool {
     pub secrets: Secrets,
     shared: Mutex<HashMap<String, Slot>>,
-    spares: Spares,
+    prestarted: PrestartedServers,
     /// A probe that a server ignores costs ten seconds, so what worked is remembered.
-    ways: Mutex<HashMap<String, Way>>,
+    modes: Mutex<HashMap<String, HandshakeMode>>,
     credentials: Mutex<HashMap<String, Arc<Credentials>>>,
 }
 
@@ -39,16 +39,22 @@ impl Pool {
     ) -> Result<(Arc<Connection>, bool)> {
         if isolation == Isolation::Test && prestart && matches!(spec.target, Target::Process(_)) {
             let open = || {
-                let (pool, spec) = (self.clone(), spec.clone());
+                let pool = self.clone();
+                let spec = spec.clone();
                 async move { pool.open(&spec, isolation, timeout).await }
             };
-            return Ok((self.spares.take(spec, open).await?, false));
+            return Ok((self.prestarted.take(spec, open).await?, false));
         }
         if isolation == Isolation::Test {
-            self.spares.dismiss(spec).await;
+            self.prestarted.dismiss(spec).await;
             return Ok((self.open(spec, isolation, timeout).await?, false));
         }
-        let slot = self.shared.lock().entry(spec.key.clone()).or_default().clone();
+        let slot = self
+            .shared
+            .lock()
+            .entry(spec.key.clone())
+            .or_default()
+            .clone();
         let mut slot = slot.lock().await;
         if let Some(connection) = slot.as_ref().filter(|connection| connection.is_usable()) {
             return Ok((connection.clone(), false));
@@ -57,7 +63,11 @@ impl Pool {
         if let Some(old) = slot.take() {
             release(old).await;
         }
-        Ok((slot.insert(self.open(spec, isolation, timeout).await?).clone(), replaces))
+        Ok((
+            slot.insert(self.open(spec, isolation, timeout).await?)
+                .clone(),
+            replaces,
+        ))
     }
 
     async fn open(
@@ -88,18 +98,27 @@ impl Pool {
         };
         let wants_session = isolation == Isolation::Test;
         let family = format!("{} {wants_session}", spec.family());
-        let way = self.ways.lock().get(&family).copied().unwrap_or_default();
-        let handshake = Handshake { spec, credentials, secrets: &self.secrets, timeout, wants_session };
-        let opened = Box::pin(handshake.open(way)).await;
-        let (connection, way) =
-            opened.inspect_err(|_| self.ways.lock().retain(|known, _| *known != family))?;
-        self.ways.lock().insert(family, way);
+        let mode = self.modes.lock().get(&family).copied().unwrap_or_default();
+        let handshake = Handshake {
+            spec,
+            credentials,
+            secrets: &self.secrets,
+            timeout,
+            wants_session,
+        };
+        let opened = Box::pin(handshake.open(mode)).await;
+        let (connection, mode) =
+            opened.inspect_err(|_| self.modes.lock().retain(|known, _| *known != family))?;
+        self.modes.lock().insert(family, mode);
         Ok(Arc::new(connection))
     }
 
     pub async fn close(&self) {
         let slots: Vec<_> = self.shared.lock().drain().map(|(_, slot)| slot).collect();
         let idle = slots.iter().filter_map(|slot| slot.try_lock().ok()?.take());
-        tokio::join!(futures::future::join_all(idle.map(release)), self.spares.close());
+        tokio::join!(
+            futures::future::join_all(idle.map(release)),
+            self.prestarted.close()
+        );
     }
 }

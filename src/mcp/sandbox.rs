@@ -12,25 +12,34 @@ pub struct Sandbox(tempfile::TempDir);
 impl Sandbox {
     /// A copy of `source`, or an empty folder.
     pub async fn new(source: Option<PathBuf>) -> Result<Self> {
-        let name = source.as_ref().map_or("an empty folder".into(), |source| source.display().to_string());
+        let name = source.as_ref().map_or("an empty folder".into(), |source| {
+            source.display().to_string()
+        });
         let make = move || {
-            let folder = tempfile::Builder::new().prefix("test-").tempdir_in(reaper::folder()?)?;
+            let folder = tempfile::Builder::new()
+                .prefix("test-")
+                .tempdir_in(reaper::folder()?)?;
             if let Some(source) = source.map(fs::canonicalize).transpose()? {
                 copy_folder(&source, folder.path(), &source, &mut Vec::new())?;
             }
             Ok(Self(folder))
         };
-        tokio::task::spawn_blocking(make).await.unwrap_or_else(|error| Err(io::Error::other(error))).map_err(
-            |error| {
+        tokio::task::spawn_blocking(make)
+            .await
+            .unwrap_or_else(|error| Err(io::Error::other(error)))
+            .map_err(|error| {
                 Failure::config(format!("cannot make the sandbox from {name}: {error}"))
                     .hint("`sandbox` is a folder, relative to the config file.")
-            },
-        )
+            })
     }
 
-    /// With forward slashes, which Windows takes too, and which need no escape in JSON or a pattern.
+    /// With forward slashes, which Windows takes too, and which need no escape in JSON or a
+    /// pattern.
     pub fn path(&self) -> String {
-        self.0.path().to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+        self.0
+            .path()
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/")
     }
 }
 
@@ -40,19 +49,30 @@ pub(super) fn mentions_one(text: &str) -> bool {
 
 /// A link is kept when it stays inside the sandbox. Any other is replaced by a copy of its target,
 /// so that no test can write through it.
-#[cfg_attr(windows, expect(clippy::only_used_in_recursion, reason = "no link is kept there"))]
+#[cfg_attr(
+    windows,
+    expect(clippy::only_used_in_recursion, reason = "no link is kept there")
+)]
 fn copy_folder(from: &Path, to: &Path, root: &Path, open: &mut Vec<PathBuf>) -> io::Result<()> {
     let real = from.canonicalize()?;
     if open.contains(&real) || to.starts_with(&real) {
-        return Err(io::Error::other(format!("{} contains itself", from.display())));
+        return Err(io::Error::other(format!(
+            "{} contains itself",
+            from.display()
+        )));
     }
     open.push(real);
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (source, copy) = (entry.path(), to.join(entry.file_name()));
+        let source = entry.path();
+        let copy = to.join(entry.file_name());
         #[cfg(unix)]
         if let Ok(target) = fs::read_link(&source)
-            && stays_inside(&target, from.strip_prefix(root).map_or(0, |inner| inner.components().count()))
+            && stays_inside(
+                &target,
+                from.strip_prefix(root)
+                    .map_or(0, |inner| inner.components().count()),
+            )
         {
             std::os::unix::fs::symlink(target, &copy)?;
             continue;
@@ -92,9 +112,11 @@ mod tests {
         fs::create_dir(&source).unwrap();
         fs::write(outer.path().join("outside"), "kept").unwrap();
         fs::write(source.join("file"), "kept").unwrap();
-        for (target, name) in
-            [("../outside".into(), "up"), (source.join("file"), "absolute"), ("file".into(), "inside")]
-        {
+        for (target, name) in [
+            ("../outside".into(), "up"),
+            (source.join("file"), "absolute"),
+            ("file".into(), "inside"),
+        ] {
             symlink(target, source.join(name)).unwrap();
         }
         let sandbox = Sandbox::new(Some(source.clone())).await.unwrap();
@@ -102,6 +124,9 @@ mod tests {
             fs::write(sandbox.0.path().join(name), "changed").unwrap();
             assert_eq!(fs::read_to_string(source.join(name)).unwrap(), "kept");
         }
-        assert_eq!(fs::read_to_string(sandbox.0.path().join("file")).unwrap(), "changed");
+        assert_eq!(
+            fs::read_to_string(sandbox.0.path().join("file")).unwrap(),
+            "changed"
+        );
     }
 }

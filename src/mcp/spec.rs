@@ -11,7 +11,7 @@ use url::Url;
 use super::auth::Login;
 use crate::config::{Env, Mcp, Server};
 use crate::failure::{Failure, Result};
-use crate::secrets::Secrets;
+use crate::redact::Secrets;
 use crate::{http, json, text};
 
 #[derive(Serialize)]
@@ -59,10 +59,14 @@ impl Timeouts {
     pub fn new(mcp: &Mcp, env: &Env) -> Self {
         let from_env = || env.get("MCP_REQUEST_TIMEOUT_MS")?.parse().ok();
         // A year is as good as for ever, and cannot overflow a clock.
-        let duration =
-            |ms: std::num::NonZeroU64| Duration::from_millis(ms.get()).min(Duration::from_secs(365 * 86_400));
+        let duration = |ms: std::num::NonZeroU64| {
+            Duration::from_millis(ms.get()).min(Duration::from_secs(365 * 86_400))
+        };
         Self {
-            request: mcp.timeout.or_else(from_env).map_or(Duration::from_secs(60), duration),
+            request: mcp
+                .timeout
+                .or_else(from_env)
+                .map_or(Duration::from_secs(60), duration),
             reset_on_progress: mcp.reset_timeout_on_progress,
             total: mcp.max_total_timeout.map(duration),
         }
@@ -82,7 +86,11 @@ pub struct Settings {
 /// What the trace calls each server.
 pub fn names(mcp: &Mcp) -> Vec<String> {
     let default = |index: usize| {
-        if mcp.servers().len() == 1 { "server".into() } else { format!("server{}", index + 1) }
+        if mcp.servers().len() == 1 {
+            "server".into()
+        } else {
+            format!("server{}", index + 1)
+        }
     };
     mcp.servers()
         .iter()
@@ -94,22 +102,28 @@ pub fn names(mcp: &Mcp) -> Vec<String> {
 impl Spec {
     pub fn all(settings: &Settings, secrets: &Secrets) -> Result<Vec<Arc<Self>>> {
         let names = names(&settings.mcp);
-        if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name))
+        if let Some((_, name)) = names
+            .iter()
+            .enumerate()
+            .find(|(index, name)| names[..*index].contains(name))
         {
-            return Err(
-                Failure::config(format!("two servers are named `{name}`")).hint("Give each its own `name`.")
-            );
+            return Err(Failure::config(format!("two servers are named `{name}`"))
+                .hint("Give each its own `name`."));
         }
         let named = settings.mcp.servers().iter().zip(names);
-        named.map(|(server, name)| Self::new(server, name, settings, secrets).map(Arc::new)).collect()
+        named
+            .map(|(server, name)| Self::new(server, name, settings, secrets).map(Arc::new))
+            .collect()
     }
 
     fn new(server: &Server, name: String, settings: &Settings, secrets: &Secrets) -> Result<Self> {
-        let named = server.name.as_ref().map_or_else(String::new, |name| format!(" `{name}`"));
+        let named = server
+            .name
+            .as_ref()
+            .map_or_else(String::new, |name| format!(" `{name}`"));
         let target = match (&server.command, &server.path) {
-            (None, None) => {
-                address(server, &settings.env, secrets).map(|address| Target::Remote(address.into()))
-            }
+            (None, None) => address(server, &settings.env, secrets)
+                .map(|address| Target::Remote(address.into())),
             _ => program(server, settings, secrets).map(Target::Process),
         };
         let target = target.map_err(|failure| failure.within(format!("the MCP server{named}")))?;
@@ -117,8 +131,16 @@ impl Spec {
             Target::Process(program) => format!("{} {}", program.command, program.args.join(" ")),
             Target::Remote(address) => http::public(&address.url),
         };
-        let label = format!("the MCP server{named} ({})", text::clip(secrets.hide(&place).trim(), 200));
-        Ok(Self { key: json::digest((&name, &target)), name, label, target })
+        let label = format!(
+            "the MCP server{named} ({})",
+            text::clip(secrets.hide(&place).trim(), 200)
+        );
+        Ok(Self {
+            key: json::digest((&name, &target)),
+            name,
+            label,
+            target,
+        })
     }
 
     /// Equal for the same server in different sandboxes or roles.
@@ -127,7 +149,11 @@ impl Spec {
             Target::Process(program) => json::digest((
                 &self.name,
                 &program.command,
-                program.args.iter().filter(|arg| !super::sandbox::mentions_one(arg)).collect::<Vec<_>>(),
+                program
+                    .args
+                    .iter()
+                    .filter(|arg| !super::sandbox::mentions_one(arg))
+                    .collect::<Vec<_>>(),
             )),
             Target::Remote(address) => http::public(&address.url),
         }
@@ -135,21 +161,30 @@ impl Spec {
 }
 
 fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Program> {
-    let Settings { base, env, withheld, .. } = settings;
+    let Settings {
+        base,
+        env,
+        withheld,
+        ..
+    } = settings;
     let mut args: Vec<_> = server.args.iter().map(|arg| arg.to_string()).collect();
     let command = match (&server.command, &server.path) {
         (None, Some(path)) => {
             let script = base.join(path);
             if !script.is_file() {
-                return Err(Failure::config(format!("there is no file {}", script.display()))
-                    .hint("`path` is relative to the config file."));
+                return Err(
+                    Failure::config(format!("there is no file {}", script.display()))
+                        .hint("`path` is relative to the config file."),
+                );
             }
             args.insert(0, script.to_string_lossy().into_owned());
             match script.extension().and_then(|extension| extension.to_str()) {
                 Some("js" | "mjs" | "cjs") => "node",
-                Some("py") => {
-                    env.get("PROMPTFOO_PYTHON").unwrap_or(if cfg!(windows) { "python" } else { "python3" })
-                }
+                Some("py") => env.get("PROMPTFOO_PYTHON").unwrap_or(if cfg!(windows) {
+                    "python"
+                } else {
+                    "python3"
+                }),
                 _ => {
                     return Err(Failure::config("`path` takes a .js or .py file")
                         .hint("For anything else, use `command` and `args`."));
@@ -158,24 +193,35 @@ fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Pr
         }
         (command, _) => command.as_deref().unwrap_or_default(),
     };
-    let own = env.both("env", &server.env, &server.env_envar)?;
-    own.iter().for_each(|(name, value)| secrets.add_named(name, value));
-    server.env_envar.iter().for_each(|(name, variable)| secrets.add(variable, &own[name]));
+    let own = env.credentials("env", &server.env, &server.env_envar, secrets)?;
     for (index, arg) in args.iter().enumerate() {
         let before = index
             .checked_sub(1)
             .map(|before| args[before].as_str())
             .filter(|flag| flag.starts_with('-') && !flag.contains('='));
-        let inline =
-            arg.split_once(": ").or_else(|| arg.split_once('=')).filter(|(name, _)| !name.contains('/'));
+        let inline = arg
+            .split_once(": ")
+            .or_else(|| arg.split_once('='))
+            .filter(|(name, _)| !name.contains('/'));
         let (name, value) = inline.unwrap_or((before.unwrap_or("argument"), arg));
         secrets.add_named(name.trim_start_matches('-'), value);
     }
-    let is_inherited = |name: &str| !withheld.iter().chain(own.keys()).any(|other| Env::is_same(other, name));
+    let is_inherited = |name: &str| {
+        !withheld
+            .iter()
+            .chain(own.keys())
+            .any(|other| Env::is_same(other, name))
+    };
     let inherited = env.iter().filter(|(name, _)| is_inherited(name));
     Ok(Program {
-        cwd: server.cwd.as_ref().map_or_else(|| default_folder(base, command, &args), |cwd| base.join(cwd)),
-        env: inherited.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(own.clone()).collect(),
+        cwd: server.cwd.as_ref().map_or_else(
+            || default_folder(base, command, &args),
+            |cwd| base.join(cwd),
+        ),
+        env: inherited
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .chain(own.clone())
+            .collect(),
         command: command.to_owned(),
         args,
     })
@@ -185,21 +231,38 @@ fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Pr
 /// files are found only from there keeps that.
 fn default_folder(base: &Path, command: &str, args: &[String]) -> PathBuf {
     let here = std::env::current_dir().unwrap_or_default();
-    let words = || args.iter().map(Path::new).chain([Path::new(command)]).filter(|word| word.is_relative());
+    let words = || {
+        args.iter()
+            .map(Path::new)
+            .chain([Path::new(command)])
+            .filter(|word| word.is_relative())
+    };
     let finds_a_file = |folder: &Path| words().any(|word| folder.join(word).is_file());
-    if !finds_a_file(base) && finds_a_file(&here) { here } else { here.join(base) }
+    if !finds_a_file(base) && finds_a_file(&here) {
+        here
+    } else {
+        here.join(base)
+    }
 }
 
 fn address(server: &Server, env: &Env, secrets: &Secrets) -> Result<Address> {
-    let text = env.either("url", &server.url, &server.url_envar)?.ok_or_else(|| {
-        Failure::config("it has no `command`, `path` or `url`").hint("Give one of them under `mcp.server`.")
-    })?;
+    let text = env
+        .either("url", &server.url, &server.url_envar)?
+        .ok_or_else(|| {
+            Failure::config("it has no `command`, `path` or `url`")
+                .hint("Give one of them under `mcp.server`.")
+        })?;
     let url = http::parse_url("url", &text)?;
     secrets.add_url("url", &url);
-    let headers = env.both("headers", &server.headers, &server.headers_envar)?;
-    headers.iter().for_each(|(name, value)| secrets.add_named(name, value));
-    server.headers_envar.iter().for_each(|(name, variable)| secrets.add(variable, &headers[name]));
-    let has_own = headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+    let headers = env.credentials("headers", &server.headers, &server.headers_envar, secrets)?;
+    let has_own = headers
+        .keys()
+        .any(|name| name.eq_ignore_ascii_case("authorization"));
     let login = Login::new(server.auth.as_ref(), has_own, &url, env, secrets)?;
-    Ok(Address { url, headers, login, client: http::client(env)? })
+    Ok(Address {
+        url,
+        headers,
+        login,
+        client: http::client(env)?,
+    })
 }

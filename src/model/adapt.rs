@@ -20,28 +20,42 @@ pub struct Adapted {
 /// The error completes the sentence "the schema of X ...".
 pub fn adapt(original: &Value, dialect: Dialect) -> Result<Adapted, String> {
     let mut adapted = Adapted::default();
-    let mut root = if original.is_object() { original.clone() } else { json!({}) };
+    let mut root = if original.is_object() {
+        original.clone()
+    } else {
+        json!({})
+    };
 
     // A reference into the schema's own body would break when that body is rearranged.
     let fragile = |reference: &str| {
-        !DEFINITIONS
-            .iter()
-            .any(|name| reference.strip_prefix(&format!("#/{name}/")).is_some_and(|rest| !rest.contains('/')))
+        !DEFINITIONS.iter().any(|name| {
+            reference
+                .strip_prefix(&format!("#/{name}/"))
+                .is_some_and(|rest| !rest.contains('/'))
+        })
     };
     let all = schema::walk(original);
     let references = || all.iter().filter_map(|(_, schema)| schema["$ref"].as_str());
-    let rearranged =
-        || needs_flattening(original) || all.iter().any(|(_, schema)| is_rearranged(schema, dialect));
+    let rearranged = || {
+        needs_flattening(original) || all.iter().any(|(_, schema)| is_rearranged(schema, dialect))
+    };
     if references().next().is_some()
         && (!dialect.follows_refs() || (references().any(fragile) && rearranged()))
     {
         remove(&mut root, &DEFINITIONS);
-        Inliner { root: original, open: vec![original], budget: limits::REF_EXPANSION }
-            .inline(&mut root, 1)?;
+        Inliner {
+            root: original,
+            open: vec![original],
+            budget: limits::REF_EXPANSION,
+        }
+        .inline(&mut root, 1)?;
         adapted.note("`$ref`s are inlined");
     }
     if needs_flattening(&root) {
-        root = flatten(&root, &root, &mut Vec::new(), &mut { limits::REF_EXPANSION })?.into();
+        root = flatten(&root, &root, &mut Vec::new(), &mut {
+            limits::REF_EXPANSION
+        })?
+        .into();
         remove(&mut root, &["enum", "const", "not"]);
         adapted.note("the root's `$ref`, `allOf`, `anyOf` or `oneOf` is merged into one object");
     }
@@ -49,7 +63,9 @@ pub fn adapt(original: &Value, dialect: Dialect) -> Result<Adapted, String> {
         root["type"] = "object".into();
         adapted.note("the root gets `type: object`");
     }
-    if !root["properties"].is_object() && (dialect.needs_properties() || root.get("properties").is_some()) {
+    if !root["properties"].is_object()
+        && (dialect.needs_properties() || root.get("properties").is_some())
+    {
         root["properties"] = json!({});
         adapted.note("the root gets empty `properties`");
     }
@@ -59,11 +75,17 @@ pub fn adapt(original: &Value, dialect: Dialect) -> Result<Adapted, String> {
         adapted.fill_gaps(node, dialect);
         adapted.rename_keys(node, dialect);
     });
-    Ok(Adapted { schema: root, ..adapted })
+    Ok(Adapted {
+        schema: root,
+        ..adapted
+    })
 }
 
 fn needs_flattening(root: &Value) -> bool {
-    UNIONS.iter().chain(&["$ref", "enum", "const", "not"]).any(|keyword| root.get(keyword).is_some())
+    UNIONS
+        .iter()
+        .chain(&["$ref", "enum", "const", "not"])
+        .any(|keyword| root.get(keyword).is_some())
 }
 
 fn is_rearranged(schema: &Value, dialect: Dialect) -> bool {
@@ -72,10 +94,9 @@ fn is_rearranged(schema: &Value, dialect: Dialect) -> bool {
 }
 
 fn remove(schema: &mut Value, keywords: &[&str]) {
-    schema
-        .as_object_mut()
-        .into_iter()
-        .for_each(|object| object.retain(|key, _| !keywords.contains(&key.as_str())));
+    if let Some(object) = schema.as_object_mut() {
+        object.retain(|key, _| !keywords.contains(&key.as_str()));
+    }
 }
 
 fn spend(budget: &mut usize, value: &Value) -> Result<(), String> {
@@ -86,7 +107,12 @@ fn spend(budget: &mut usize, value: &Value) -> Result<(), String> {
             .map(size)
             .sum::<usize>()
     }
-    let past = || format!("grows past the `$ref` expansion limit of {} values", limits::REF_EXPANSION);
+    let past = || {
+        format!(
+            "grows past the `$ref` expansion limit of {} values",
+            limits::REF_EXPANSION
+        )
+    };
     *budget = budget.checked_sub(size(value)).ok_or_else(past)?;
     Ok(())
 }
@@ -115,8 +141,9 @@ impl Inliner<'_> {
             remove(node, &["allOf"]);
             node["$ref"] = reference;
         }
-        if let Some(target) =
-            node["$ref"].as_str().and_then(|reference| schema::resolve(self.root, reference))
+        if let Some(target) = node["$ref"]
+            .as_str()
+            .and_then(|reference| schema::resolve(self.root, reference))
         {
             remove(node, &["$ref"]);
             let cycle = self.open.iter().any(|open| std::ptr::eq(*open, target));
@@ -137,9 +164,9 @@ impl Inliner<'_> {
             self.open.push(target);
             self.inline(node, depth)?;
         } else {
-            schema::children_mut(node)
-                .into_iter()
-                .try_for_each(|(_, child)| self.inline(child, depth + 1))?;
+            for (_, child) in schema::children_mut(node) {
+                self.inline(child, depth + 1)?;
+            }
         }
         self.open.truncate(opened);
         Ok(())
@@ -162,14 +189,24 @@ fn flatten<'a>(
     remove(&mut flat, &["$ref", "allOf", "anyOf", "oneOf"]);
     let mut properties = node["properties"].as_object().cloned().unwrap_or_default();
     let mut required = json::items(&node["required"]).to_vec();
-    let target = node["$ref"].as_str().and_then(|reference| schema::resolve(root, reference));
-    let groups = target.into_iter().chain(json::items(&node["allOf"])).map(std::slice::from_ref);
+    let target = node["$ref"]
+        .as_str()
+        .and_then(|reference| schema::resolve(root, reference));
+    let groups = target
+        .into_iter()
+        .chain(json::items(&node["allOf"]))
+        .map(std::slice::from_ref);
 
     for alternatives in groups.chain([json::items(&node["anyOf"]), json::items(&node["oneOf"])]) {
-        let branches = alternatives.iter().map(|branch| flatten(branch, root, open, budget).map(Value::from));
+        let branches = alternatives
+            .iter()
+            .map(|branch| flatten(branch, root, open, budget).map(Value::from));
         let branches = branches.collect::<Result<Vec<_>, _>>()?;
         let mut offered: Vec<(&String, Vec<&Value>)> = Vec::new();
-        for (name, property) in branches.iter().flat_map(|branch| json::entries(&branch["properties"])) {
+        for (name, property) in branches
+            .iter()
+            .flat_map(|branch| json::entries(&branch["properties"]))
+        {
             match offered.iter_mut().find(|(known, _)| *known == name) {
                 Some((_, forms)) if forms.contains(&property) => {}
                 Some((_, forms)) => forms.push(property),
@@ -177,32 +214,48 @@ fn flatten<'a>(
             }
         }
         for (name, forms) in offered {
-            let mut property = if let [only] = forms[..] { only.clone() } else { json!({"anyOf": forms}) };
-            properties
-                .get(name)
-                .filter(|own| own.is_object())
-                .into_iter()
-                .for_each(|own| json::merge(&mut property, own.clone()));
+            let mut property = if let [only] = forms[..] {
+                only.clone()
+            } else {
+                json!({"anyOf": forms})
+            };
+            if let Some(own) = properties.get(name).filter(|own| own.is_object()) {
+                json::merge(&mut property, own.clone());
+            }
             properties.insert(name.clone(), property);
         }
-        let in_all =
-            |name: &&Value| branches.iter().all(|branch| json::items(&branch["required"]).contains(name));
+        let in_all = |name: &&Value| {
+            branches
+                .iter()
+                .all(|branch| json::items(&branch["required"]).contains(name))
+        };
         let common: Vec<_> = branches
             .iter()
             .take(1)
             .flat_map(|first| json::items(&first["required"]))
             .filter(in_all)
             .collect();
-        required
-            .extend(common.into_iter().filter(|name| !required.contains(name)).cloned().collect::<Vec<_>>());
+        required.extend(
+            common
+                .into_iter()
+                .filter(|name| !required.contains(name))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
 
         // The choice between sets of required properties is lost above, so it is said in words.
-        let sets: BTreeSet<_> =
-            branches.iter().map(|branch| json::to_text(json::items(&branch["required"]))).collect();
+        let sets: BTreeSet<_> = branches
+            .iter()
+            .map(|branch| json::to_text(json::items(&branch["required"])))
+            .collect();
         if sets.len() > 1 && !sets.contains("[]") {
             let sets = sets.into_iter().collect::<Vec<_>>().join(" or ");
-            flat["description"] =
-                format!("{} Give the properties {sets}.", json::str_of(&flat["description"])).trim().into();
+            flat["description"] = format!(
+                "{} Give the properties {sets}.",
+                json::str_of(&flat["description"])
+            )
+            .trim()
+            .into();
         }
     }
     open.pop();
@@ -219,10 +272,13 @@ impl Adapted {
     }
 
     fn drop_dangling_reference(&mut self, node: &mut Value, root: &Value) {
-        if let Some(reference) =
-            node.get("$ref").filter(|r| r.as_str().and_then(|r| schema::resolve(root, r)).is_none())
+        if let Some(reference) = node
+            .get("$ref")
+            .filter(|r| r.as_str().and_then(|r| schema::resolve(root, r)).is_none())
         {
-            self.note(format!("the `$ref` to {reference}, which is not in the schema, is dropped"));
+            self.note(format!(
+                "the `$ref` to {reference}, which is not in the schema, is dropped"
+            ));
             remove(node, &["$ref"]);
         }
     }
@@ -231,13 +287,21 @@ impl Adapted {
     fn modernise(&mut self, node: &mut Value) {
         if node["items"].is_array() {
             node["prefixItems"] = node["items"].take();
-            node["items"] =
-                node.get("additionalItems").filter(|rest| rest.is_object()).cloned().unwrap_or(json!({}));
+            node["items"] = node
+                .get("additionalItems")
+                .filter(|rest| rest.is_object())
+                .cloned()
+                .unwrap_or(json!({}));
             remove(node, &["additionalItems"]);
             self.note("a list of `items` becomes `prefixItems`");
         }
-        for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-            let Some(exclusive) = node[flag].as_bool() else { continue };
+        for (flag, bound) in [
+            ("exclusiveMinimum", "minimum"),
+            ("exclusiveMaximum", "maximum"),
+        ] {
+            let Some(exclusive) = node[flag].as_bool() else {
+                continue;
+            };
             remove(node, &[flag]);
             if exclusive && node[bound].is_number() {
                 node[flag] = node[bound].take();
@@ -245,11 +309,17 @@ impl Adapted {
             }
             self.note(format!("a boolean `{flag}` becomes a number"));
         }
-        if node.get("properties").is_some_and(|properties| !properties.is_object()) {
+        if node
+            .get("properties")
+            .is_some_and(|properties| !properties.is_object())
+        {
             node["properties"] = json!({});
             self.note("`properties` that are no object become an empty one");
         }
-        if node.get("required").is_some_and(|required| !required.is_array()) {
+        if node
+            .get("required")
+            .is_some_and(|required| !required.is_array())
+        {
             remove(node, &["required"]);
             self.note("a `required` that is no list is dropped");
         }
@@ -263,16 +333,21 @@ impl Adapted {
         let open_or_closed =
             |keyword: &str| keyword.starts_with("additional") || keyword.starts_with("unevaluated");
         for (keyword, child) in schema::children_mut(node) {
-            let accepted =
-                child.is_boolean() && (dialect.accepts_boolean_schemas() || open_or_closed(keyword));
+            let accepted = child.is_boolean()
+                && (dialect.accepts_boolean_schemas() || open_or_closed(keyword));
             if !child.is_object() && !accepted {
                 self.note(format!("the schema `{child}` becomes an object"));
-                *child = if *child == false { json!({"not": {}}) } else { json!({}) };
+                *child = if *child == false {
+                    json!({"not": {}})
+                } else {
+                    json!({})
+                };
             }
         }
     }
 
-    /// An alias depends on the key alone and carries its hash, so one table maps back at every depth.
+    /// An alias depends on the key alone and carries its hash, so one table maps back at every
+    /// depth.
     fn rename_keys(&mut self, node: &mut Value, dialect: Dialect) {
         let alias = |key: &str| {
             (!dialect.accepts_key(key))
@@ -285,10 +360,12 @@ impl Adapted {
                     continue;
                 };
                 if property.is_object() {
-                    property["description"] =
-                        format!("Stands for `{key}`. {}", json::str_of(&property["description"]))
-                            .trim()
-                            .into();
+                    property["description"] = format!(
+                        "Stands for `{key}`. {}",
+                        json::str_of(&property["description"])
+                    )
+                    .trim()
+                    .into();
                 }
                 self.note(format!("the property `{key}` is shown as `{alias}`"));
                 self.keys.insert(alias.clone(), key);
@@ -296,9 +373,13 @@ impl Adapted {
             }
         }
         for keyword in ["required", "dependentRequired"] {
-            let Some(names) = node.get_mut(keyword) else { continue };
+            let Some(names) = node.get_mut(keyword) else {
+                continue;
+            };
             json::rewrite_strings(names, &mut |key| {
-                alias(key).inspect(|alias| drop(self.keys.insert(alias.clone(), key.into())))
+                let alias = alias(key)?;
+                self.keys.insert(alias.clone(), key.into());
+                Some(alias)
             });
         }
     }

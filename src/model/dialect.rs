@@ -17,38 +17,49 @@ pub struct Dialect {
     /// Ollama, through any of its APIs.
     pub ollama: bool,
     pub gemini: bool,
-    /// OpenAI or Anthropic, rather than something that imitates them.
-    pub hosted: bool,
+    /// OpenAI's own service, directly or on Azure, rather than something that imitates it.
+    pub openai: bool,
 }
 
 pub const NAME_LENGTH: usize = 64;
 
+// No match on the API has a catch-all arm, so a new API does not compile until each has its answer.
 impl Dialect {
+    /// The API as its own vendor serves it.
     pub fn of(api: Api) -> Self {
-        Self { api, ollama: api == Api::Ollama, gemini: false, hosted: api != Api::Ollama }
+        Self {
+            api,
+            ollama: api == Api::Ollama,
+            gemini: false,
+            openai: matches!(api, Api::Chat | Api::Responses),
+        }
     }
 
     pub fn max_tools(self) -> Option<usize> {
         match self.api {
-            _ if self.ollama => None,
+            Api::Chat if self.ollama => None,
             Api::Chat if self.gemini => Some(512),
             Api::Chat => Some(128),
-            _ => None,
+            Api::Responses | Api::Anthropic | Api::Ollama => None,
         }
     }
 
     pub fn accepts_name(self, name: &str) -> bool {
         match self.api {
             Api::Ollama => !name.is_empty(),
-            _ => fits(name, &['_', '-']) && !(self.gemini && starts_badly(name)),
+            Api::Chat | Api::Responses | Api::Anthropic => {
+                fits(name, &['_', '-']) && !(self.gemini && starts_badly(name))
+            }
         }
     }
 
     pub fn accepts_key(self, key: &str) -> bool {
+        if self.gemini {
+            return fits(key, &['_']) && !starts_badly(key);
+        }
         match self.api {
-            _ if self.gemini => fits(key, &['_']) && !starts_badly(key),
             Api::Anthropic => fits(key, &['_', '-', '.']),
-            _ => true,
+            Api::Chat | Api::Responses | Api::Ollama => true,
         }
     }
 
@@ -57,21 +68,33 @@ impl Dialect {
     }
 
     pub fn accepts_boolean_schemas(self) -> bool {
-        self.hosted && !self.ollama
+        match self.api {
+            Api::Chat | Api::Responses => self.openai && !self.ollama,
+            Api::Anthropic => !self.ollama,
+            Api::Ollama => false,
+        }
     }
 
     pub fn needs_items(self) -> bool {
-        self.gemini || matches!(self.api, Api::Chat | Api::Responses)
+        match self.api {
+            Api::Chat | Api::Responses => true,
+            Api::Anthropic | Api::Ollama => self.gemini,
+        }
     }
 
     pub fn needs_properties(self) -> bool {
-        self.ollama || self.api != Api::Anthropic
+        match self.api {
+            Api::Anthropic => self.ollama,
+            Api::Chat | Api::Responses | Api::Ollama => true,
+        }
     }
 }
 
 fn fits(name: &str, punctuation: &[char]) -> bool {
     (1..=NAME_LENGTH).contains(&name.len())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
 }
 
 fn starts_badly(name: &str) -> bool {
@@ -81,7 +104,10 @@ fn starts_badly(name: &str) -> bool {
 /// `name` in the letters that every API takes, ending in `suffix`, within the length limit.
 pub fn plain(name: &str, keep_hyphens: bool, suffix: &str) -> String {
     let keep = |c: char| c.is_ascii_alphanumeric() || (keep_hyphens && c == '-');
-    let mut plain: String = name.chars().map(|c| if keep(c) { c } else { '_' }).collect();
+    let mut plain: String = name
+        .chars()
+        .map(|c| if keep(c) { c } else { '_' })
+        .collect();
     if starts_badly(&plain) {
         plain.insert(0, '_');
     }

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::json::{self, Object};
+use crate::content::{Arguments, Part, text_of};
+use crate::json;
 use crate::trace::{Usage, Warning};
 
 #[derive(Debug, Clone)]
@@ -22,7 +22,19 @@ impl Message {
     }
 
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self::Assistant(Turn { text: text.into(), ..Turn::default() })
+        Self::Assistant(Turn {
+            text: text.into(),
+            ..Turn::default()
+        })
+    }
+
+    pub fn has_result_images(&self) -> bool {
+        let Self::Results(results) = self else {
+            return false;
+        };
+        results
+            .iter()
+            .any(|result| result.images().next().is_some())
     }
 
     /// What a recording compares. The model's own replies are in the recording already.
@@ -39,54 +51,33 @@ impl Message {
             Self::Assistant(Turn { raw: Some(_), .. }) => return None,
             Self::Assistant(turn) if turn.calls.is_empty() => json!({"assistant": turn.text}),
             Self::Assistant(turn) => {
-                let calls: Vec<_> =
-                    turn.calls.iter().map(|call| json!({&call.name: call.arguments.replayed()})).collect();
+                let calls: Vec<_> = turn
+                    .calls
+                    .iter()
+                    .map(|call| json!({&call.name: call.arguments.replayed()}))
+                    .collect();
                 json!({"assistant": turn.text, "calls": calls})
             }
             Self::Results(results) => {
-                let result = |r: &ToolResult| json!({"tool": r.name, if r.is_error { "error" } else { "result" }: read(&r.parts)});
+                let result = |result: &ToolResult| {
+                    let key = if result.is_error { "error" } else { "result" };
+                    json!({"tool": result.name, key: read(&result.parts)})
+                };
                 json!({"results": results.iter().map(result).collect::<Vec<_>>()})
             }
         })
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Part {
-    Text(String),
-    /// Base64.
-    Image {
-        mime: String,
-        data: String,
-    },
-    ImageUrl(String),
-}
-
-impl Part {
-    pub fn image_url(&self) -> Option<String> {
-        match self {
-            Self::Text(_) => None,
-            Self::Image { mime, data } => Some(format!("data:{mime};base64,{data}")),
-            Self::ImageUrl(url) => Some(url.clone()),
-        }
-    }
-}
-
-/// The parts as text, with a placeholder for each image.
-pub fn text_of(parts: &[Part]) -> String {
-    let text = |part: &Part| match part {
-        Part::Text(text) => text.clone(),
-        Part::Image { mime, .. } => format!("[image: {mime}]"),
-        Part::ImageUrl(url) => format!("[image: {url}]"),
-    };
-    parts.iter().map(text).collect::<Vec<_>>().join("\n")
-}
-
 /// Stands for text where an API refuses none.
 pub const NO_CONTENT: &str = "(no content)";
 
 pub fn or_placeholder(text: &str) -> &str {
-    if text.trim().is_empty() { NO_CONTENT } else { text }
+    if text.trim().is_empty() {
+        NO_CONTENT
+    } else {
+        text
+    }
 }
 
 #[derive(Debug, Default, Clone)]
@@ -106,44 +97,6 @@ pub struct ToolCall {
     pub arguments: Arguments,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Arguments {
-    Object(Object),
-    Invalid { raw: String, why: String },
-}
-
-impl Arguments {
-    /// Reads what an API delivered. The flag says that the whole object came quoted twice.
-    pub fn read(delivered: &Value) -> (Self, bool) {
-        let invalid =
-            |why: String| (Self::Invalid { raw: json::as_text(delivered).into_owned(), why }, false);
-        let parsed = match delivered {
-            Value::String(text) if text.trim().is_empty() => Value::Null,
-            Value::String(text) => match serde_json::from_str(&json::without_lone_surrogates(text)) {
-                Ok(parsed) => parsed,
-                Err(error) => return invalid(format!("they are not valid JSON ({error})")),
-            },
-            other => other.clone(),
-        };
-        match parsed {
-            Value::Null => (Self::Object(Object::new()), false),
-            Value::Object(object) => (Self::Object(object), false),
-            other => match other.as_str().and_then(|inner| serde_json::from_str(inner).ok()) {
-                Some(object) => (Self::Object(object), true),
-                None => invalid("they are not a JSON object".into()),
-            },
-        }
-    }
-
-    /// What goes back in the history. Ollama and llama.cpp refuse anything but an object.
-    pub fn replayed(&self) -> Value {
-        match self {
-            Self::Object(object) => object.clone().into(),
-            Self::Invalid { .. } => json!({}),
-        }
-    }
-}
-
 #[derive(Debug, Clone)]
 pub struct ToolResult {
     pub id: String,
@@ -156,12 +109,24 @@ impl ToolResult {
     /// For the APIs whose results are text with no error flag.
     pub fn flagged_text(&self) -> String {
         let text = text_of(&self.parts);
-        let says_so = text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error"));
-        format!("{}{}", if self.is_error && !says_so { "Error: " } else { "" }, or_placeholder(&text))
+        let says_so = text
+            .get(..5)
+            .is_some_and(|start| start.eq_ignore_ascii_case("error"));
+        format!(
+            "{}{}",
+            if self.is_error && !says_so {
+                "Error: "
+            } else {
+                ""
+            },
+            or_placeholder(&text)
+        )
     }
 
     pub fn images(&self) -> impl Iterator<Item = &Part> {
-        self.parts.iter().filter(|part| !matches!(part, Part::Text(_)))
+        self.parts
+            .iter()
+            .filter(|part| !matches!(part, Part::Text(_)))
     }
 }
 
@@ -185,7 +150,7 @@ pub struct Reply {
 }
 
 /// Keeps call ids present and unique over a conversation.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Ids(HashSet<String>);
 
 impl Ids {

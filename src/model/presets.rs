@@ -31,7 +31,7 @@ const COMPATIBLE: Preset = Preset {
     prices: None,
 };
 
-pub const PRESETS: [Preset; 8] = [
+pub const PRESETS: &[Preset] = &[
     Preset {
         prefixes: &["openai"],
         base_url: "https://api.openai.com/v1",
@@ -120,5 +120,8 @@ pub fn key_variables() -> impl Iterator<Item = &'static str> {
         "COHERE_API_KEY",
         "PROMPTFOO_API_KEY",
     ];
-    PRESETS.iter().flat_map(|preset| preset.key_variables.iter().copied()).chain(others)
+    PRESETS
+        .iter()
+        .flat_map(|preset| preset.key_variables.iter().copied())
+        .chain(others)
 }

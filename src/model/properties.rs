@@ -1,4 +1,5 @@
-//! Seeded properties: any catalog comes out acceptable to each API and maps back, and any reply can be read.
+//! Seeded properties: any catalog comes out acceptable to each API and maps back, and any reply can
+//! be read.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::codec::{self, Prompt, Reader};
+use super::codec::{self, Prompt, Reader, Request};
 use super::dialect::{Api, Dialect};
 use super::message::{Ids, Message, ToolResult};
 use super::wire::WireCatalog;
@@ -15,13 +16,35 @@ use crate::catalog::{Tool, schema};
 use crate::json;
 
 fn config() -> Config {
-    Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn dialects() -> Vec<Dialect> {
     let plain = [Api::Chat, Api::Responses, Api::Anthropic, Api::Ollama].map(Dialect::of);
-    let chat = Dialect { hosted: false, ..plain[0] };
-    [&plain[..], &[chat, Dialect { gemini: true, ..chat }, Dialect { ollama: true, ..plain[2] }]].concat()
+    let chat = Dialect {
+        openai: false,
+        ..plain[0]
+    };
+    [
+        &plain[..],
+        &[
+            chat,
+            Dialect {
+                gemini: true,
+                ..chat
+            },
+            Dialect {
+                ollama: true,
+                ..plain[2]
+            },
+        ],
+    ]
+    .concat()
 }
 
 fn name() -> impl Strategy<Value = String> {
@@ -34,7 +57,14 @@ fn name() -> impl Strategy<Value = String> {
 }
 
 fn any_schema() -> impl Strategy<Value = Value> {
-    let references = ["#", "#/$defs/A", "#/$defs/B", "#/$defs/none", "#/anyOf/0", "other.json#/x"];
+    let references = [
+        "#",
+        "#/$defs/A",
+        "#/$defs/B",
+        "#/$defs/none",
+        "#/anyOf/0",
+        "other.json#/x",
+    ];
     let leaf = prop_oneof![
         prop::sample::select(vec![
             json!(true),
@@ -70,18 +100,26 @@ fn refusal(root: &Value, dialect: Dialect) -> Option<String> {
     if root["type"] != "object" || (is_openai && !root["properties"].is_object()) {
         return Some("the root is no object".into());
     }
-    if let Some(keyword) =
-        ["anyOf", "oneOf", "allOf", "$ref", "enum", "not"].iter().find(|keyword| root.get(keyword).is_some())
+    if let Some(keyword) = ["anyOf", "oneOf", "allOf", "$ref", "enum", "not"]
+        .iter()
+        .find(|keyword| root.get(keyword).is_some())
     {
         return Some(format!("{keyword} at the root"));
     }
     let punctuation = if dialect.gemini { "_" } else { "_.-" };
     let is_bad_key = |key: &String| {
-        key.len() > 64 || !key.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        key.len() > 64
+            || !key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
     };
     schema::walk(root).into_iter().find_map(|(path, node)| {
         let why = match node {
-            Value::Bool(_) if dialect.hosted && !dialect.ollama => return None,
+            Value::Bool(_)
+                if (dialect.openai || dialect.api == Api::Anthropic) && !dialect.ollama =>
+            {
+                return None;
+            }
             _ if !node.is_object() => "no schema",
             _ if is_openai && schema::has_type(node, "array") && node["items"].is_null() => {
                 "an array without items"
@@ -92,9 +130,9 @@ fn refusal(root: &Value, dialect: Dialect) -> Option<String> {
             {
                 "an old draft"
             }
-            _ if node["$ref"]
-                .as_str()
-                .is_some_and(|r| dialect.ollama || dialect.gemini || root.pointer(&r[1..]).is_none()) =>
+            _ if node["$ref"].as_str().is_some_and(|r| {
+                dialect.ollama || dialect.gemini || root.pointer(&r[1..]).is_none()
+            }) =>
             {
                 "a lost $ref"
             }
@@ -117,7 +155,11 @@ fn arguments_for(schema: &Value) -> Value {
 }
 
 fn contains(whole: &Value, part: &Value) -> bool {
-    json::entries(part).all(|(key, inner)| whole.get(key).is_some_and(|own| contains(&own[0], &inner[0])))
+    json::entries(part).all(|(key, inner)| {
+        whole
+            .get(key)
+            .is_some_and(|own| contains(&own[0], &inner[0]))
+    })
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -138,7 +180,8 @@ fn any_json() -> impl Strategy<Value = Value> {
         let key = prop::sample::select(keys.split(' ').collect::<Vec<_>>());
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-            prop::collection::vec((key, inner), 0..6).prop_map(|entries| entries.into_iter().collect()),
+            prop::collection::vec((key, inner), 0..6)
+                .prop_map(|entries| entries.into_iter().collect()),
         ]
     })
 }
@@ -197,7 +240,16 @@ proptest! {
                 prop_assert_eq!(ids.len(), reply.turn.calls.len());
                 let results = ids.iter().map(|id| ToolResult { id: id.clone(), name: "a".into(), parts: Vec::new(), is_error: false }).collect();
                 let messages = [Message::user("hi"), Message::Assistant(reply.turn), Message::Results(results)];
-                let sent = (codec.encode)(Prompt { system: "", messages: &messages, catalog: &catalog });
+                let request = Request {
+                    model: "m",
+                    dialect,
+                    headers: &Default::default(),
+                    config: &Default::default(),
+                    prompt: Prompt { system: "", messages: &messages, catalog: &catalog },
+                    context: Default::default(),
+                    workarounds: Default::default(),
+                };
+                let sent = (codec.encode)(&request).unwrap().body;
                 let texts = json::strings(&sent);
                 prop_assert!(ids.iter().all(|id| texts.iter().filter(|text| *text == id).count() >= 2), "each call is beside its result");
             }

@@ -13,9 +13,9 @@ use super::dialect::Api;
 use super::endpoint::Endpoint;
 use super::wire::WireCatalog;
 use crate::failure::Failure;
-use crate::http::retry::{self, Gate};
+use crate::http::retry::{self, SharedBackoff};
 use crate::http::{self, BodyError};
-use crate::{deadline, json, text};
+use crate::{json, runtime::deadline, text};
 
 pub struct Post<'a> {
     pub client: &'a Client,
@@ -28,8 +28,13 @@ pub struct Post<'a> {
 }
 
 /// The API's last word on a request that got no reply.
-pub enum Setback {
-    Status { status: StatusCode, headers: HeaderMap, complaint: String, code: String },
+pub enum ApiError {
+    Status {
+        status: StatusCode,
+        headers: HeaderMap,
+        complaint: String,
+        code: String,
+    },
     Network(reqwest::Error),
     Silence,
     Unreadable(String),
@@ -37,22 +42,22 @@ pub enum Setback {
 
 impl Post<'_> {
     /// The reply, or the last setback and the number of attempts.
-    pub async fn send(&self) -> Result<Value, (Setback, u32)> {
-        let gate = Gate::of(self.endpoint.url.as_str());
+    pub async fn send(&self) -> Result<Value, (ApiError, u32)> {
+        let backoff = SharedBackoff::of(self.endpoint.url.as_str());
         let mut retries = 0;
         loop {
-            gate.pass().await;
-            let setback = match deadline::within(self.timeout, self.once()).await {
+            backoff.wait().await;
+            let error = match deadline::within(self.timeout, self.once()).await {
                 Some(Ok(reply)) => return Ok(reply),
-                Some(Err(setback)) => setback,
-                None => Setback::Silence,
+                Some(Err(error)) => error,
+                None => ApiError::Silence,
             };
-            let Some(wait) = setback.wait(retries).filter(|_| retries < self.max_retries) else {
-                return Err((setback, retries + 1));
+            let Some(wait) = error.wait(retries).filter(|_| retries < self.max_retries) else {
+                return Err((error, retries + 1));
             };
-            match &setback {
-                Setback::Status { status, .. } if matches!(status.as_u16(), 429 | 503 | 529) => {
-                    gate.close_for(wait)
+            match &error {
+                ApiError::Status { status, .. } if matches!(status.as_u16(), 429 | 503 | 529) => {
+                    backoff.pause_for(wait)
                 }
                 _ => tokio::time::sleep(wait).await,
             }
@@ -60,31 +65,51 @@ impl Post<'_> {
         }
     }
 
-    async fn once(&self) -> Result<Value, Setback> {
-        let request = self.client.post(self.endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
-        let request = request.headers(self.headers.clone()).body(self.body.clone());
-        let mut response = request.send().await.map_err(Setback::Network)?;
-        let (mut status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+    async fn once(&self) -> Result<Value, ApiError> {
+        let request = self
+            .client
+            .post(self.endpoint.url.clone())
+            .header(CONTENT_TYPE, "application/json");
+        let request = request
+            .headers(self.headers.clone())
+            .body(self.body.clone());
+        let mut response = request.send().await.map_err(ApiError::Network)?;
+        let mut status = response.status();
+        let headers = std::mem::take(response.headers_mut());
         let text = http::body(response).await.map_err(|error| match error {
-            BodyError::Broken(error) => Setback::Network(error),
-            too_large => Setback::Unreadable(too_large.to_string()),
+            BodyError::Broken(error) => ApiError::Network(error),
+            too_large => ApiError::Unreadable(too_large.to_string()),
         })?;
         let body = json::parse(&text);
         // Gemini wraps its error in a list; gateways send theirs with a 200.
-        let error = body.as_ref().map_or(&Value::Null, |body| &body.get(0).unwrap_or(body)["error"]);
+        let error = body
+            .as_ref()
+            .map_or(&Value::Null, |body| &body.get(0).unwrap_or(body)["error"]);
         if status.is_success() && error.is_null() {
-            return body.map_err(|why| Setback::Unreadable(format!("it is not JSON ({why}): {text}")));
+            return body
+                .map_err(|why| ApiError::Unreadable(format!("it is not JSON ({why}): {text}")));
         }
         if status.is_success() {
-            let stated =
-                error["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-            status = stated.filter(|stated| stated.as_u16() >= 400).unwrap_or(StatusCode::BAD_GATEWAY);
+            let stated = error["code"]
+                .as_u64()
+                .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+            status = stated
+                .filter(|stated| stated.as_u16() >= 400)
+                .unwrap_or(StatusCode::BAD_GATEWAY);
         }
-        let mut complaint = error["message"].as_str().or(error.as_str()).unwrap_or(&text).trim().to_owned();
-        if let Some(param) = error["param"].as_str().filter(|param| !complaint.contains(param)) {
+        let mut complaint = error["message"]
+            .as_str()
+            .or(error.as_str())
+            .unwrap_or(&text)
+            .trim()
+            .to_owned();
+        if let Some(param) = error["param"]
+            .as_str()
+            .filter(|param| !complaint.contains(param))
+        {
             complaint = format!("{complaint} ({param})");
         }
-        Err(Setback::Status {
+        Err(ApiError::Status {
             status,
             headers,
             complaint,
@@ -98,16 +123,29 @@ fn says(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-impl Setback {
+impl ApiError {
     fn is_out_of_quota(&self) -> bool {
-        let Self::Status { status, complaint, code, headers } = self else { return false };
+        let Self::Status {
+            status,
+            complaint,
+            code,
+            headers,
+        } = self
+        else {
+            return false;
+        };
         // Gemini words a per-minute limit as a quota too, but then says when to retry.
         let passes = says(complaint, &["retry in"]) || retry::asked_wait(headers).is_some();
         *status == StatusCode::PAYMENT_REQUIRED
             || says(code, &["insufficient_quota", "billing"])
             || says(
                 complaint,
-                &["credit balance", "insufficient credits", "spend limit", "budget has been exceeded"],
+                &[
+                    "credit balance",
+                    "insufficient credits",
+                    "spend limit",
+                    "budget has been exceeded",
+                ],
             )
             || (says(complaint, &["exceeded your current quota"]) && !passes)
     }
@@ -129,11 +167,19 @@ impl Setback {
         match self {
             _ if self.is_out_of_quota() || self.is_too_long() => None,
             Self::Status { complaint, .. }
-                if says(complaint, &["missing data required for image", "image input is not supported"]) =>
+                if says(
+                    complaint,
+                    &[
+                        "missing data required for image",
+                        "image input is not supported",
+                    ],
+                ) =>
             {
                 None
             }
-            Self::Status { status, headers, .. } if retry::is_transient(*status, headers) => {
+            Self::Status {
+                status, headers, ..
+            } if retry::is_transient(*status, headers) => {
                 Some(retry::asked_wait(headers).unwrap_or_else(|| retry::backoff(retries)))
                     .filter(|wait| *wait <= retry::LONGEST_WAIT)
             }
@@ -151,17 +197,32 @@ impl Setback {
         attempts: u32,
         timeout: Duration,
     ) -> Failure {
-        let (id, address) = (&endpoint.id, http::public(&endpoint.url));
-        let tries = if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
+        let id = &endpoint.id;
+        let address = http::public(&endpoint.url);
+        let tries = if attempts > 1 {
+            format!(" after {attempts} attempts")
+        } else {
+            String::new()
+        };
         let (status, headers, complaint) = match self {
-            Self::Status { status, headers, complaint, .. } => (*status, headers, complaint),
+            Self::Status {
+                status,
+                headers,
+                complaint,
+                ..
+            } => (*status, headers, complaint),
             Self::Unreadable(why) => {
                 return Failure::api(format!("{address} sent no reply that can be read: {why}"))
-                    .hint(format!("Check that this address serves the API that `{id}` names."));
+                    .hint(format!(
+                        "Check that this address serves the API that `{id}` names."
+                    ));
             }
             Self::Silence => {
-                return Failure::api(format!("{id} did not answer within {} ms{tries}", timeout.as_millis()))
-                    .hint("Set `max_tokens`, or raise REQUEST_TIMEOUT_MS for a slow model.");
+                return Failure::api(format!(
+                    "{id} did not answer within {} ms{tries}",
+                    timeout.as_millis()
+                ))
+                .hint("Set `max_tokens`, or raise REQUEST_TIMEOUT_MS for a slow model.");
             }
             Self::Network(error) => {
                 let hint = if endpoint.dialect.ollama {
@@ -176,25 +237,28 @@ impl Setback {
                 .hint(hint);
             }
         };
-        let message =
-            format!("{id} answered HTTP {}{tries}: {}", status.as_u16(), name_tools(complaint, catalog));
+        let message = format!(
+            "{id} answered HTTP {}{tries}: {}",
+            status.as_u16(),
+            name_tools(complaint, catalog)
+        );
         let bad_key = says(complaint, &["api key not valid", "valid api key"]);
         match status.as_u16() {
-            _ if self.is_out_of_quota() => {
-                Failure::api(message).hint("The account's quota is used up. Add credit, or use another key.")
-            }
-            _ if self.is_too_long() && endpoint.api == Api::Ollama => {
-                Failure::config(message).hint("Raise `num_ctx`, or offer fewer tools with `mcp.tools`.")
-            }
+            _ if self.is_out_of_quota() => Failure::api(message)
+                .hint("The account's quota is used up. Add credit, or use another key."),
+            _ if self.is_too_long() && endpoint.api == Api::Ollama => Failure::config(message)
+                .hint("Raise `num_ctx`, or offer fewer tools with `mcp.tools`."),
             _ if self.is_too_long() => Failure::config(message)
                 .hint("Offer fewer tools with `mcp.tools`, or use a model with a longer context."),
-            code if matches!(code, 401 | 403) || bad_key => {
-                Failure::config(message).hint(format!("Check the API key in {}.", endpoint.key_source))
-            }
-            404 if endpoint.dialect.ollama => Failure::config(message)
-                .hint(format!("Run `ollama pull {}`, or correct `model`.", endpoint.model)),
-            404 => Failure::config(message)
-                .hint(format!("Check the model's name, and that {address} is the right address.")),
+            code if matches!(code, 401 | 403) || bad_key => Failure::config(message)
+                .hint(format!("Check the API key in {}.", endpoint.key_source)),
+            404 if endpoint.dialect.ollama => Failure::config(message).hint(format!(
+                "Run `ollama pull {}`, or correct `model`.",
+                endpoint.model
+            )),
+            404 => Failure::config(message).hint(format!(
+                "Check the model's name, and that {address} is the right address."
+            )),
             300..=399 => Failure::config(message).hint(http::redirect_hint(headers)),
             400 if endpoint.api == Api::Chat && says(complaint, &["reasoning_effort"]) => {
                 Failure::config(message).hint(format!(
@@ -205,7 +269,10 @@ impl Setback {
             429 => Failure::api(message).hint(
                 match retry::asked_wait(headers).filter(|wait| *wait > retry::LONGEST_WAIT) {
                     Some(wait) => {
-                        format!("It asks for a wait of {} s. Run the suite again after that.", wait.as_secs())
+                        format!(
+                            "It asks for a wait of {} s. Run the suite again after that.",
+                            wait.as_secs()
+                        )
                     }
                     None => "Lower promptfoo's --max-concurrency, or raise `maxRetries`.".into(),
                 },
@@ -220,14 +287,18 @@ impl Setback {
 
 /// Vendors cite a tool by its index, which tells a server's author nothing.
 fn name_tools(complaint: &str, catalog: &WireCatalog) -> String {
-    static INDEX: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?:tools|function_declarations)[\[.](\d+)").expect("a valid pattern"));
+    static INDEX: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:tools|function_declarations)[\[.](\d+)").expect("a valid pattern")
+    });
     match INDEX
         .captures_iter(complaint)
         .last()
         .and_then(|found| catalog.tools.get(found[1].parse::<usize>().ok()?))
     {
-        Some(tool) => format!("about the tool `{}`: {complaint}", text::clip(&tool.name, 200)),
+        Some(tool) => format!(
+            "about the tool `{}`: {complaint}",
+            text::clip(&tool.name, 200)
+        ),
         None => complaint.to_owned(),
     }
 }

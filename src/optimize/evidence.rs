@@ -7,8 +7,10 @@ use serde_json::Value;
 use super::split::request_of;
 use crate::catalog::Tool;
 use crate::expect::{Selection, WrongArgument};
-use crate::report::results::{Column, Results, Run, Verdict, scores};
-use crate::{json, stats, text};
+use crate::report::results::{Column, Results};
+use crate::report::run::{Run, Score, scores};
+use crate::verdict::Verdict;
+use crate::{json, report::stats, text};
 
 /// Of the failures of one tool, and again of its passes.
 const SHOWN: usize = 8;
@@ -19,8 +21,7 @@ fn runs(results: &Results) -> impl Iterator<Item = &Run> {
 
 /// The mean over tests of each one's pass rate.
 fn column_accuracy(column: &Column) -> f64 {
-    stats::mean(scores(&column.runs).values().map(|score| score.passed as f64 / score.judged as f64))
-        .unwrap_or(0.0)
+    stats::mean(scores(&column.runs).values().map(Score::rate)).unwrap_or(0.0)
 }
 
 pub fn accuracy(results: &Results) -> f64 {
@@ -29,35 +30,43 @@ pub fn accuracy(results: &Results) -> f64 {
 
 /// The target is met when the weakest model meets it.
 pub fn lowest_accuracy(results: &Results) -> f64 {
-    results.columns.iter().map(column_accuracy).fold(1.0, f64::min)
+    results
+        .columns
+        .iter()
+        .map(column_accuracy)
+        .fold(1.0, f64::min)
 }
 
-/// Tokens and dollars.
-pub fn spent(results: &Results) -> (f64, f64) {
-    runs(results).fold((0.0, 0.0), |(tokens, cost), run| {
-        (tokens + run.tokens.unwrap_or(0.0), cost + run.cost.unwrap_or(0.0))
-    })
-}
-
-/// Whether the first call is why it failed. A wrong argument for the expected tool shows that it was reached.
+/// Whether the first call is why it failed. A wrong argument for the expected tool shows that it
+/// was reached.
 fn chose_wrongly(run: &Run) -> bool {
-    run.selection.as_ref().is_some_and(|Selection { expected, selected }| {
-        expected != selected
-            && !run.wrong_arguments.iter().any(|wrong| Some(&wrong.tool) == expected.as_ref())
-    })
+    run.selection
+        .as_ref()
+        .is_some_and(|Selection { expected, selected }| {
+            expected != selected
+                && !run
+                    .wrong_arguments
+                    .iter()
+                    .any(|wrong| Some(&wrong.tool) == expected.as_ref())
+        })
 }
 
 /// The tool, or the confused pair, that a run is about.
 fn subject(run: &Run, tools: &[Tool]) -> Vec<String> {
-    let chosen =
-        run.selection.iter().flat_map(|selection| selection.expected.iter().chain(&selection.selected));
+    let chosen = run
+        .selection
+        .iter()
+        .flat_map(|selection| selection.expected.iter().chain(&selection.selected));
     // A test of several calls may have its wrong argument in a later one than the first.
     let names: Vec<_> = match run.wrong_arguments.first().filter(|_| !chose_wrongly(run)) {
         Some(wrong) => vec![&wrong.tool],
         None => chosen.collect(),
     };
-    let mut names: Vec<_> =
-        names.into_iter().filter(|name| tools.iter().any(|tool| tool.name() == *name)).cloned().collect();
+    let mut names: Vec<_> = names
+        .into_iter()
+        .filter(|name| tools.iter().any(|tool| tool.name() == *name))
+        .cloned()
+        .collect();
     names.sort();
     names.dedup();
     names
@@ -67,10 +76,11 @@ fn subject(run: &Run, tools: &[Tool]) -> Vec<String> {
 pub fn trouble(results: &Results, tools: &[Tool]) -> Vec<(Vec<String>, usize)> {
     let mut counts: BTreeMap<Vec<String>, usize> = BTreeMap::new();
     let failed = runs(results).filter(|run| run.verdict == Verdict::Failed);
-    failed
-        .map(|run| subject(run, tools))
-        .filter(|names| !names.is_empty())
-        .for_each(|names| *counts.entry(names).or_default() += 1);
+    for names in failed.map(|run| subject(run, tools)) {
+        if !names.is_empty() {
+            *counts.entry(names).or_default() += 1;
+        }
+    }
     let mut trouble: Vec<_> = counts.into_iter().collect();
     trouble.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     trouble
@@ -82,24 +92,34 @@ fn name_of(test: &Value) -> String {
 
 /// The tests whose failures made `focus` a trouble spot.
 pub fn failing(results: &Results, tests: &[Value], tools: &[Tool], focus: &[String]) -> Vec<Value> {
-    let failed = runs(results).filter(|run| run.verdict == Verdict::Failed && subject(run, tools) == focus);
+    let failed =
+        runs(results).filter(|run| run.verdict == Verdict::Failed && subject(run, tools) == focus);
     let names: Vec<_> = failed.map(|run| &run.name).collect();
-    tests.iter().filter(|test| names.contains(&&name_of(test))).cloned().collect()
+    tests
+        .iter()
+        .filter(|test| names.contains(&&name_of(test)))
+        .cloned()
+        .collect()
 }
 
 /// Whether any test in `after` passes more often than it did, on any model.
 pub fn fixes_any(before: &Results, after: &Results) -> bool {
     after.columns.iter().any(|new| {
-        let old =
-            before.columns.iter().find(|old| (&old.provider, &old.prompt) == (&new.provider, &new.prompt));
+        let old = before
+            .columns
+            .iter()
+            .find(|old| (&old.provider, &old.prompt) == (&new.provider, &new.prompt));
         let old = scores(old.iter().flat_map(|old| &old.runs));
-        scores(&new.runs).iter().any(|(key, score)| score.passed > old.get(key).map_or(0, |old| old.passed))
+        scores(&new.runs)
+            .iter()
+            .any(|(key, score)| score.passed > old.get(key).map_or(0, |old| old.passed))
     })
 }
 
 /// A training request, as the rewriter is shown it.
 pub struct Example {
-    /// The tool in focus that it is for. `None` for one that should have gone elsewhere, or nowhere.
+    /// The tool in focus that it is for. `None` for one that should have gone elsewhere, or
+    /// nowhere.
     pub tool: Option<String>,
     /// In quotes, on one line.
     pub request: String,
@@ -119,7 +139,10 @@ impl Example {
         let note = match &self.mistake {
             None => String::new(),
             Some(Mistake::Choice(tool)) => {
-                format!(" (failed: it went to {})", tool.as_deref().unwrap_or("no tool"))
+                format!(
+                    " (failed: it went to {})",
+                    tool.as_deref().unwrap_or("no tool")
+                )
             }
             Some(Mistake::Use(reason)) => format!(" (failed: {reason})"),
         };
@@ -127,13 +150,23 @@ impl Example {
     }
 }
 
-/// Some failures and passes of each tool in `focus`. A pair is told apart from each other, and a single
-/// tool from the requests that it took by mistake.
-pub fn examples(results: &Results, tests: &[Value], tools: &[Tool], focus: &[String]) -> Vec<Example> {
-    let requests: BTreeMap<_, _> = tests.iter().map(|test| (name_of(test), request_of(test))).collect();
+/// Some failures and passes of each tool in `focus`. A pair is told apart from each other, and a
+/// single tool from the requests that it took by mistake.
+pub fn examples(
+    results: &Results,
+    tests: &[Value],
+    tools: &[Tool],
+    focus: &[String],
+) -> Vec<Example> {
+    let requests: BTreeMap<_, _> = tests
+        .iter()
+        .map(|test| (name_of(test), request_of(test)))
+        .collect();
     // One run a test, a failed one if there is any, in an order that the suite's does not decide.
     let mut chosen: BTreeMap<&str, &Run> = BTreeMap::new();
-    for run in runs(results).filter(|run| subject(run, tools).iter().any(|name| focus.contains(name))) {
+    for run in
+        runs(results).filter(|run| subject(run, tools).iter().any(|name| focus.contains(name)))
+    {
         if run.verdict == Verdict::Failed || !chosen.contains_key(&*run.key) {
             chosen.insert(&run.key, run);
         }
@@ -144,12 +177,16 @@ pub fn examples(results: &Results, tests: &[Value], tools: &[Tool], focus: &[Str
         let in_focus = |name: &Option<String>| name.clone().filter(|name| focus.contains(name));
         let (tool, mistake) = match &run.selection {
             choice if !failed => (Some(in_focus(&choice.as_ref()?.expected)?), None),
-            Some(choice) if chose_wrongly(run) => {
-                (in_focus(&choice.expected), Some(Mistake::Choice(choice.selected.clone())))
-            }
+            Some(choice) if chose_wrongly(run) => (
+                in_focus(&choice.expected),
+                Some(Mistake::Choice(choice.selected.clone())),
+            ),
             _ => {
                 let reason = text::clip(&text::one_line(&run.reason), 300).into_owned();
-                (in_focus(&subject(run, tools).pop()), Some(Mistake::Use(reason)))
+                (
+                    in_focus(&subject(run, tools).pop()),
+                    Some(Mistake::Use(reason)),
+                )
             }
         };
         if tool.is_none() && focus.len() > 1 {
@@ -175,13 +212,18 @@ pub fn objection(before: &Results, after: &Results) -> Option<String> {
             column
                 .runs
                 .iter()
-                .filter(|run| run.key == key && (run.verdict != Verdict::Passed || run.has_failed_assertion))
+                .filter(|run| run.key == key && !run.passed_every_check())
                 .count()
         };
-        if let Some(run) =
-            new.runs.iter().find(|run| run.critical && flaws(new, &run.key) > flaws(old, &run.key))
+        if let Some(run) = new
+            .runs
+            .iter()
+            .find(|run| run.critical && flaws(new, &run.key) > flaws(old, &run.key))
         {
-            return Some(format!("it breaks the critical test {} on {}", run.name, new.label));
+            return Some(format!(
+                "it breaks the critical test {} on {}",
+                run.name, new.label
+            ));
         }
         if column_accuracy(new) < column_accuracy(old) - 1e-9 {
             return Some(format!("it is worse on {}", new.label));
@@ -200,17 +242,24 @@ pub fn advice(results: &Results, tools: &[Tool]) -> Vec<String> {
             .filter(|wrong| names.contains(&wrong.tool));
         match (&names[..], wrong.next()) {
             ([a, b], _) => format!(
-                "{a} and {b} are still confused ({failures}). Rename them, or merge them into one tool with an optional parameter."
+                "{a} and {b} are still confused ({failures}). Rename them, or merge them into \
+                 one tool with an optional parameter."
             ),
             (_, Some(wrong)) => format!(
-                "`{}` of {} is still wrong ({failures}). Rename it, give it an `enum`, or make it optional.",
+                "`{}` of {} is still wrong ({failures}). Rename it, give it an \
+                 `enum`, or make it optional.",
                 wrong.argument, wrong.tool
             ),
             (names, None) => format!(
-                "{} is still missed or misused ({failures}). Rename it, or make a required parameter optional.",
+                "{} is still missed or misused ({failures}). Rename it, or make a \
+                 required parameter optional.",
                 names.join(", ")
             ),
         }
     };
-    trouble(results, tools).into_iter().take(5).map(advise).collect()
+    trouble(results, tools)
+        .into_iter()
+        .take(5)
+        .map(advise)
+        .collect()
 }

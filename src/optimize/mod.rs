@@ -5,18 +5,20 @@
 
 mod brief;
 mod evidence;
+mod progress;
 mod rewrite;
 mod split;
 pub mod trial;
 mod words;
 
-use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use brief::Brief;
+use progress::{Decision, Progress};
 use split::Split;
 use trial::Runner;
 pub use words::Suggestion;
@@ -29,13 +31,11 @@ use crate::model::Model;
 use crate::report::compare::{self, Change, Comparison};
 use crate::report::results::Results;
 use crate::trace::Usage;
-use crate::{json, stats, text};
+use crate::{json, report::stats, text};
 
 const VERSION: u32 = 1;
 const RESULTS: &str = "results.json";
-/// Tries at one tool or pair, and misses in a row, that make a plateau.
-const TRIES_EACH: usize = 2;
-const PATIENCE: usize = 3;
+
 /// The gain that we size a held-out part for when none was seen.
 const GAIN_WORTH_PROVING: f64 = 0.15;
 
@@ -91,13 +91,6 @@ struct Proposal {
     usage: Usage,
 }
 
-struct Progress {
-    overlay: Overlay,
-    results: Results,
-    kept: Vec<Suggestion>,
-    iterations: usize,
-}
-
 impl Search<'_> {
     pub async fn run(&self) -> Result<Outcome> {
         let split = split::split(&self.runner.suite.tests, self.seed, self.held_out_share);
@@ -113,22 +106,41 @@ impl Search<'_> {
         ));
         let results = self.trial(0, RESULTS, &split.training, &self.start).await?;
         let first_accuracy = evidence::accuracy(&results);
-        (self.say)(format!("iteration 0: {:.1}% as the words stand", first_accuracy * 100.0));
-        let mut progress =
-            Progress { overlay: words::with(&self.start, &[]), results, kept: Vec::new(), iterations: 0 };
+        (self.say)(format!(
+            "iteration 0: {:.1}% as the words stand",
+            first_accuracy * 100.0
+        ));
+        let mut progress = Progress::new(words::with(&self.start, &[]), results);
         let stop = self.search(&split, &mut progress).await?;
 
         let mut providers = Vec::new();
         if !progress.kept.is_empty() {
-            files::write_json(&self.seal(), Seal { stop, iterations: progress.iterations }, Readers::Anyone)?;
+            files::write_json(
+                &self.seal(),
+                Seal {
+                    stop,
+                    iterations: progress.iterations,
+                },
+                Readers::Anyone,
+            )?;
             (self.say)("Running the held-out tests, before and after.".into());
             let before = self
                 .runner
-                .run(&self.out.join("held-out/before"), RESULTS, &split.held_out, &self.start)
+                .run(
+                    &self.out.join("held-out/before"),
+                    RESULTS,
+                    &split.held_out,
+                    &self.start,
+                )
                 .await?;
             let after = self
                 .runner
-                .run(&self.out.join("held-out/after"), RESULTS, &split.held_out, &progress.overlay)
+                .run(
+                    &self.out.join("held-out/after"),
+                    RESULTS,
+                    &split.held_out,
+                    &progress.overlay,
+                )
                 .await?;
             providers = compare::compare(&before, &after)?.0;
         }
@@ -142,7 +154,11 @@ impl Search<'_> {
             training_accuracy: [first_accuracy, evidence::accuracy(&progress.results)],
             catalog_tokens: [&self.start, &progress.overlay]
                 .map(|overlay| words::tokens(&words::shown(self.tools, overlay))),
-            more_tests_needed: providers.iter().filter(|_| !proven).map(more_tests_needed).min(),
+            more_tests_needed: providers
+                .iter()
+                .filter(|_| !proven)
+                .map(more_tests_needed)
+                .min(),
             changes: self.net_changes(&progress.kept),
             advice: if stop == Stop::Plateau {
                 evidence::advice(&progress.results, self.tools)
@@ -153,75 +169,113 @@ impl Search<'_> {
             stop,
             providers,
         };
-        files::write_json(&self.out.join("overlay.json"), &progress.overlay, Readers::Anyone)?;
+        files::write_json(
+            &self.out.join("overlay.json"),
+            &progress.overlay,
+            Readers::Anyone,
+        )?;
         files::write_json(&self.out.join("outcome.json"), &outcome, Readers::Anyone)?;
-        files::write_whole(&self.out.join("changes.txt"), &for_pasting(&outcome.changes), Readers::Anyone)?;
+        files::write_whole(
+            &self.out.join("changes.txt"),
+            &for_pasting(&outcome.changes),
+            Readers::Anyone,
+        )?;
         Ok(outcome)
     }
 
     async fn search(&self, split: &Split, progress: &mut Progress) -> Result<Stop> {
         // Once the held-out part has been seen, searching on would tune the words to it.
-        let sealed: Option<Seal> = stored(&self.seal())?;
+        let seal: Option<Seal> = stored(&self.seal())?;
         let requests: Vec<_> = split.training.iter().map(split::request_of).collect();
-        let (mut tries, mut misses, mut rejected) = (HashMap::<Vec<String>, usize>::new(), 0, Vec::new());
-        let (mut tokens, mut cost) = evidence::spent(&progress.results);
         loop {
-            let is_open = |names: &Vec<String>| tries.get(names).is_none_or(|tries| *tries < TRIES_EACH);
-            let focus = evidence::trouble(&progress.results, self.tools)
-                .into_iter()
-                .map(|(names, _)| names)
-                .find(is_open);
-            let is_spent = self.budget.tokens.is_some_and(|limit| tokens >= limit as f64)
-                || self.budget.cost.is_some_and(|limit| cost >= limit);
-            let focus = match (&sealed, focus) {
-                (Some(seal), Some(focus)) if progress.iterations < seal.iterations => focus,
-                (Some(seal), _) => return Ok(seal.stop),
-                _ if evidence::lowest_accuracy(&progress.results) >= self.target => return Ok(Stop::Target),
-                (_, focus) if focus.is_none() || misses >= PATIENCE => return Ok(Stop::Plateau),
-                (_, Some(focus)) if !is_spent && progress.iterations < self.max_iterations => focus,
-                _ => return Ok(Stop::Budget),
+            let focus = match self.next_focus(progress, seal.as_ref()) {
+                ControlFlow::Continue(focus) => focus,
+                ControlFlow::Break(stop) => return Ok(stop),
             };
-            progress.iterations += 1;
-            *tries.entry(focus.clone()).or_default() += 1;
+            progress.start_iteration(&focus);
             let brief = Brief {
                 tools: self.tools,
                 overlay: &progress.overlay,
                 focus: &focus,
-                examples: evidence::examples(&progress.results, &split.training, self.tools, &focus),
-                attempts: &rejected,
-                is_second_try: tries[&focus] > 1,
+                examples: evidence::examples(
+                    &progress.results,
+                    &split.training,
+                    self.tools,
+                    &focus,
+                ),
+                attempts: &progress.rejected,
+                is_second_try: progress.tries[&focus] > 1,
                 requests: &requests,
             };
-            let Proposal { suggestions, refused, usage } = self.proposal(progress.iterations, &brief).await?;
-            (tokens, cost) = (tokens + usage.total as f64, cost + usage.cost.unwrap_or(0.0));
-
-            let mut objection = refused.map(|why| format!("the rewrite was refused, since {why}"));
-            if objection.is_none() {
-                let overlay = words::with(&progress.overlay, &suggestions);
-                let screened = self.screen(split, progress, &focus, &overlay).await?;
-                let is_dud = screened.is_some();
-                let results = match screened {
-                    Some(results) => results,
-                    None => self.trial(progress.iterations, RESULTS, &split.training, &overlay).await?,
-                };
-                let spent = evidence::spent(&results);
-                (tokens, cost) = (tokens + spent.0, cost + spent.1);
-                objection = match is_dud {
-                    true => Some("it fixes none of the failures that it was written for".into()),
-                    false => evidence::objection(&progress.results, &results),
-                };
-                if objection.is_none() {
-                    (progress.overlay, progress.results) = (overlay, results);
-                }
-            }
-            misses = if objection.is_some() { misses + 1 } else { 0 };
-            if objection.is_some() { &mut rejected } else { &mut progress.kept }.extend(suggestions);
-            let verdict = objection.map_or_else(
-                || format!("kept, now {:.1}%", evidence::accuracy(&progress.results) * 100.0),
-                |why| format!("not kept: {why}"),
-            );
-            (self.say)(format!("iteration {} ({}): {verdict}", progress.iterations, focus.join(", ")));
+            let proposal = self.proposal(progress.iterations, &brief).await?;
+            progress.pay_for_rewriter(proposal.usage);
+            let decision = self.try_out(&proposal, &focus, split, progress).await?;
+            let verdict = progress.record(decision, proposal.suggestions);
+            (self.say)(format!(
+                "iteration {} ({}): {verdict}",
+                progress.iterations,
+                focus.join(", ")
+            ));
         }
+    }
+
+    /// The tool, or the confused pair, to rewrite next; or why the search is over.
+    fn next_focus(
+        &self,
+        progress: &Progress,
+        seal: Option<&Seal>,
+    ) -> ControlFlow<Stop, Vec<String>> {
+        let focus = progress.worst_open_trouble(self.tools);
+        if let Some(seal) = seal {
+            // A finished search is only retraced.
+            return match focus {
+                Some(focus) if progress.iterations < seal.iterations => {
+                    ControlFlow::Continue(focus)
+                }
+                _ => ControlFlow::Break(seal.stop),
+            };
+        }
+        if evidence::lowest_accuracy(&progress.results) >= self.target {
+            return ControlFlow::Break(Stop::Target);
+        }
+        let Some(focus) = focus.filter(|_| !progress.has_stalled()) else {
+            return ControlFlow::Break(Stop::Plateau);
+        };
+        if progress.has_spent(self.budget) || progress.iterations >= self.max_iterations {
+            return ControlFlow::Break(Stop::Budget);
+        }
+        ControlFlow::Continue(focus)
+    }
+
+    /// Runs the training tests under the proposed words, and decides whether to keep them.
+    async fn try_out(
+        &self,
+        proposal: &Proposal,
+        focus: &[String],
+        split: &Split,
+        progress: &mut Progress,
+    ) -> Result<Decision> {
+        if let Some(why) = &proposal.refused {
+            return Ok(Decision::Reject(format!(
+                "the rewrite was refused, since {why}"
+            )));
+        }
+        let overlay = words::with(&progress.overlay, &proposal.suggestions);
+        if let Some(screened) = self.screen(split, progress, focus, &overlay).await?
+            && !evidence::fixes_any(&progress.results, &screened)
+        {
+            progress.pay_for_trial(&screened);
+            let why = "it fixes none of the failures that it was written for";
+            return Ok(Decision::Reject(why.into()));
+        }
+        let results = self
+            .trial(progress.iterations, RESULTS, &split.training, &overlay)
+            .await?;
+        progress.pay_for_trial(&results);
+        Ok(match evidence::objection(&progress.results, &results) {
+            Some(why) => Decision::Reject(why),
+            None => Decision::Keep { overlay, results },
+        })
     }
 
     fn folder(&self, iteration: usize) -> PathBuf {
@@ -233,7 +287,7 @@ impl Search<'_> {
     }
 
     /// Tries a rewrite on the failures that it was written for, when they are a small part of the
-    /// tests. Returns the results if it fixes none. Otherwise the whole trial replays them for free.
+    /// tests. If the whole trial follows, it replays them for free.
     async fn screen(
         &self,
         split: &Split,
@@ -242,12 +296,15 @@ impl Search<'_> {
         overlay: &Overlay,
     ) -> Result<Option<Results>> {
         let failing = evidence::failing(&progress.results, &split.training, self.tools, focus);
-        if failing.len() * 2 > split.training.len() || self.folder(progress.iterations).join(RESULTS).exists()
+        if failing.len() * 2 > split.training.len()
+            || self.folder(progress.iterations).join(RESULTS).exists()
         {
             return Ok(None);
         }
-        let results = self.trial(progress.iterations, "screening.json", &failing, overlay).await?;
-        Ok(Some(results).filter(|results| !evidence::fixes_any(&progress.results, results)))
+        let results = self
+            .trial(progress.iterations, "screening.json", &failing, overlay)
+            .await?;
+        Ok(Some(results))
     }
 
     async fn trial(
@@ -277,15 +334,22 @@ impl Search<'_> {
             suggestions: answer.unwrap_or_default(),
             usage,
         };
-        files::write_json(&path.with_file_name("suggestions.json"), &proposal.suggestions, Readers::Anyone)?;
+        files::write_json(
+            &path.with_file_name("suggestions.json"),
+            &proposal.suggestions,
+            Readers::Anyone,
+        )?;
         files::write_json(&path, &proposal, Readers::Anyone).map(|()| proposal)
     }
 
     /// Makes sure that the folder is empty, or holds an earlier attempt at this same search.
     fn claim_folder(&self, split: &Split) -> Result<()> {
         let suite = self.runner.suite;
-        let columns: Vec<_> =
-            suite.columns.iter().map(|column| (&column.label, column.config.get("model"))).collect();
+        let columns: Vec<_> = suite
+            .columns
+            .iter()
+            .map(|column| (&column.label, column.config.get("model")))
+            .collect();
         let inputs = json::digest((
             self.tools,
             &self.start,
@@ -295,9 +359,10 @@ impl Search<'_> {
             &suite.raw["prompts"],
             self.runner.allow_writes,
         ));
-        let (path, claim) =
-            (self.out.join("search.json"), json!({"version": VERSION, "seed": self.seed, "inputs": inputs}));
-        let is_empty = std::fs::read_dir(&self.out).map_or(true, |mut entries| entries.next().is_none());
+        let path = self.out.join("search.json");
+        let claim = json!({"version": VERSION, "seed": self.seed, "inputs": inputs});
+        let is_empty =
+            std::fs::read_dir(&self.out).map_or(true, |mut entries| entries.next().is_none());
         if !is_empty && stored::<serde_json::Value>(&path)?.as_ref() != Some(&claim) {
             return Err(Failure::config(format!(
                 "{} holds other files, or a search on other tools, tests or settings",
@@ -326,9 +391,16 @@ impl Search<'_> {
                 .iter()
                 .find(|tool| tool.name() == one.tool)
                 .and_then(|tool| words::of(tool, one.parameter.as_deref()));
-            Suggestion { before: own.unwrap_or_default().to_owned(), ..one.clone() }
+            Suggestion {
+                before: own.unwrap_or_default().to_owned(),
+                ..one.clone()
+            }
         };
-        kept.iter().enumerate().filter(is_last).map(from_the_server).collect()
+        kept.iter()
+            .enumerate()
+            .filter(is_last)
+            .map(from_the_server)
+            .collect()
     }
 }
 
@@ -341,7 +413,9 @@ struct Seal {
 
 fn stored<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     path.exists()
-        .then(|| decode("", files::read_data(path)?).map_err(|failure| failure.within(path.display())))
+        .then(|| {
+            decode("", files::read_data(path)?).map_err(|failure| failure.within(path.display()))
+        })
         .transpose()
 }
 
@@ -352,22 +426,32 @@ fn more_tests_needed(seen: &Comparison) -> usize {
         [seen.fixed, seen.broken]
             .map(|count| (count as f64 * size as f64 / seen.paired as f64).round() as usize)
     };
-    let enough = match seen.fixed > seen.broken {
-        true => (seen.paired..)
+    let enough = if seen.fixed > seen.broken {
+        (seen.paired..)
             .step_by(seen.paired / 50 + 1)
-            .find(|size| stats::mcnemar(at(*size)[0], at(*size)[1]) < stats::SIGNIFICANT),
-        false => Some((stats::FEWEST_CHANGES as f64 / GAIN_WORTH_PROVING).round() as usize),
+            .find(|size| stats::mcnemar(at(*size)[0], at(*size)[1]) < stats::SIGNIFICANT)
+    } else {
+        Some((stats::FEWEST_CHANGES as f64 / GAIN_WORTH_PROVING).round() as usize)
     };
     enough.unwrap_or(0).saturating_sub(seen.paired)
 }
 
 fn for_pasting(changes: &[Suggestion]) -> String {
     let block = |one: &Suggestion| {
-        let place = one
-            .parameter
-            .as_ref()
-            .map_or_else(|| one.tool.clone(), |name| format!("{}, parameter {name}", one.tool));
-        format!("{place}\n\nBefore:\n{}\n\nAfter:\n{}\n\nWhy: {}\n", one.before, one.after, one.reason)
+        let place = one.parameter.as_ref().map_or_else(
+            || one.tool.clone(),
+            |name| format!("{}, parameter {name}", one.tool),
+        );
+        format!(
+            "{place}\n\nBefore:\n{}\n\nAfter:\n{}\n\nWhy: {}\n",
+            one.before, one.after, one.reason
+        )
     };
-    text::visible(&changes.iter().map(block).collect::<Vec<_>>().join("\n----------\n\n"))
+    text::visible(
+        &changes
+            .iter()
+            .map(block)
+            .collect::<Vec<_>>()
+            .join("\n----------\n\n"),
+    )
 }

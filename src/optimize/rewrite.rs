@@ -22,7 +22,10 @@ const TRIES: usize = 3;
 const GROWTH: usize = 60;
 
 /// The suggestions, or why the last try was refused; and what asking used.
-pub async fn propose(model: &Model, brief: &Brief<'_>) -> Result<(Result<Vec<Suggestion>, String>, Usage)> {
+pub async fn propose(
+    model: &Model,
+    brief: &Brief<'_>,
+) -> Result<(Result<Vec<Suggestion>, String>, Usage)> {
     let current = shown(brief.tools, brief.overlay);
     let (groups, mut usage) = match brief.groups_prompt() {
         Some(prompt) => model.complete(&[Message::user(prompt)]).await?,
@@ -41,7 +44,9 @@ pub async fn propose(model: &Model, brief: &Brief<'_>) -> Result<(Result<Vec<Sug
         };
         messages.extend([
             Message::assistant(reply),
-            Message::user(format!("That was refused: {refusal}. Reply with a corrected JSON object.")),
+            Message::user(format!(
+                "That was refused: {refusal}. Reply with a corrected JSON object."
+            )),
         ]);
     }
     Ok((Err(refusal), usage))
@@ -53,23 +58,47 @@ fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Result<Vec<Suggestion>,
         .filter(|answer| answer["tools"].is_object())
         .ok_or("it has no JSON object with `tools`")?;
     let words = |(name, entry): (&String, _)| {
-        (name.clone(), json::pick(entry, |key| ["description", "parameters"].contains(&key)))
+        (
+            name.clone(),
+            json::pick(entry, |key| ["description", "parameters"].contains(&key)),
+        )
     };
-    let entries: BTreeMap<String, ToolOverlay> =
-        decode("tools", json::entries(&answer["tools"]).map(words).collect())
-            .map_err(|failure| failure.message)?;
+    let entries: BTreeMap<String, ToolOverlay> = decode(
+        "tools",
+        json::entries(&answer["tools"]).map(words).collect(),
+    )
+    .map_err(|failure| failure.message)?;
     let mut suggestions = Vec::new();
     for (name, entry) in entries {
-        let index =
-            brief.tools.iter().position(|tool| tool.name() == name).filter(|_| brief.focus.contains(&name));
-        let tool = &current[index
-            .ok_or_else(|| format!("only {} may change, and not {name}", brief.focus.join(" and ")))?];
-        let parameters = entry.parameters.into_iter().map(|(parameter, words)| (Some(parameter), words));
-        for (parameter, after) in entry.description.map(|words| (None, words)).into_iter().chain(parameters) {
+        let index = brief
+            .tools
+            .iter()
+            .position(|tool| tool.name() == name)
+            .filter(|_| brief.focus.contains(&name));
+        let tool = &current[index.ok_or_else(|| {
+            format!(
+                "only {} may change, and not {name}",
+                brief.focus.join(" and ")
+            )
+        })?];
+        let parameters = entry
+            .parameters
+            .into_iter()
+            .map(|(parameter, words)| (Some(parameter), words));
+        for (parameter, after) in entry
+            .description
+            .map(|words| (None, words))
+            .into_iter()
+            .chain(parameters)
+        {
             let before = words::of(tool, parameter.as_deref()).ok_or_else(|| {
-                format!("{name} has no parameter {}", parameter.as_deref().unwrap_or_default())
+                format!(
+                    "{name} has no parameter {}",
+                    parameter.as_deref().unwrap_or_default()
+                )
             })?;
-            let (after, reason) = (after.trim().to_owned(), json::str_of(&answer["reason"]).to_owned());
+            let after = after.trim().to_owned();
+            let reason = json::str_of(&answer["reason"]).to_owned();
             suggestions.extend((after != before && after != BLANK).then(|| Suggestion {
                 tool: name.clone(),
                 parameter,
@@ -79,7 +108,11 @@ fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Result<Vec<Suggestion>,
             }));
         }
     }
-    if suggestions.is_empty() { Err("it changes nothing".into()) } else { Ok(suggestions) }
+    if suggestions.is_empty() {
+        Err("it changes nothing".into())
+    } else {
+        Ok(suggestions)
+    }
 }
 
 fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
@@ -87,41 +120,63 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
         Regex::new(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b").expect("a valid pattern")
     });
     let was_tried = |new: &Suggestion| {
-        brief
-            .attempts
-            .iter()
-            .any(|old| (&old.tool, &old.parameter, &old.after) == (&new.tool, &new.parameter, &new.after))
+        brief.attempts.iter().any(|old| {
+            (&old.tool, &old.parameter, &old.after) == (&new.tool, &new.parameter, &new.after)
+        })
     };
     if suggestions.iter().all(was_tried) {
         return Err("those words were tried, and did not help".into());
     }
-    let (old, new) =
-        (shown(brief.tools, brief.overlay), shown(brief.tools, &with(brief.overlay, suggestions)));
+    let old = shown(brief.tools, brief.overlay);
+    let new = shown(brief.tools, &with(brief.overlay, suggestions));
     let known: Value = catalog::words(brief.tools.iter().chain(&old));
     let known = json::strings(&known).join("\n");
     let known_words = text::words(&known);
-    for Suggestion { tool, before, after, .. } in suggestions {
+    for Suggestion {
+        tool,
+        before,
+        after,
+        ..
+    } in suggestions
+    {
         if let Some(run) = brief.quotation(after, &known_words) {
-            return Err(format!("the words for {tool} quote a test request (\"{run}\")"));
+            return Err(format!(
+                "the words for {tool} quote a test request (\"{run}\")"
+            ));
         }
         let mut names = IDENTIFIER
             .captures_iter(after)
             .filter_map(|found| found.get(1).or(found.get(2)))
             .map(|name| name.as_str());
         if let Some(name) = names.find(|name| !text::mentions(&known, name)) {
-            return Err(format!("the words for {tool} name `{name}`, which does not exist"));
+            return Err(format!(
+                "the words for {tool} name `{name}`, which does not exist"
+            ));
         }
-        let sibling = brief.focus.iter().find(|name| *name != tool && !text::mentions(after, name));
+        let sibling = brief
+            .focus
+            .iter()
+            .find(|name| *name != tool && !text::mentions(after, name));
         let is_new_pointer = |name: &&str| {
             let is_a_name = name.contains(['_', '-', '.']) || after.contains(&format!("`{name}`"));
-            is_a_name && name != tool && text::mentions(after, name) && !text::mentions(before, name)
+            is_a_name
+                && name != tool
+                && text::mentions(after, name)
+                && !text::mentions(before, name)
         };
-        if let Some((sibling, other)) = sibling.zip(brief.tools.iter().map(Tool::name).find(is_new_pointer)) {
-            return Err(format!("the words for {tool} point to {other}, but it is confused with {sibling}"));
+        if let Some((sibling, other)) =
+            sibling.zip(brief.tools.iter().map(Tool::name).find(is_new_pointer))
+        {
+            return Err(format!(
+                "the words for {tool} point to {other}, but it is confused with {sibling}"
+            ));
         }
     }
-    for (original, rewritten) in
-        brief.tools.iter().zip(&new).filter(|(tool, _)| brief.focus.iter().any(|name| name == tool.name()))
+    for (original, rewritten) in brief
+        .tools
+        .iter()
+        .zip(&new)
+        .filter(|(tool, _)| brief.focus.iter().any(|name| name == tool.name()))
     {
         let [was, is] = [original, rewritten].map(|tool| tokens(std::slice::from_ref(tool)));
         if is > was + was.max(GROWTH) {
@@ -133,8 +188,11 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
         }
     }
     let grave = |tools| {
-        let findings =
-            lint(tools).map_err(|failure| failure.message)?.tools.into_iter().flat_map(|tool| tool.findings);
+        let findings = lint(tools)
+            .map_err(|failure| failure.message)?
+            .tools
+            .into_iter()
+            .flat_map(|tool| tool.findings);
         Ok::<HashSet<_>, String>(
             findings
                 .filter(|f| f.severity == Severity::Error || f.rule == "unknown-reference")
@@ -142,5 +200,8 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
                 .collect(),
         )
     };
-    grave(new)?.difference(&grave(old)?).min().map_or(Ok(()), |finding| Err(finding.clone()))
+    grave(new)?
+        .difference(&grave(old)?)
+        .min()
+        .map_or(Ok(()), |finding| Err(finding.clone()))
 }

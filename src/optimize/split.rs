@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::expect::Assertion;
+use crate::expect::{Assertion, Expectation};
 use crate::{json, suite};
 
 pub struct Split {
@@ -12,8 +12,9 @@ pub struct Split {
     pub held_out: Vec<Value>,
 }
 
-/// Each expected tool gives about `share` of its tests to the held-out part. Tests with the same vars
-/// stay together, or one would give the other away. Critical tests train, since every change is held against them.
+/// Each expected tool gives about `share` of its tests to the held-out part. Tests with the same
+/// vars stay together, or one would give the other away. Critical tests train, since every change
+/// is held against them.
 pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
     let mut twins: BTreeMap<String, Vec<Value>> = BTreeMap::new();
     for (index, test) in tests.iter().enumerate() {
@@ -21,14 +22,23 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
         if test["metadata"]["id"].is_null() {
             test["metadata"]["id"] = format!("test-{}", index + 1).into();
         }
-        twins.entry(json::digest((seed, &test["vars"]))).or_default().push(test);
+        twins
+            .entry(json::digest((seed, &test["vars"])))
+            .or_default()
+            .push(test);
     }
     let mut groups: Vec<_> = twins.into_values().collect();
     groups.sort_by_cached_key(|group| expected_tool(&group[0]));
 
-    let (mut split, mut owed) = (Split { training: Vec::new(), held_out: Vec::new() }, 0.0);
+    let mut split = Split {
+        training: Vec::new(),
+        held_out: Vec::new(),
+    };
+    let mut owed = 0.0;
     for group in groups {
-        let is_critical = group.iter().any(|test| json::as_text(&test["metadata"]["critical"]) == "true");
+        let is_critical = group
+            .iter()
+            .any(|test| json::as_text(&test["metadata"]["critical"]) == "true");
         owed += if is_critical { 0.0 } else { share };
         if !is_critical && owed >= 1.0 - 1e-9 {
             owed -= 1.0;
@@ -41,8 +51,10 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
 }
 
 fn expected_tool(test: &Value) -> Option<Vec<String>> {
-    suite::assertions(test).into_iter().filter(|one| suite::is_ours(&one["value"], "expect")).find_map(
-        |one| {
+    suite::assertions(test)
+        .into_iter()
+        .filter(|one| suite::is_ours(&one["value"], "expect"))
+        .find_map(|one| {
             let vars = test["vars"].as_object().cloned().unwrap_or_default();
             let assertion = Assertion {
                 config: one["config"].clone(),
@@ -50,17 +62,30 @@ fn expected_tool(test: &Value) -> Option<Vec<String>> {
                 vars,
                 ..Assertion::default()
             };
-            Some(assertion.rules().ok()??.expected_selection()?.to_vec())
-        },
-    )
+            Some(
+                Expectation::of(&assertion)
+                    .ok()??
+                    .rules
+                    .expected_names()?
+                    .to_vec(),
+            )
+        })
 }
 
 /// The words of a test that a model reads.
 pub fn request_of(test: &Value) -> String {
-    let vars = json::entries(&test["vars"])
-        .filter(|(_, value)| value.as_str().and_then(crate::template::sole_placeholder).is_none());
+    let vars = json::entries(&test["vars"]).filter(|(_, value)| {
+        value
+            .as_str()
+            .and_then(crate::syntax::template::sole_placeholder)
+            .is_none()
+    });
     let turns = json::items(&test["options"]["user"]["turns"]);
-    vars.map(|(_, value)| value).chain(turns).map(json::as_text).collect::<Vec<_>>().join(" / ")
+    vars.map(|(_, value)| value)
+        .chain(turns)
+        .map(json::as_text)
+        .collect::<Vec<_>>()
+        .join(" / ")
 }
 
 #[cfg(test)]
@@ -85,7 +110,11 @@ mod tests {
         for seed in 0..20 {
             let part = held_out(seed);
             assert_eq!(
-                (part.iter().filter(|n| **n < 8).count(), part.len(), part.contains(&12)),
+                (
+                    part.iter().filter(|n| **n < 8).count(),
+                    part.len(),
+                    part.contains(&12)
+                ),
                 (4, 6, false)
             );
         }

@@ -20,18 +20,20 @@ pub struct Runner<'a> {
 
 /// The promptfoo that is installed beside the suite, or else on PATH.
 pub fn find_promptfoo(folder: &Path) -> Result<PathBuf> {
-    let beside = folder
-        .ancestors()
-        .find_map(|folder| which::which_in("promptfoo", Some(folder.join("node_modules/.bin")), folder).ok());
-    beside.or_else(|| which::which("promptfoo").ok()).ok_or_else(|| {
-        Failure::config("promptfoo is neither beside the suite nor on PATH")
-            .hint("Run `npm install --save-dev promptfoo`.")
-    })
+    let beside = folder.ancestors().find_map(|folder| {
+        which::which_in("promptfoo", Some(folder.join("node_modules/.bin")), folder).ok()
+    });
+    beside
+        .or_else(|| which::which("promptfoo").ok())
+        .ok_or_else(|| {
+            Failure::config("promptfoo is neither beside the suite nor on PATH")
+                .hint("Run `npm install --save-dev promptfoo`.")
+        })
 }
 
 impl Runner<'_> {
-    /// The results called `name` in `folder`, from a run now unless they are there already. Replies are recorded as
-    /// they come, so an interrupted run is not paid for twice.
+    /// The results called `name` in `folder`, from a run now unless they are there already. Replies
+    /// are recorded as they come, so an interrupted run is not paid for twice.
     pub async fn run(
         &self,
         folder: &Path,
@@ -39,12 +41,16 @@ impl Runner<'_> {
         tests: &[Value],
         overlay: &Overlay,
     ) -> Result<Results> {
-        let (done, draft) = (folder.join(name), folder.join("unfinished.json"));
+        let done = folder.join(name);
+        let draft = folder.join("unfinished.json");
         if done.exists() {
             return Results::read(&[done]);
         }
         // Beside the suite, so that its relative paths and packages are found.
-        let config = self.suite.folder.join(format!(".mcp-eval-optimize-{}.json", json::digest(folder)));
+        let config = self
+            .suite
+            .folder
+            .join(format!(".mcp-eval-optimize-{}.json", json::digest(folder)));
         files::write_json(&config, self.config(folder, tests, overlay), Readers::Owner)?;
         files::write_json(&folder.join("overlay.json"), overlay, Readers::Anyone)?;
         let _ = std::fs::remove_file(&draft);
@@ -54,16 +60,24 @@ impl Runner<'_> {
             .arg(&config)
             .arg("-o")
             .arg(&draft);
-        let ran =
-            command.env_remove("MCP_EVAL_RECORDING").stdin(Stdio::null()).kill_on_drop(true).output().await;
+        let ran = command
+            .env_remove("MCP_EVAL_RECORDING")
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await;
         let _ = std::fs::remove_file(&config);
 
         let resume = "Run the same command again to go on from here.";
         let output = ran.map_err(|error| {
-            Failure::config(format!("cannot start {}: {error}", self.promptfoo.display()))
+            Failure::config(format!(
+                "cannot start {}: {error}",
+                self.promptfoo.display()
+            ))
         })?;
         if !draft.exists() {
-            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            let said =
+                String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
             return Err(Failure::config(format!(
                 "promptfoo wrote no results:\n{}",
                 crate::text::clip(said.trim(), 2_000)
@@ -71,19 +85,36 @@ impl Runner<'_> {
             .hint(resume));
         }
         let results = Results::read(std::slice::from_ref(&draft))?;
-        if let Some(lost) = results.columns.iter().flat_map(|column| &column.runs).find(|run| run.is_lost()) {
-            return Err(Failure::config(format!("the test {} has no verdict: {}", lost.name, lost.reason))
-                .hint(resume));
+        if let Some(lost) = results
+            .columns
+            .iter()
+            .flat_map(|column| &column.runs)
+            .find(|run| run.is_lost())
+        {
+            return Err(Failure::config(format!(
+                "the test {} has no verdict: {}",
+                lost.name, lost.reason
+            ))
+            .hint(resume));
         }
-        files::patiently(|| std::fs::rename(&draft, &done))
-            .map_err(|error| Failure::config(format!("cannot write {}: {error}", done.display())))?;
+        files::retry_while_locked(|| std::fs::rename(&draft, &done)).map_err(|error| {
+            Failure::config(format!("cannot write {}: {error}", done.display()))
+        })?;
         Ok(results)
     }
 
-    /// The suite with only our providers and these tests. What we set goes into each test's options,
-    /// where nothing can override it.
+    /// The suite with only our providers and these tests. What we set goes into each test's
+    /// options, where nothing can override it.
     fn config(&self, folder: &Path, tests: &[Value], overlay: &Overlay) -> Value {
-        let replaced = ["providers", "targets", "tests", "scenarios", "defaultTest", "outputPath", "sharing"];
+        let replaced = [
+            "providers",
+            "targets",
+            "tests",
+            "scenarios",
+            "defaultTest",
+            "outputPath",
+            "sharing",
+        ];
         let mut config = json::pick(&self.suite.raw, |key| !replaced.contains(&key));
         let provider = |column: &crate::suite::Column| {
             let mut entry = column.entry.clone();
@@ -93,7 +124,8 @@ impl Runner<'_> {
         let test = |test: &Value| {
             let mut test = test.clone();
             test["options"]["overlay"] = json::to_value(overlay);
-            test["options"]["recording"] = json!({"dir": folder.join("recordings"), "mode": "auto"});
+            test["options"]["recording"] =
+                json!({"dir": folder.join("recordings"), "mode": "auto"});
             if !self.allow_writes {
                 test["options"]["readOnly"] = true.into();
             }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Tool};
 use crate::config::Overlay;
-use crate::conversation::overlay;
 use crate::failure::Result;
+use crate::host::overlay;
 use crate::{json, lint};
 
 /// One change of words.
@@ -21,7 +21,10 @@ pub struct Suggestion {
 }
 
 pub fn shown(tools: &[Tool], words: &Overlay) -> Vec<Tool> {
-    tools.iter().map(|tool| overlay::apply(words.tools.get(tool.name()), tool)).collect()
+    tools
+        .iter()
+        .map(|tool| overlay::apply(words.tools.get(tool.name()), tool))
+        .collect()
 }
 
 pub fn tokens(tools: &[Tool]) -> usize {
@@ -29,15 +32,32 @@ pub fn tokens(tools: &[Tool]) -> usize {
 }
 
 pub fn lint(tools: Vec<Tool>) -> Result<lint::Report> {
-    lint::lint(&lint::Catalog { tools, ..lint::Catalog::default() }, &[])
+    lint::lint(
+        &lint::Catalog {
+            tools,
+            ..lint::Catalog::default()
+        },
+        &[],
+    )
 }
 
 pub fn with(overlay: &Overlay, suggestions: &[Suggestion]) -> Overlay {
-    let mut overlay = Overlay { version: Some(1), ..overlay.clone() };
-    for Suggestion { tool, parameter, after, .. } in suggestions {
+    let mut overlay = Overlay {
+        version: Some(1),
+        ..overlay.clone()
+    };
+    for Suggestion {
+        tool,
+        parameter,
+        after,
+        ..
+    } in suggestions
+    {
         let entry = overlay.tools.entry(tool.clone()).or_default();
         match parameter {
-            Some(name) => drop(entry.parameters.insert(name.clone(), after.clone())),
+            Some(name) => {
+                entry.parameters.insert(name.clone(), after.clone());
+            }
             None => entry.description = Some(after.clone()),
         }
     }
@@ -46,7 +66,9 @@ pub fn with(overlay: &Overlay, suggestions: &[Suggestion]) -> Overlay {
 
 /// The description of a tool or of one of its parameters. `None` when there is no such parameter.
 pub fn of<'a>(tool: &'a Tool, parameter: Option<&str>) -> Option<&'a str> {
-    let Some(path) = parameter else { return Some(tool.description()) };
+    let Some(path) = parameter else {
+        return Some(tool.description());
+    };
     tool.schema()
         .pointer(&overlay::place_of(tool.schema(), path)?)
         .map(|property| json::str_of(&property["description"]))

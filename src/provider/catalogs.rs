@@ -1,96 +1,172 @@
-//! The words of each catalog that a model has seen, by hash. They are too large for every result
-//! to carry, so judges fetch them from here.
+//! The catalog as a result carries it.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::catalog::{self, schema};
 use crate::json::{self, str_of};
-use crate::secrets::Secrets;
-use crate::text::PathMask;
+use crate::redact::{PathMask, Secrets};
+use crate::runtime::cache::Cache;
+use crate::trace::{ToolDefinition, ToolSchema, Trace};
 
-static KEPT: LazyLock<Mutex<HashMap<String, Arc<Value>>>> = LazyLock::new(Mutex::default);
+/// Keywords that only a reader needs. They are most of a schema's size.
+const PROSE: [&str; 5] = ["description", "title", "examples", "$comment", "$schema"];
 
-/// A catalog's words as they may be shown, and their hash.
+/// The words that the model read, without secrets or the sandbox's path.
 #[derive(Clone)]
-pub struct Kept {
+pub(super) struct MaskedCatalog {
     pub hash: String,
-    pub definitions: Arc<Value>,
+    pub definitions: Arc<Vec<ToolDefinition>>,
+    pub schemas: Arc<Vec<ToolSchema>>,
 }
 
-/// All that a [`Kept`] is made from.
 #[derive(PartialEq)]
-pub struct Source {
-    words: Arc<Vec<Value>>,
+pub(super) struct MaskInputs {
+    definitions: Arc<Vec<ToolDefinition>>,
     secrets_known: usize,
     sandbox: Option<String>,
 }
 
-impl Source {
-    pub fn new(words: Arc<Vec<Value>>, secrets: &Secrets, sandbox: Option<String>) -> Self {
-        Self { words, secrets_known: secrets.count(), sandbox }
+pub(super) type MaskedCatalogCache = Cache<MaskInputs, MaskedCatalog>;
+
+impl MaskedCatalog {
+    pub fn of(trace: &Trace, secrets: &Secrets, cache: &MaskedCatalogCache) -> Self {
+        let inputs = MaskInputs {
+            definitions: trace.tool_definitions.clone().unwrap_or_default(),
+            secrets_known: secrets.count(),
+            sandbox: trace.sandbox.clone(),
+        };
+        cache.get(inputs, |inputs| Self::new(inputs, secrets))
     }
 
-    pub fn keep(&self, secrets: &Secrets) -> Kept {
-        let mut definitions = Value::from(self.words.to_vec());
-        secrets.hide_in(&mut definitions);
-        if let Some(path) = &self.sandbox {
-            let mask = PathMask::new(path, |_| "{{sandbox}}".into());
-            json::rewrite_strings(&mut definitions, &mut |text| mask.hidden(text));
+    fn new(inputs: &MaskInputs, secrets: &Secrets) -> Self {
+        let sandbox = inputs
+            .sandbox
+            .as_ref()
+            .map(|path| PathMask::new(path, |_| "{{sandbox}}".into()));
+        let mut mask = |text: &str| {
+            let text = secrets.hide(text);
+            Some(
+                sandbox
+                    .as_ref()
+                    .and_then(|sandbox| sandbox.hidden(&text))
+                    .unwrap_or(text),
+            )
+        };
+        let mut definitions = inputs.definitions.to_vec();
+        for tool in &mut definitions {
+            for text in [&mut tool.name, &mut tool.description] {
+                *text = mask(text).unwrap_or_default();
+            }
+            json::rewrite_strings(&mut tool.input_schema, &mut mask);
         }
-        let hash = json::digest(&definitions);
-        let definitions = KEPT.lock().entry(hash.clone()).or_insert_with(|| definitions.into()).clone();
-        Kept { hash, definitions }
+        Self {
+            hash: json::digest(&definitions),
+            schemas: Arc::new(definitions.iter().map(without_prose).collect()),
+            definitions: Arc::new(definitions),
+        }
     }
 }
 
-pub fn find(hash: &str) -> Option<Arc<Value>> {
-    KEPT.lock().get(hash).cloned()
+fn without_prose(definition: &ToolDefinition) -> ToolSchema {
+    let mut tool = ToolSchema::from(definition);
+    schema::rewrite(&mut tool.input_schema, &mut |node| {
+        if let Some(node) = node.as_object_mut() {
+            node.retain(|keyword, _| !PROSE.contains(&keyword.as_str()));
+        }
+    });
+    tool
+}
+
+/// The catalog lookup to pass to [`expect`](crate::expect::expect) and to a judge. It has nothing
+/// to add, since a result carries the schemas and the words that they need.
+///
+/// ```
+/// use promptfoo_mcp_eval::{expect, provider::catalogs};
+///
+/// let result = expect::expect(&Default::default(), &Default::default(), catalogs::find);
+/// assert_eq!(result["pass"], false);
+/// ```
+pub fn find(_hash: &str) -> Option<Arc<Value>> {
+    None
 }
 
 /// For promptfoo's `is-valid-openai-tools-call`. Its validator knows draft-07 only, and throws on
 /// any other keyword or format.
-pub fn for_promptfoo(definitions: &Value) -> Value {
-    const KEYWORDS: &str = "$ref $defs definitions type enum const properties patternProperties additionalProperties propertyNames \
-        required minProperties maxProperties items additionalItems contains minItems maxItems uniqueItems allOf anyOf oneOf not if \
-        then else minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern format";
+pub(super) fn for_promptfoo(definitions: &[ToolDefinition]) -> Value {
+    let tool = |tool: &ToolDefinition| {
+        let mut parameters = if tool.input_schema.is_object() {
+            tool.input_schema.clone()
+        } else {
+            json!({})
+        };
+        schema::rewrite(&mut parameters, &mut keep_draft_7);
+        catalog::openai_form(&tool.name, "", &parameters)
+    };
+    definitions.iter().map(tool).collect()
+}
+
+fn keep_draft_7(node: &mut Value) {
+    const KEYWORDS: &str = "$ref $defs definitions type enum const properties patternProperties \
+        additionalProperties propertyNames required minProperties maxProperties items \
+        additionalItems contains minItems maxItems uniqueItems allOf anyOf oneOf not if then else \
+        minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern";
     const FORMATS: &str =
         "date time date-time duration uri uri-reference email hostname ipv4 ipv6 regex uuid";
-    let among = |words: &str, word: &str| words.split_whitespace().any(|known| known == word);
-    let tool = |tool: &Value| {
-        let mut parameters = Some(tool["inputSchema"].clone())
-            .filter(Value::is_object)
-            .unwrap_or_else(|| json::Object::new().into());
-        schema::rewrite(&mut parameters, &mut |node| {
-            let Some(node) = node.as_object_mut() else { return };
-            let is_tuple = node.contains_key("prefixItems");
-            node.retain(|key, value| {
-                among(KEYWORDS, key)
-                    && (key != "format" || among(FORMATS, str_of(value)))
-                    && !(is_tuple && key == "items")
-            });
-        });
-        catalog::openai_form(str_of(&tool["name"]), "", &parameters)
+    let is_among = |words: &str, word: &str| words.split_whitespace().any(|known| known == word);
+    let Some(node) = node.as_object_mut() else {
+        return;
     };
-    json::items(definitions).iter().map(tool).collect()
+    let is_tuple = node.contains_key("prefixItems");
+    node.retain(|keyword, value| match keyword.as_str() {
+        "format" => is_among(FORMATS, str_of(value)),
+        "items" => !is_tuple,
+        other => is_among(KEYWORDS, other),
+    });
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    fn masked(definition: ToolDefinition, sandbox: Option<&str>) -> MaskedCatalog {
+        let inputs = MaskInputs {
+            definitions: Arc::new(vec![definition]),
+            secrets_known: 0,
+            sandbox: sandbox.map(str::to_owned),
+        };
+        MaskedCatalog::new(&inputs, &Secrets::default())
+    }
 
     #[test]
     fn a_catalog_is_the_same_in_every_sandbox_whatever_its_slashes() {
-        let secrets = Secrets::default();
         for (sandbox, written) in [("C:/tmp/1", "C:/tmp/1"), ("C:/tmp/2", r"C:\tmp\2")] {
-            let words = vec![json!({"description": format!("Reads in {written}.")})];
-            let kept = Source::new(words.into(), &secrets, Some(sandbox.into())).keep(&secrets);
-            assert_eq!(*kept.definitions, json!([{"description": "Reads in {{sandbox}}."}]));
+            let description = format!("Reads in {written}.");
+            let catalog = masked(
+                ToolDefinition {
+                    description,
+                    ..ToolDefinition::default()
+                },
+                Some(sandbox),
+            );
+            assert_eq!(catalog.definitions[0].description, "Reads in {{sandbox}}.");
         }
+    }
+
+    #[test]
+    fn a_schema_loses_its_prose_but_not_a_parameter_named_like_it() {
+        let input_schema = json!({"title": "Arguments", "properties": {"title": {"type": "string", "description": "Its name"}}});
+        let catalog = masked(
+            ToolDefinition {
+                input_schema,
+                ..ToolDefinition::default()
+            },
+            None,
+        );
+        assert_eq!(
+            catalog.schemas[0].input_schema,
+            json!({"properties": {"title": {"type": "string"}}})
+        );
     }
 }

@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::survey::{Seen, Survey};
+use super::survey::{Survey, SurveyCache};
 use super::{Provider, Test};
 use crate::catalog::estimate_tokens;
 use crate::config::Config;
-use crate::conversation::toolbox::{self, Recipe, Toolbox};
-use crate::expect::Assertion;
-use crate::expect::rules::{Rule, Rules};
+use crate::expect::{Assertion, Expectation, Known};
 use crate::failure::{Failure, Result};
+use crate::host::{self, CatalogInputs, Phase, ToolCatalog};
+use crate::model::wire::WireCatalog;
 use crate::report::summary::NO_CATEGORY;
 use crate::suite::{self, Column, Suite};
-use crate::template::{Scope, Unknown};
-use crate::trace::{CatalogSeen, Usage};
-use crate::{json, prompts};
+use crate::syntax::template::{Scope, Unknown};
+use crate::trace::{ToolSchema, Usage};
+use crate::{json, model::prompts};
 
 /// Guesses, in tokens and turns, at what no file says.
 const REPLY: u64 = 80;
@@ -55,26 +55,34 @@ struct Planner<'a> {
     column: &'a Column,
     /// The suite's first, unless it is a script.
     prompt: Option<&'a str>,
-    seen: &'a mut Seen,
+    seen: &'a mut SurveyCache,
     tokens: HashMap<String, u64>,
     notes: &'a mut BTreeSet<String>,
 }
 
 /// `progress` is called once for each test of each provider.
 pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
-    let (mut plan, mut seen) = (Plan::default(), Seen::new());
+    let mut plan = Plan::default();
+    let mut seen = SurveyCache::new();
     let mut problems: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     plan.notes.extend(
-        suite.unread.iter().map(|source| format!("{source} was not checked: only promptfoo can read it")),
+        suite
+            .unread
+            .iter()
+            .map(|source| format!("{source} was not checked: only promptfoo can read it")),
     );
     if suite.tests.is_empty() {
         problems.insert("there are no tests to check".into(), BTreeSet::new());
     }
     let prompts = suite.prompts();
     if prompts.is_empty() {
-        problems.insert("`prompts` is an empty list, so no test would run".into(), BTreeSet::new());
+        problems.insert(
+            "`prompts` is an empty list, so no test would run".into(),
+            BTreeSet::new(),
+        );
     }
-    let runs = prompts.len() * suite.raw["evaluateOptions"]["repeat"].as_u64().unwrap_or(1) as usize;
+    let runs =
+        prompts.len() * suite.raw["evaluateOptions"]["repeat"].as_u64().unwrap_or(1) as usize;
     for column in &suite.columns {
         let provider = Provider::new(column.config.clone());
         let mut planner = Planner {
@@ -85,17 +93,19 @@ pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
             tokens: HashMap::new(),
             notes: &mut plan.notes,
         };
-        let (mut estimate, mut total) =
-            (Estimate { label: column.label.clone(), ..Estimate::default() }, Usage::default());
+        let mut estimate = Estimate {
+            label: column.label.clone(),
+            ..Estimate::default()
+        };
+        let mut total = Usage::default();
         for (index, test) in suite.tests.iter().enumerate() {
             estimate.tests += 1;
+            let category = test["metadata"]
+                .get("category")
+                .map_or(NO_CATEGORY.into(), json::as_text);
             *estimate
                 .categories
-                .entry(
-                    test["metadata"]
-                        .get("category")
-                        .map_or(NO_CATEGORY.into(), |name| json::as_text(name).into()),
-                )
+                .entry(category.into_owned())
                 .or_default() += 1;
             match planner.check(test).await {
                 Ok(usage) => total = std::iter::repeat_n(usage, runs).fold(total, Usage::plus),
@@ -103,8 +113,14 @@ pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
                     let name = test["metadata"]
                         .get("id")
                         .or(test.get("description"))
-                        .map_or_else(|| format!("test {}", index + 1), |name| json::as_text(name).into());
-                    problems.entry(planner.provider.hidden(failure).message).or_default().insert(name);
+                        .map_or_else(
+                            || format!("test {}", index + 1),
+                            |name| json::as_text(name).into(),
+                        );
+                    problems
+                        .entry(planner.provider.hidden(failure).message)
+                        .or_default()
+                        .insert(name);
                 }
             }
             progress();
@@ -117,7 +133,10 @@ pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
         });
     }
     Plan {
-        problems: problems.into_iter().map(|(message, tests)| Problem { message, tests }).collect(),
+        problems: problems
+            .into_iter()
+            .map(|(message, tests)| Problem { message, tests })
+            .collect(),
         ..plan
     }
 }
@@ -126,125 +145,175 @@ impl Column {
     /// A test of the suite, as the provider would get it.
     pub fn test(&self, test: &Value) -> Test {
         let object = |key: &str| test[key].as_object().cloned().unwrap_or_default();
-        Test { vars: object("vars"), options: object("options"), env: self.env.clone(), ..Test::default() }
+        Test {
+            vars: object("vars"),
+            options: object("options"),
+            env: self.env.clone(),
+            ..Test::default()
+        }
     }
 }
 
 impl Planner<'_> {
     async fn check(&mut self, raw: &Value) -> Result<Usage> {
         let test = self.column.test(raw);
-        let Survey { scene, offers, .. } = self.provider.survey(&test, self.seen).await?;
-        let config = &scene.config;
+        let Survey {
+            resolved, catalogs, ..
+        } = self.provider.survey(&test, self.seen).await?;
+        let config = &resolved.config;
         let model = self.provider.model(config.model.clone(), &test)?;
         if let (Err(missing), None) = (model.ready(), &config.recording) {
             self.notes.insert(missing.to_string());
         }
-        let toolbox = Toolbox::new(&Recipe::new(config, &offers, model.endpoint.dialect, true))?;
-        self.notes.extend(
-            toolbox.warnings.iter().chain(&toolbox.wire.warnings).map(|warning| warning.message.clone()),
-        );
-        for (key, steps) in [("setup", &config.setup), ("verify", &config.verify)] {
-            steps.iter().try_for_each(|step| toolbox::tool_of_step(&offers, key, step).map(drop))?;
+        let catalog = CatalogInputs::first(config, &catalogs).build()?;
+        let wire = WireCatalog::new(&catalog.shown, model.endpoint.dialect)?;
+        for warning in catalog.warnings.iter().chain(&wire.warnings) {
+            self.notes.insert(warning.message.clone());
         }
+        for (phase, step) in Phase::steps_of(config) {
+            host::tool_of_step(&catalogs, phase, step)?;
+        }
+        let expectations = self.rules_of(raw, &test, resolved.sandbox_path())?;
+        let calls = check_rules(&expectations, &catalog, config)?;
 
-        let catalog = CatalogSeen {
-            tools: toolbox.names().map(str::to_owned).collect(),
-            ..toolbox::others_on_offer(&offers)
+        let scope = Scope {
+            vars: &test.vars,
+            env: &|_| Some(String::new()),
+            unknown: Unknown::Keep,
         };
-        let tools: Vec<_> = toolbox.items.iter().map(|item| item.tool.listed.clone()).collect();
-        let mut calls = 0;
-        for rules in self.rules_of(raw, &test, scene.sandbox_path())? {
-            for pattern in rules.patterns() {
-                pattern.check_names(&catalog, &[])?;
-                pattern.check_arguments(&tools, &[])?;
-            }
-            calls = calls.max(calls_wanted(&rules));
-            if config.verify.is_empty() && rules.0.iter().any(|(_, rule)| matches!(rule, Rule::Verify(_))) {
-                return Err(Failure::config("the `verify` rule has no calls to look at")
-                    .hint("Add `verify: [{tool, args}]` to the test's options."));
-            }
-        }
-
-        let scope = Scope { vars: &test.vars, env: &|_| Some(String::new()), unknown: Unknown::Keep };
         let prompt = self.prompt.map_or_else(
             || Ok(json::strings(&raw["vars"]).join(" ")),
             |template| scope.fill_text(template),
         )?;
         let opening = [
             config.system.as_deref().unwrap_or(prompts::SYSTEM),
-            &toolbox.instructions,
-            &toolbox.wire.words.to_string(),
+            &catalog.instructions,
+            &wire.words.to_string(),
             &prompt,
         ];
         let opening = opening.into_iter().map(|text| self.count(text)).sum();
         let (own, simulated) = guess(config, opening, calls);
-        let mut usage = Usage { cost: model.cost(own), ..own };
+        let mut usage = Usage {
+            cost: model.cost(own),
+            ..own
+        };
         if let Some(user) = config.user.as_ref().filter(|_| simulated.num_requests > 0) {
             let simulator = self
                 .provider
                 .model(user.model.or_inherit(&config.model), &test)
                 .map_err(|failure| failure.within("`user`"))?;
-            usage = usage.plus(Usage { cost: simulator.cost(simulated), ..simulated });
+            usage = usage.plus(Usage {
+                cost: simulator.cost(simulated),
+                ..simulated
+            });
         }
         Ok(usage)
     }
 
-    fn rules_of(&self, raw: &Value, test: &Test, sandbox: Option<String>) -> Result<Vec<Rules>> {
+    fn rules_of(
+        &self,
+        raw: &Value,
+        test: &Test,
+        sandbox: Option<String>,
+    ) -> Result<Vec<Expectation>> {
         let expects: Vec<_> = suite::assertions(raw)
             .into_iter()
             .filter(|one| suite::is_ours(&one["value"], "expect"))
             .collect();
         if expects.is_empty() && raw["metadata"]["expected"].is_object() {
-            return Err(Failure::config("nothing checks the test's `metadata.expected`").hint(
-                "Add {type: javascript, value: package:promptfoo-mcp-eval:expect} to `defaultTest.assert`.",
-            ));
+            return Err(
+                Failure::config("nothing checks the test's `metadata.expected`").hint(
+                    "Add {type: javascript, value: package:promptfoo-mcp-eval:expect} \
+                 to `defaultTest.assert`.",
+                ),
+            );
         }
         let rules = |one: &&Value| {
-            Assertion {
+            Expectation::of(&Assertion {
                 config: one["config"].clone(),
                 expected: raw["metadata"]["expected"].clone(),
-                has_own: expects.iter().any(|other| json::entries(&other["config"]).next().is_some()),
+                has_own: expects
+                    .iter()
+                    .any(|other| json::entries(&other["config"]).next().is_some()),
                 vars: test.vars.clone(),
                 env: test.env.clone(),
-                metadata: sandbox.iter().map(|path| ("sandbox", path.as_str())).collect(),
-            }
-            .rules()
+                metadata: sandbox
+                    .iter()
+                    .map(|path| ("sandbox", path.as_str()))
+                    .collect(),
+            })
             .transpose()
         };
         expects.iter().filter_map(rules).collect()
     }
 
     fn count(&mut self, text: &str) -> u64 {
-        *self.tokens.entry(text.to_owned()).or_insert_with(|| estimate_tokens(text) as u64)
+        *self
+            .tokens
+            .entry(text.to_owned())
+            .or_insert_with(|| estimate_tokens(text) as u64)
     }
 }
 
-fn calls_wanted(rules: &Rules) -> u64 {
-    let wanted = |(_, rule): &(_, Rule)| match rule {
-        Rule::MustCall(patterns) | Rule::Order(patterns) => patterns.len() as u64,
-        Rule::NoCalls => 0,
-        _ => 1,
+/// Returns how many calls it takes to keep them.
+fn check_rules(
+    expectations: &[Expectation],
+    catalog: &ToolCatalog,
+    config: &Config,
+) -> Result<u64> {
+    let schemas: Vec<_> = catalog.definitions.iter().map(ToolSchema::from).collect();
+    let known = Known {
+        names: &catalog.names,
+        schemas: Some(&schemas),
+        calls: &[],
     };
-    rules.0.iter().map(wanted).max().unwrap_or(1)
+    let mut calls = 0;
+    for expectation in expectations {
+        for pattern in &expectation.patterns {
+            known.check_names(pattern)?;
+            known.check_arguments(pattern)?;
+        }
+        for (_, rule) in expectation.rules.iter() {
+            rule.check_config(config)?;
+            calls = calls.max(rule.calls_needed());
+        }
+    }
+    Ok(calls as u64)
 }
 
 /// The usage of the model and of the simulator. Each request sends all that came before it.
 fn guess(config: &Config, opening: u64, calls: u64) -> (Usage, Usage) {
-    let user = config.user.clone().filter(|_| config.execute != Some(false)).unwrap_or_default();
+    let user = config
+        .user
+        .clone()
+        .filter(|_| !config.asks_once())
+        .unwrap_or_default();
     let scripted = 1 + user.turns.len() as u32;
     let simulated = if user.instructions.is_some() {
-        user.max_turns().saturating_sub(scripted).min(SIMULATED_TURNS)
+        user.max_turns()
+            .saturating_sub(scripted)
+            .min(SIMULATED_TURNS)
     } else {
         0
     };
     let growing = |requests: u64, first: u64, growth: u64| {
-        let (prompt, completion) =
-            ((0..requests).map(|index| first + index * growth).sum(), requests * REPLY);
-        Usage { prompt, completion, total: prompt + completion, num_requests: requests, ..Usage::default() }
+        let prompt = (0..requests).map(|index| first + index * growth).sum();
+        let completion = requests * REPLY;
+        Usage {
+            prompt,
+            completion,
+            total: prompt + completion,
+            num_requests: requests,
+            ..Usage::default()
+        }
     };
     let steps = u64::from(scripted + simulated) + if config.executes() { calls } else { 0 };
     (
         growing(steps, opening, REPLY + RESULT),
-        growing(simulated.into(), prompts::USER.len() as u64 / 4 + REPLY, 2 * REPLY),
+        growing(
+            simulated.into(),
+            prompts::USER.len() as u64 / 4 + REPLY,
+            2 * REPLY,
+        ),
     )
 }

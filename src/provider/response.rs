@@ -1,24 +1,24 @@
 //! A finished test as promptfoo's `ProviderResponse`.
 
-use std::sync::Arc;
+use schemars::JsonSchema;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::config::Output;
 use crate::failure::{Failure, StopReason};
-use crate::secrets::Secrets;
-use crate::trace::Trace;
+use crate::redact::Secrets;
+use crate::trace::{Call, Trace};
 use crate::{json, text};
 
 const ERROR_CHARS: usize = 4_000;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Response {
-    output: Value,
+    output: Answer,
     token_usage: TokenUsage,
-    pub metadata: Metadata,
+    pub(crate) metadata: Metadata,
     finish_reason: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     cost: Option<f64>,
@@ -28,29 +28,61 @@ pub struct Response {
     pub error: Option<String>,
     /// For npm/provider.js, which takes this and `tools` out again.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub(super) spans: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub(super) tools: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) latency_ms: Option<u64>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Answer {
+    Text(String),
+    Calls(Vec<FunctionCall>),
+}
+
+impl Default for Answer {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}
+
+/// A call as OpenAI's `tool_calls` has it.
+#[derive(Serialize, JsonSchema)]
+struct FunctionCall {
+    id: String,
+    #[serde(rename = "type")]
+    #[schemars(extend("const" = "function"))]
+    kind: &'static str,
+    function: Function,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Function {
+    name: String,
+    arguments: String,
+}
+
+/// A response's `metadata`.
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Metadata {
+#[schemars(rename = "Trace")]
+pub(crate) struct Metadata {
     #[serde(flatten)]
     pub trace: Trace,
     /// `false` on an error. Otherwise promptfoo takes one that mentions a rate limit as cause to
     /// pause, or to run the test again.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("const" = false))]
     rate_limit_retryable: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) tool_definitions: Option<Arc<Value>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) server_instructions: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct TokenUsage {
     prompt: u64,
@@ -61,7 +93,7 @@ struct TokenUsage {
     completion_details: CompletionDetails,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct CompletionDetails {
     reasoning: u64,
@@ -81,10 +113,10 @@ impl Response {
         let rate_limit_retryable = failure.is_some().then_some(false);
         Self {
             output: match output {
-                Some(Output::Transcript) => trace.transcript.as_str().into(),
+                Some(Output::Transcript) => Answer::Text(trace.transcript.clone()),
                 Some(Output::Calls) => calls(&trace),
                 None if !trace.tool_calls.is_empty() => calls(&trace),
-                _ => trace.last_reply().into(),
+                _ => Answer::Text(trace.last_reply().into()),
             },
             token_usage: TokenUsage {
                 prompt: usage.prompt,
@@ -108,7 +140,10 @@ impl Response {
             cost: usage.cost,
             cached: usage.num_requests > 0 && usage.replayed == usage.num_requests,
             error: failure.map(|failure| describe(&failure, secrets)),
-            metadata: Metadata { trace, rate_limit_retryable, ..Metadata::default() },
+            metadata: Metadata {
+                trace,
+                rate_limit_retryable,
+            },
             ..Self::default()
         }
     }
@@ -118,12 +153,23 @@ impl Response {
 pub fn describe(failure: &Failure, secrets: &Secrets) -> String {
     let message = text::clip(&secrets.hide(&failure.message), ERROR_CHARS).into_owned();
     text::visible(
-        &Failure { message, hint: failure.hint.as_ref().map(|hint| secrets.hide(hint)), ..failure.clone() }
-            .to_string(),
+        &Failure {
+            message,
+            hint: failure.hint.as_ref().map(|hint| secrets.hide(hint)),
+            ..failure.clone()
+        }
+        .to_string(),
     )
 }
 
-fn calls(trace: &Trace) -> Value {
-    let call = |call: &crate::trace::Call| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json::as_text(&call.input)}});
-    trace.tool_calls.iter().map(call).collect()
+fn calls(trace: &Trace) -> Answer {
+    let call = |call: &Call| FunctionCall {
+        id: call.id.clone(),
+        kind: "function",
+        function: Function {
+            name: call.name.clone(),
+            arguments: json::as_text(&call.input).into_owned(),
+        },
+    };
+    Answer::Calls(trace.tool_calls.iter().map(call).collect())
 }

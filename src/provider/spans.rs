@@ -1,4 +1,5 @@
-//! A trace as OpenTelemetry spans, by the GenAI and MCP conventions, for promptfoo's `trajectory:*`.
+//! A trace as OpenTelemetry spans, by the GenAI and MCP conventions, for promptfoo's
+//! `trajectory:*`.
 //!
 //! promptfoo takes any span with `tool` as a segment of an attribute's key for a tool call, so only
 //! tool calls may have one.
@@ -6,19 +7,31 @@
 use serde_json::{Value, json};
 
 use crate::json;
-use crate::trace::{Call, Primitive, Trace};
+use crate::trace::{Call, ModelRequest, Primitive, Trace};
 
 /// `[{name, startMs, endMs, error, attributes}]`, with times from the start of the test.
 pub fn of(trace: &Trace, model: &str) -> Value {
-    let requests = trace.requests.iter().map(|(start, end, usage)| {
-        let attributes = json!({
-            "gen_ai.operation.name": "chat",
-            "gen_ai.request.model": model,
-            "gen_ai.usage.input_tokens": usage.prompt,
-            "gen_ai.usage.output_tokens": usage.completion,
-        });
-        json!({"name": format!("chat {model}"), "startMs": start, "endMs": end, "error": false, "attributes": attributes})
-    });
+    let requests = trace.requests.iter().map(
+        |ModelRequest {
+             start_ms,
+             end_ms,
+             usage,
+         }| {
+            let attributes = json!({
+                "gen_ai.operation.name": "chat",
+                "gen_ai.request.model": model,
+                "gen_ai.usage.input_tokens": usage.prompt,
+                "gen_ai.usage.output_tokens": usage.completion,
+            });
+            span(
+                &format!("chat {model}"),
+                *start_ms,
+                *end_ms,
+                false,
+                attributes,
+            )
+        },
+    );
     // promptfoo orders spans by their start, to the millisecond, so no two calls may share one.
     let mut earliest = 0;
     let calls = trace.all_calls().into_iter().map(|(primitive, call)| {
@@ -28,17 +41,40 @@ pub fn of(trace: &Trace, model: &str) -> Value {
         if call.is_error {
             attributes["error.type"] = json::to_value(call.outcome);
         }
-        json!({"name": name, "startMs": start, "endMs": start + call.latency_ms, "error": call.is_error, "attributes": attributes})
+        span(
+            &name,
+            start,
+            start + call.latency_ms,
+            call.is_error,
+            attributes,
+        )
     });
     requests.chain(calls).collect()
 }
 
+fn span(name: &str, start_ms: u64, end_ms: u64, is_error: bool, attributes: Value) -> Value {
+    json!({
+        "name": name,
+        "startMs": start_ms,
+        "endMs": end_ms,
+        "error": is_error,
+        "attributes": attributes,
+    })
+}
+
 fn describe(primitive: Primitive, call: &Call) -> (String, Value) {
-    let Call { name, id, output, is_error, .. } = call;
+    let Call {
+        name,
+        id,
+        output,
+        is_error,
+        ..
+    } = call;
     match primitive {
-        Primitive::Resource => {
-            ("resources/read".into(), json!({"mcp.method.name": "resources/read", "mcp.resource.uri": name}))
-        }
+        Primitive::Resource => (
+            "resources/read".into(),
+            json!({"mcp.method.name": "resources/read", "mcp.resource.uri": name}),
+        ),
         Primitive::Prompt => (
             format!("prompts/get {name}"),
             json!({"mcp.method.name": "prompts/get", "gen_ai.prompt.name": name}),

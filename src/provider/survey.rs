@@ -3,85 +3,121 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::scene::Scene;
-use super::{Provider, Test, describe};
-use crate::catalog::{self, Tool};
-use crate::config::{Isolation, ModelConfig};
+use super::response::describe;
+use super::test::ResolvedTest;
+use super::{Provider, Test};
+use crate::catalog::{self, ServerCatalog, Tool};
+use crate::config::{Config, Isolation, ModelConfig};
 use crate::failure::{Failure, Result};
 use crate::json;
-use crate::mcp::spec::Timeouts;
-use crate::mcp::{Offer, Servers, Wanted};
+use crate::mcp::spec::Spec;
+use crate::mcp::{ServerOptions, Servers};
 use crate::model::Model;
-use crate::recording::{Speaker, Tape};
+use crate::recording::{Recorder, Speaker};
 use crate::trace::Warning;
 
 pub struct Survey {
-    pub scene: Scene,
-    pub offers: Vec<Arc<Offer>>,
+    pub resolved: ResolvedTest,
+    pub catalogs: Vec<Arc<ServerCatalog>>,
     pub warnings: Vec<Warning>,
 }
 
 impl Survey {
     /// The servers' tools, or the fixed ones when there is no server. Secrets in them are hidden.
     pub fn tools(&self, provider: &Provider) -> Result<Vec<Tool>> {
-        let mut tools = match self.scene.config.tools.as_ref().filter(|_| self.offers.is_empty()) {
+        let mut tools = match self
+            .resolved
+            .config
+            .tools
+            .as_ref()
+            .filter(|_| self.catalogs.is_empty())
+        {
             Some(fixed) => catalog::read_tools(fixed)?,
-            None => self.offers.iter().flat_map(|offer| offer.tools.clone()).collect(),
+            None => self
+                .catalogs
+                .iter()
+                .flat_map(|catalog| catalog.tools.clone())
+                .collect(),
         };
-        tools.iter_mut().for_each(|tool| provider.secrets().hide_in(&mut tool.listed));
+        for tool in &mut tools {
+            provider.secrets().hide_in(&mut tool.listed);
+        }
         Ok(tools)
     }
 }
 
-/// What servers with the same settings have offered before.
-pub type Seen = HashMap<String, Result<(Vec<Arc<Offer>>, Vec<Warning>)>>;
+type Listing = (Vec<Arc<ServerCatalog>>, Vec<Warning>);
+
+/// What servers with the same settings have listed before.
+pub type SurveyCache = HashMap<String, Result<Listing>>;
 
 impl Provider {
-    pub async fn survey(&self, test: &Test, seen: &mut Seen) -> Result<Survey> {
-        let survey = async {
-            let scene = self.scene(test).await?;
-            let (config, specs) = (&scene.config, self.specs(&scene, test)?);
-            let settings = json::to_text((&specs, config.resources, config.prompts));
-            let key = scene
-                .sandbox_path()
-                .map_or_else(|| json::digest(&settings), |path| json::digest(settings.replace(&path, "")));
-            if !seen.contains_key(&key) {
-                let mut servers = Servers::new(
-                    self.pool.clone(),
-                    Isolation::Test,
-                    Timeouts::new(&config.mcp.clone().unwrap_or_default(), &test.env),
-                    None,
-                );
-                let wanted = Wanted { resources: config.resources, prompts: config.prompts };
-                let listed = async {
-                    servers.connect(specs).await?;
-                    servers.refresh(wanted, &Tape::default()).await.map(|_| servers.offers().to_vec())
-                };
-                let listed = listed.await;
-                let warnings = servers.close().await;
-                seen.insert(key.clone(), listed.map(|offers| (offers, warnings)));
-            }
-            let (offers, warnings) = seen[&key].clone()?;
-            Ok(Survey { scene, offers, warnings })
+    pub(crate) async fn survey(&self, test: &Test, cache: &mut SurveyCache) -> Result<Survey> {
+        let resolved = self.resolved(test).await?;
+        let config = &resolved.config;
+        let specs = self
+            .specs(&resolved, test)
+            .map_err(|failure| self.hidden(failure))?;
+        let mut settings = json::to_text((&specs, config.resources, config.prompts));
+        if let Some(path) = resolved.sandbox_path() {
+            settings = settings.replace(&path, "");
+        }
+        let key = json::digest(settings);
+        if !cache.contains_key(&key) {
+            cache.insert(key.clone(), self.list(specs, config, test).await);
+        }
+        let (catalogs, warnings) = cache[&key]
+            .clone()
+            .map_err(|failure| self.hidden(failure))?;
+        Ok(Survey {
+            resolved,
+            catalogs,
+            warnings,
+        })
+    }
+
+    async fn list(&self, specs: Vec<Arc<Spec>>, config: &Config, test: &Test) -> Result<Listing> {
+        let options = ServerOptions {
+            isolation: Isolation::Test,
+            needs_state: false,
+            prestart: false,
+            ..ServerOptions::new(config, &test.env, None)
         };
-        survey.await.map_err(|failure| self.hidden(failure))
+        let mut servers = Servers::new(self.pool.clone(), options, Recorder::default());
+        let listing = async {
+            servers.connect(specs).await?;
+            servers.refresh().await?;
+            Ok(servers.catalogs().to_vec())
+        };
+        let listed: Result<_> = listing.await;
+        let warnings = servers.close().await;
+        Ok((listed?, warnings))
     }
 
-    pub async fn scene(&self, test: &Test) -> Result<Scene> {
-        self.read(test).await.map_err(|failure| self.hidden(failure))
-    }
-
-    pub fn model(&self, keys: ModelConfig, test: &Test) -> Result<Model> {
-        Model::new(keys, Speaker::Model, None, &test.env, &self.pool.secrets, self.models.clone())
+    pub(crate) async fn resolved(&self, test: &Test) -> Result<ResolvedTest> {
+        self.resolve(test)
+            .await
             .map_err(|failure| self.hidden(failure))
     }
 
-    /// The failure as it may be printed.
-    pub fn hidden(&self, failure: Failure) -> Failure {
-        Failure { message: describe(&failure, &self.pool.secrets), hint: None, ..failure }
+    pub(crate) fn model(&self, keys: ModelConfig, test: &Test) -> Result<Model> {
+        Model::new(
+            keys,
+            Speaker::Model,
+            None,
+            &test.env,
+            &self.pool.secrets,
+            self.models.clone(),
+        )
+        .map_err(|failure| self.hidden(failure))
     }
 
-    pub fn secrets(&self) -> &crate::secrets::Secrets {
-        &self.pool.secrets
+    /// The failure as it may be printed.
+    pub(crate) fn hidden(&self, failure: Failure) -> Failure {
+        Failure {
+            message: describe(&failure, &self.pool.secrets),
+            hint: None,
+            ..failure
+        }
     }
 }

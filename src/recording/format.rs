@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Speaker, View};
+use super::{ModelInput, Speaker};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
 use crate::{config, json};
@@ -18,7 +18,7 @@ pub const CATALOGS: &str = "catalogs";
 pub enum Entry {
     Exchange {
         speaker: Speaker,
-        view: View,
+        input: ModelInput,
         reply: Value,
     },
     /// What the servers offered at this point.
@@ -76,41 +76,68 @@ fn read_versioned(path: &Path) -> Result<Value> {
             "{} has format version {version}, and this release reads {VERSION}",
             path.display()
         ))),
-        None => Err(Failure::config(format!("{} is not a recording", path.display()))),
+        None => Err(Failure::config(format!(
+            "{} is not a recording",
+            path.display()
+        ))),
     }
 }
 
 fn read_file(path: &Path) -> Result<File> {
-    config::decode("", read_versioned(path)?)
-        .map_err(|failure| Failure::config(format!("{} is damaged: {}", path.display(), failure.message)))
+    config::decode("", read_versioned(path)?).map_err(|failure| {
+        Failure::config(format!(
+            "{} is damaged: {}",
+            path.display(),
+            failure.message
+        ))
+    })
 }
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
     expand(path).map_err(|failure| {
-        Failure::new(Fault::Recording, failure.message)
-            .hint("Restore it from version control, upgrade promptfoo-mcp-eval if it is newer, or renew it with MCP_EVAL_RECORDING=record.")
+        Failure::new(Fault::Recording, failure.message).hint(
+            "Restore it from version control, upgrade promptfoo-mcp-eval if it is newer, or \
+                 renew it with MCP_EVAL_RECORDING=record.",
+        )
     })
 }
 
 fn expand(path: &Path) -> Result<Vec<Entry>> {
     let folder = path.parent().unwrap_or(path);
-    let catalog =
-        |name: &str| read_versioned(&catalog_path(folder, name)).map(|mut file| file["catalog"].take());
-    let mut views: HashMap<Speaker, View> = HashMap::new();
+    let catalog = |name: &str| {
+        read_versioned(&catalog_path(folder, name)).map(|mut file| file["catalog"].take())
+    };
+    let mut inputs: HashMap<Speaker, ModelInput> = HashMap::new();
     let entry = |step| {
         Ok(match step {
             Step::Listing { listing } => Entry::Listing(catalog(&listing)?),
             Step::Request { request, answer } => Entry::Request { request, answer },
-            Step::Exchange { speaker, settings, system, tools, keep, reads, reply } => {
-                let view = views.entry(speaker).or_default();
-                settings.into_iter().for_each(|settings| view.settings = settings);
-                system.into_iter().for_each(|system| view.system = system);
-                if let Some(name) = tools {
-                    view.tools = json::items(&catalog(&name)?).to_vec();
+            Step::Exchange {
+                speaker,
+                settings,
+                system,
+                tools,
+                keep,
+                reads,
+                reply,
+            } => {
+                let input = inputs.entry(speaker).or_default();
+                if let Some(settings) = settings {
+                    input.settings = settings;
                 }
-                view.messages.truncate(keep.unwrap_or(usize::MAX));
-                view.messages.extend(reads);
-                Entry::Exchange { speaker, view: view.clone(), reply }
+                if let Some(system) = system {
+                    input.system = system;
+                }
+                if let Some(name) = tools {
+                    input.tools = json::items(&catalog(&name)?).to_vec();
+                }
+                input.messages.truncate(keep.unwrap_or(usize::MAX));
+                input.messages.extend(reads);
+                Entry::Exchange {
+                    speaker,
+                    input: input.clone(),
+                    reply,
+                }
             }
         })
     };
@@ -132,41 +159,66 @@ pub fn catalogs_of(path: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// Catalogs are written first and the recording last, each in one step, so an interruption leaves no half.
+/// Catalogs are written first and the recording last, each in one step, so an interruption leaves
+/// no half.
 pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
     let store = |catalog: Value| {
         let name = json::digest(catalog.to_string());
         let path = catalog_path(path.parent().unwrap_or(path), &name);
         if read_versioned(&path).is_err() {
-            files::write_json(&path, json!({"version": VERSION, "catalog": catalog}), Readers::Anyone)?;
+            files::write_json(
+                &path,
+                json!({"version": VERSION, "catalog": catalog}),
+                Readers::Anyone,
+            )?;
         }
         Ok(name)
     };
-    let first = View::default();
-    let mut last: HashMap<Speaker, &View> = HashMap::new();
+    let first = ModelInput::default();
+    let mut last: HashMap<Speaker, &ModelInput> = HashMap::new();
     let mut steps = Vec::new();
     for entry in entries {
         steps.push(match entry {
-            Entry::Listing(listing) => Step::Listing { listing: store(listing.clone())? },
-            Entry::Request { request, answer } => {
-                Step::Request { request: request.clone(), answer: answer.clone() }
-            }
-            Entry::Exchange { speaker, view, reply } => {
-                let before = last.insert(*speaker, view).unwrap_or(&first);
-                let kept = before.messages.iter().zip(&view.messages).take_while(|(a, b)| a == b).count();
+            Entry::Listing(listing) => Step::Listing {
+                listing: store(listing.clone())?,
+            },
+            Entry::Request { request, answer } => Step::Request {
+                request: request.clone(),
+                answer: answer.clone(),
+            },
+            Entry::Exchange {
+                speaker,
+                input,
+                reply,
+            } => {
+                let before = last.insert(*speaker, input).unwrap_or(&first);
+                let kept = before
+                    .messages
+                    .iter()
+                    .zip(&input.messages)
+                    .take_while(|(a, b)| a == b)
+                    .count();
                 Step::Exchange {
                     speaker: *speaker,
-                    settings: (view.settings != before.settings).then(|| view.settings.clone()),
-                    system: (view.system != before.system).then(|| view.system.clone()),
-                    tools: (view.tools != before.tools)
-                        .then(|| store(view.tools.clone().into()))
+                    settings: (input.settings != before.settings).then(|| input.settings.clone()),
+                    system: (input.system != before.system).then(|| input.system.clone()),
+                    tools: (input.tools != before.tools)
+                        .then(|| store(input.tools.clone().into()))
                         .transpose()?,
                     keep: (kept < before.messages.len()).then_some(kept),
-                    reads: view.messages[kept..].to_vec(),
+                    reads: input.messages[kept..].to_vec(),
                     reply: reply.clone(),
                 }
             }
         });
     }
-    files::write_json(path, File { version: VERSION, test: test.to_owned(), steps }, Readers::Anyone)
+    files::write_json(
+        path,
+        File {
+            version: VERSION,
+            test: test.to_owned(),
+            steps,
+        },
+        Readers::Anyone,
+    )
 }

@@ -8,15 +8,16 @@ use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 use crate::json;
-use crate::secrets::Secrets;
-use crate::text::PathMask;
+use crate::redact::PathMask;
+use crate::redact::Secrets;
 
 static VOLATILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{volatile:(\d+)\}\}").expect("a valid pattern"));
 
 pub struct Masks {
     secrets: Secrets,
-    /// Each spelling of the sandbox's path with its own marker, so that a replay mends no model's slashes.
+    /// Each spelling of the sandbox's path with its own marker, so that a replay mends no model's
+    /// slashes.
     sandbox: Option<PathMask>,
     patterns: Vec<Regex>,
     /// This run's volatile values. A marker's number is a place in this list, from 1.
@@ -28,8 +29,9 @@ pub struct Masks {
 impl Masks {
     pub fn new(secrets: Secrets, sandbox: Option<String>, patterns: &[String]) -> Result<Self> {
         let compile = |pattern: &String| {
-            Regex::new(pattern)
-                .map_err(|error| Failure::config(format!("`recording.volatile` has a bad pattern: {error}")))
+            Regex::new(pattern).map_err(|error| {
+                Failure::config(format!("`recording.volatile` has a bad pattern: {error}"))
+            })
         };
         let patterns = patterns.iter().map(compile).collect::<Result<_>>()?;
         let marker = |slash: &str| match slash {
@@ -37,13 +39,23 @@ impl Masks {
             other => ["{{sandbox:", other, "}}"].concat(),
         };
         let sandbox = sandbox.map(|path| PathMask::new(&path, marker));
-        Ok(Self { secrets, sandbox, patterns, values: Vec::new(), bound: HashMap::new() })
+        Ok(Self {
+            secrets,
+            sandbox,
+            patterns,
+            values: Vec::new(),
+            bound: HashMap::new(),
+        })
     }
 
     /// Notes the volatile values in what a model reads.
     pub fn learn(&mut self, value: &Value) {
         for text in json::strings(value) {
-            for found in self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+            for found in self
+                .patterns
+                .iter()
+                .flat_map(|pattern| pattern.captures_iter(text))
+            {
                 let found = found.get(1).unwrap_or_else(|| found.get_match()).as_str();
                 if !found.is_empty() && !self.values.iter().any(|known| known == found) {
                     self.values.push(found.to_owned());
@@ -76,12 +88,14 @@ impl Masks {
         };
         let mut found: Vec<_> = (self.values.iter().enumerate())
             .flat_map(|(index, value)| {
-                text.match_indices(value.as_str()).map(move |(at, _)| (at, at + value.len(), index + 1))
+                text.match_indices(value.as_str())
+                    .map(move |(at, _)| (at, at + value.len(), index + 1))
             })
             .filter(|(start, end, _)| !splits_a_number(*start) && !splits_a_number(*end))
             .collect();
         found.sort_by_key(|(start, end, _)| (*start, std::cmp::Reverse(*end)));
-        let (mut out, mut done) = (String::new(), 0);
+        let mut out = String::new();
+        let mut done = 0;
         for (start, end, number) in found {
             if start >= done {
                 out += &format!("{}{{{{volatile:{number}}}}}", &text[done..start]);
@@ -95,10 +109,16 @@ impl Masks {
     /// position, since two values may be equal on one run and not on the next.
     pub fn bind(&mut self, recorded: &Value, live: &Value) {
         let numbers = |value: &Value| {
-            VOLATILE.captures_iter(&value.to_string()).map(|found| found[1].to_owned()).collect::<Vec<_>>()
+            VOLATILE
+                .captures_iter(&value.to_string())
+                .map(|found| found[1].to_owned())
+                .collect::<Vec<_>>()
         };
         for (old, new) in numbers(recorded).into_iter().zip(numbers(live)) {
-            let value = new.parse::<usize>().ok().and_then(|number| self.values.get(number.checked_sub(1)?));
+            let value = new
+                .parse::<usize>()
+                .ok()
+                .and_then(|number| self.values.get(number.checked_sub(1)?));
             self.bound.extend(value.map(|value| (old, value.clone())));
         }
     }
@@ -107,9 +127,15 @@ impl Masks {
     pub fn restore(&self, value: &mut Value) {
         json::rewrite_strings(value, &mut |text| {
             let text = VOLATILE.replace_all(text, |found: &Captures| {
-                self.bound.get(&found[1]).map_or(&found[0], |v| v).to_owned()
+                self.bound
+                    .get(&found[1])
+                    .map_or(&found[0], |v| v)
+                    .to_owned()
             });
-            let text = self.sandbox.as_ref().map_or_else(|| text.to_string(), |mask| mask.restore(&text));
+            let text = self
+                .sandbox
+                .as_ref()
+                .map_or_else(|| text.to_string(), |mask| mask.restore(&text));
             Some(self.secrets.revealed(&text).unwrap_or(text))
         });
     }
@@ -119,7 +145,9 @@ impl Masks {
 pub fn unnumbered(value: &Value) -> Value {
     let mut value = value.clone();
     json::rewrite_strings(&mut value, &mut |text| {
-        VOLATILE.is_match(text).then(|| VOLATILE.replace_all(text, "{{volatile}}").into())
+        VOLATILE
+            .is_match(text)
+            .then(|| VOLATILE.replace_all(text, "{{volatile}}").into())
     });
     value
 }

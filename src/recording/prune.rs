@@ -26,11 +26,16 @@ pub fn log(file: &Path, recording: Option<PathBuf>, error: Option<String>) -> Re
     let recording = recording.and_then(|path| path.canonicalize().ok());
     let line = format!("{}\n", json::to_value(Line { recording, error }));
     // One write in append mode, so that the lines of concurrent tests stay whole.
-    let written =
-        std::fs::File::options().append(true).open(file).and_then(|mut file| file.write_all(line.as_bytes()));
+    let written = std::fs::File::options()
+        .append(true)
+        .open(file)
+        .and_then(|mut file| file.write_all(line.as_bytes()));
     written.map_err(|error| {
-        Failure::new(Fault::Recording, format!("cannot write to {}: {error}", file.display()))
-            .hint(format!("Only `prune` should set {LOG_VARIABLE}."))
+        Failure::new(
+            Fault::Recording,
+            format!("cannot write to {}: {error}", file.display()),
+        )
+        .hint(format!("Only `prune` should set {LOG_VARIABLE}."))
     })
 }
 
@@ -40,7 +45,10 @@ pub fn unused(folder: &Path, log: &Path) -> Result<Vec<PathBuf>> {
         .into_iter()
         .collect::<Result<_, _>>()
         .map_err(|error| Failure::config(format!("the log of the run cannot be read: {error}")))?;
-    let broken: Vec<_> = lines.iter().filter_map(|line| line.error.as_ref()).collect();
+    let broken: Vec<_> = lines
+        .iter()
+        .filter_map(|line| line.error.as_ref())
+        .collect();
     if let Some(first) = broken.first() {
         let tests = text::count(broken.len(), "test");
         return Err(Failure::config(format!(
@@ -48,17 +56,34 @@ pub fn unused(folder: &Path, log: &Path) -> Result<Vec<PathBuf>> {
         ))
         .hint("Prune once the suite runs with no error."));
     }
-    let used: HashSet<_> = lines.into_iter().filter_map(|line| line.recording).collect();
+    let used: HashSet<_> = lines
+        .into_iter()
+        .filter_map(|line| line.recording)
+        .collect();
     let is_used = |path: &PathBuf| path.canonicalize().is_ok_and(|path| used.contains(&path));
     let (kept, mut unused): (Vec<_>, Vec<_>) = ours_in(folder).into_iter().partition(is_used);
     if kept.is_empty() {
-        return Err(Failure::config(format!("the run used no recording in {}", folder.display()))
-            .hint("Name the folder in the suite's `recording.dir`, and check that recording is not off."));
+        return Err(
+            Failure::config(format!("the run used no recording in {}", folder.display())).hint(
+                "Name the folder in the suite's `recording.dir`, and check that \
+                 recording is not off.",
+            ),
+        );
     }
     // A file that this release cannot read is not ours to judge.
-    unused.iter().try_for_each(|path| format::catalogs_of(path).map(drop))?;
-    let needed = kept.iter().map(|path| format::catalogs_of(path)).collect::<Result<Vec<_>>>()?.concat();
-    unused.extend(ours_in(&folder.join(format::CATALOGS)).into_iter().filter(|path| !needed.contains(path)));
+    for path in &unused {
+        format::catalogs_of(path)?;
+    }
+    let needed = kept
+        .iter()
+        .map(|path| format::catalogs_of(path))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    unused.extend(
+        ours_in(&folder.join(format::CATALOGS))
+            .into_iter()
+            .filter(|path| !needed.contains(path)),
+    );
     Ok(unused)
 }
 
@@ -70,5 +95,9 @@ fn ours_in(folder: &Path) -> Vec<PathBuf> {
             .next()
             .is_some_and(|end| end.len() == 16 && end.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
-    files::matching(folder, "*.json").unwrap_or_default().into_iter().filter(has_digest).collect()
+    files::matching(folder, "*.json")
+        .unwrap_or_default()
+        .into_iter()
+        .filter(has_digest)
+        .collect()
 }

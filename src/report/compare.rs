@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::results::{Column, Results, Run, Score, scores};
+use super::results::{Column, Results};
+use super::run::{Run, scores};
 use super::summary::{Figures, Selections};
 use crate::catalog::change;
 use crate::failure::{Failure, Result};
-use crate::{json, stats, text};
+use crate::{json, report::stats, text};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,6 +43,22 @@ pub enum Change {
     TooLittleData,
 }
 
+impl Change {
+    fn of(fixed: usize, broken: usize, p_value: f64) -> Self {
+        if p_value < stats::SIGNIFICANT {
+            if fixed > broken {
+                Self::Better
+            } else {
+                Self::Worse
+            }
+        } else if fixed + broken < stats::FEWEST_CHANGES {
+            Self::TooLittleData
+        } else {
+            Self::NoClearChange
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Side {
@@ -70,9 +87,15 @@ pub fn compare(before: &Results, after: &Results) -> Result<(Vec<Comparison>, Ve
             .find(|old| (&old.provider, &old.prompt) == (&column.provider, &column.prompt))
             .or(all.iter().find(|old| old.label == column.label)),
     };
-    let pairs: Vec<_> = after.columns.iter().filter_map(|new| Some((twin(new)?, new))).collect();
+    let pairs: Vec<_> = after
+        .columns
+        .iter()
+        .filter_map(|new| Some((twin(new)?, new)))
+        .collect();
     let is_alone = |column: &&Column| {
-        !pairs.iter().any(|(old, new)| std::ptr::eq(*old, *column) || std::ptr::eq(*new, *column))
+        !pairs
+            .iter()
+            .any(|(old, new)| std::ptr::eq(*old, *column) || std::ptr::eq(*new, *column))
     };
     let alone: Vec<_> = before
         .columns
@@ -81,14 +104,28 @@ pub fn compare(before: &Results, after: &Results) -> Result<(Vec<Comparison>, Ve
         .filter(is_alone)
         .map(|column| column.label.clone())
         .collect();
-    let comparisons: Vec<_> = pairs.iter().map(|(old, new)| Comparison::of(old, new)).collect();
+    let comparisons: Vec<_> = pairs
+        .iter()
+        .map(|(old, new)| Comparison::of(old, new))
+        .collect();
     if comparisons.iter().all(|comparison| comparison.paired == 0) {
-        return Err(Failure::config(format!("no test has a verdict in the same column of both runs (unmatched columns: {})", text::list(alone, 8)))
-            .hint("Columns are matched by their labels, and tests by `metadata.id`, or else by description and vars. `report` shows lost runs."));
+        let alone = text::list(alone, 8);
+        let message = format!(
+            "no test has a verdict in the same column of both runs (unmatched columns: {alone})"
+        );
+        return Err(Failure::config(message).hint(
+            "Columns are matched by their labels, and tests by `metadata.id`, \
+             or else by description and vars. `report` shows lost runs.",
+        ));
     }
-    let is_mostly_lost =
-        |column: &&Column| column.runs.iter().filter(|run| run.is_lost()).count() * 2 > column.runs.len();
-    if let Some(column) = pairs.iter().flat_map(|(old, new)| [*old, *new]).find(is_mostly_lost) {
+    let is_mostly_lost = |column: &&Column| {
+        column.runs.iter().filter(|run| run.is_lost()).count() * 2 > column.runs.len()
+    };
+    if let Some(column) = pairs
+        .iter()
+        .flat_map(|(old, new)| [*old, *new])
+        .find(is_mostly_lost)
+    {
         return Err(Failure::config(format!(
             "most runs of {} were lost to errors, so the rest prove nothing",
             column.label
@@ -101,12 +138,19 @@ pub fn compare(before: &Results, after: &Results) -> Result<(Vec<Comparison>, Ve
 impl Comparison {
     /// A test is one pair however often it was repeated: it is fixed if its pass rate rose.
     pub fn of(before: &Column, after: &Column) -> Self {
-        let (old, new) = (scores(&before.runs), scores(&after.runs));
-        let names: BTreeMap<_, _> =
-            before.runs.iter().chain(&after.runs).map(|run| (run.key.as_str(), &run.name)).collect();
-        let rate = |score: &Score| score.passed as f64 / score.judged as f64;
-        let changes: BTreeMap<_, _> =
-            new.iter().filter_map(|(key, now)| Some((*key, rate(now) - rate(old.get(key)?)))).collect();
+        let old = scores(&before.runs);
+        let new = scores(&after.runs);
+        let names: BTreeMap<_, _> = before
+            .runs
+            .iter()
+            .chain(&after.runs)
+            .map(|run| (run.key.as_str(), &run.name))
+            .collect();
+
+        let changes: BTreeMap<_, _> = new
+            .iter()
+            .filter_map(|(key, now)| Some((*key, now.rate() - old.get(key)?.rate())))
+            .collect();
         let named = |sign: f64| {
             let mut tests: Vec<_> = changes
                 .iter()
@@ -116,8 +160,10 @@ impl Comparison {
             tests.sort();
             tests
         };
-        let (fixed_tests, broken_tests) = (named(1.0), named(-1.0));
-        let (fixed, broken) = (fixed_tests.len(), broken_tests.len());
+        let fixed_tests = named(1.0);
+        let broken_tests = named(-1.0);
+        let fixed = fixed_tests.len();
+        let broken = broken_tests.len();
         let p_value = stats::mcnemar(fixed, broken);
 
         let side = |column: &Column| {
@@ -126,8 +172,8 @@ impl Comparison {
                 .iter()
                 .filter(|run| changes.contains_key(run.key.as_str()) && !run.is_lost())
                 .collect();
-            let (figures, selections) =
-                (Figures::of(runs.iter().copied()), Selections::of(runs.iter().copied()));
+            let figures = Figures::of(runs.iter().copied());
+            let selections = Selections::of(runs.iter().copied());
             let side = Side {
                 pass_rate: figures.pass_k.get(&1).copied(),
                 selection_accuracy: selections.accuracy,
@@ -146,8 +192,8 @@ impl Comparison {
         };
         let ((old_side, old_confusions), (new_side, new_confusions)) = (side(before), side(after));
         let confusion = |pair: &(Option<String>, Option<String>)| {
-            let [before, after] =
-                [&old_confusions, &new_confusions].map(|counts| counts.get(pair).copied().unwrap_or(0));
+            let [before, after] = [&old_confusions, &new_confusions]
+                .map(|counts| counts.get(pair).copied().unwrap_or(0));
             (before != after).then(|| ConfusionChange {
                 expected: pair.0.clone(),
                 selected: pair.1.clone(),
@@ -163,18 +209,14 @@ impl Comparison {
             .filter_map(confusion)
             .collect();
         confusions.sort_by_key(|change| std::cmp::Reverse(change.before.abs_diff(change.after)));
-        let (old_tools, new_tools) = (definitions(before), definitions(after));
+        let old_tools = definitions(before);
+        let new_tools = definitions(after);
         Self {
             label: after.label.clone(),
             paired: changes.len(),
             unpaired: names.len() - changes.len(),
             delta: stats::mean(changes.values().copied()).unwrap_or(0.0),
-            verdict: match p_value < stats::SIGNIFICANT {
-                true if fixed > broken => Change::Better,
-                true => Change::Worse,
-                false if fixed + broken < stats::FEWEST_CHANGES => Change::TooLittleData,
-                false => Change::NoClearChange,
-            },
+            verdict: Change::of(fixed, broken, p_value),
             catalog_changes: if old_tools.is_empty() || new_tools.is_empty() {
                 Vec::new()
             } else {
@@ -192,10 +234,56 @@ impl Comparison {
     }
 }
 
-/// Each tool's words. Where tests saw different ones, the choice does not depend on which ran first.
+/// Each tool's words. Where tests saw different ones, the choice does not depend on which ran
+/// first.
 fn definitions(column: &Column) -> Vec<Value> {
-    let mut all: Vec<_> = column.runs.iter().flat_map(|run| &run.definitions).collect();
-    all.sort_by_cached_key(|tool| (json::str_of(&tool["name"]), tool.to_string()));
-    all.dedup_by_key(|tool| &tool["name"]);
-    all.into_iter().cloned().collect()
+    let catalogs = column
+        .runs
+        .iter()
+        .filter_map(|run| run.definitions.as_deref());
+    let mut all: Vec<_> = catalogs.flatten().collect();
+    all.sort_by_cached_key(|tool| (&tool.name, json::to_text(tool)));
+    all.dedup_by_key(|tool| &tool.name);
+    all.into_iter().map(json::to_value).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::testing::{repeats, results};
+
+    /// One run of each test.
+    fn compared(before: &str, after: &str) -> Result<Comparison> {
+        let side = |outcomes: &str| {
+            let tests = outcomes.chars().enumerate();
+            results(tests.map(|(id, one)| repeats("m", &id.to_string(), &one.to_string())))
+        };
+        Ok(compare(&side(before), &side(after))?.0.remove(0))
+    }
+
+    #[test]
+    fn only_enough_changes_in_one_direction_are_a_change() {
+        for (before, after, verdict) in [
+            ("------", "++++++", Change::Better),
+            ("++++++", "------", Change::Worse),
+            ("++++++", "+-----", Change::TooLittleData),
+            ("+++---", "---+++", Change::NoClearChange),
+        ] {
+            assert_eq!(
+                compared(before, after).unwrap().verdict,
+                verdict,
+                "{before} {after}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_lost_test_is_left_out_and_a_mostly_lost_column_is_refused() {
+        let comparison = compared("+++", "+-?").unwrap();
+        assert_eq!(
+            [comparison.paired, comparison.unpaired, comparison.broken],
+            [2, 1, 1]
+        );
+        assert!(compared("+++", "+??").is_err());
+    }
 }

@@ -3,15 +3,32 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::results::{Place, Run, Verdict};
-use crate::expect::{Findings, WrongArgument};
-use crate::failure::Fault;
-use crate::trace::Usages;
+use super::grading::{Grades, Grading};
+use super::run::Run;
+use crate::expect::WrongArgument;
+use crate::trace::{Call, Trace, WarningCode};
+use crate::verdict::{Check, PromptfooStatus, Verdict};
 use crate::{json, text};
+
+/// promptfoo's `failureReason` for an error, as against a failed assertion.
+const ERROR_ROW: u8 = 2;
+const CALLS_KEPT: usize = 10;
+
+/// A run, and the column that it belongs to.
+#[derive(Deserialize)]
+#[serde(from = "Row")]
+pub struct PlacedRun {
+    pub run: Run,
+    pub provider: String,
+    pub prompt: String,
+    /// promptfoo's index of the column.
+    pub prompt_index: Option<usize>,
+    pub catalog_hash: String,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Row {
+struct Row {
     success: bool,
     provider: Labelled,
     prompt: Option<Labelled>,
@@ -21,7 +38,7 @@ pub(super) struct Row {
     latency_ms: Option<f64>,
     vars: Option<Value>,
     test_case: Option<TestCase>,
-    metadata: Option<Marks>,
+    metadata: Option<TestMetadata>,
     response: Option<Response>,
     grading_result: Option<Grading>,
 }
@@ -36,12 +53,12 @@ struct Labelled {
 struct TestCase {
     description: Option<String>,
     vars: Option<Value>,
-    metadata: Option<Marks>,
+    metadata: Option<TestMetadata>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Marks {
+struct TestMetadata {
     id: Option<Value>,
     category: Option<Value>,
     critical: Option<Value>,
@@ -53,159 +70,214 @@ struct Marks {
 struct Response {
     cost: Option<f64>,
     token_usage: Value,
-    metadata: Option<TraceOutline>,
+    metadata: Value,
 }
 
-/// Loosely typed, since another provider's metadata may use the same keys.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct TraceOutline {
-    test_key: Value,
-    fault: Value,
-    tool_calls: Value,
-    usage: Value,
-    tool_definitions: Value,
-    warnings: Value,
+/// What a row says of its test.
+struct TestIdentity {
+    key: String,
+    name: String,
+    category: Option<String>,
+    critical: bool,
+    known_failure: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Grading {
-    pass: Option<bool>,
-    reason: Option<String>,
-    metadata: Option<Value>,
-    component_results: Option<Vec<Grading>>,
-}
-
-impl Grading {
-    /// The single assertions, out of any sets.
-    fn leaves(&self) -> Vec<&Self> {
-        match self.component_results.as_deref() {
-            Some(parts @ [_, ..]) => parts.iter().flat_map(Self::leaves).collect(),
-            _ => vec![self],
-        }
-    }
-
-    fn detail(&self, key: &str) -> &Value {
-        self.metadata.as_ref().map_or(&Value::Null, |metadata| &metadata[key])
-    }
-
-    fn is_unusable(&self) -> bool {
-        self.detail("mcpEval")["unusable"] == true || *self.detail("graderError") == true
-    }
-}
-
-const ERROR_ROW: u8 = 2;
-
-impl From<Row> for Run {
-    fn from(row: Row) -> Self {
-        let (test, response, grading) = (
-            row.test_case.unwrap_or_default(),
-            row.response.unwrap_or_default(),
-            row.grading_result.unwrap_or_default(),
-        );
-        let (trace, leaves) = (response.metadata.unwrap_or_default(), grading.leaves());
-        let failed: Vec<_> = leaves
-            .iter()
-            .filter(|leaf| leaf.pass == Some(false) || leaf.detail("mcpEval")["failed"] == true)
-            .collect();
-        let verdict = match Fault::deserialize(&trace.fault).ok() {
-            Some(Fault::Model) => Verdict::Failed,
-            Some(fault) => Verdict::Lost(fault.name()),
-            None if row.failure_reason == Some(ERROR_ROW) => Verdict::Lost("unknown"),
-            None if !row.success && failed.iter().any(|leaf| !leaf.is_unusable()) => Verdict::Failed,
-            None if leaves.iter().any(|leaf| leaf.is_unusable()) => Verdict::Lost("check"),
-            None if row.success => Verdict::Passed,
-            None => Verdict::Failed,
+impl From<Row> for PlacedRun {
+    fn from(mut row: Row) -> Self {
+        let response = row.response.take().unwrap_or_default();
+        let mut grades = Grades::of(&row.grading_result.take().unwrap_or_default());
+        let trace = read_trace(&response.metadata, &mut grades);
+        let verdict = Verdict::of(trace.fault, row.status(), &grades.checks);
+        let test = row.take_identity(&trace);
+        let calls_kept = if verdict == Verdict::Passed {
+            0
+        } else {
+            CALLS_KEPT
         };
-
-        // promptfoo redacts the test's own copy, so the row's comes first.
-        let (own, copy) = (row.metadata.unwrap_or_default(), test.metadata.unwrap_or_default());
-        let words = |mark: Option<Value>| {
-            mark.filter(|mark| *mark != false)
-                .map(|mark| json::as_text(&mark).trim().to_owned())
-                .filter(|mark| !mark.is_empty())
-        };
-        let id = words(own.id.or(copy.id));
-        let vars = json::pick(&test.vars.or(row.vars).unwrap_or_default(), |name| !name.starts_with("__"));
-        let key = id
-            .as_ref()
-            .map(json::digest)
-            .or(trace.test_key.as_str().map(str::to_owned))
-            .unwrap_or_else(|| json::digest((&test.description, &vars)));
-        let from_vars = || {
-            text::clip(&text::list(json::entries(&vars).map(|(_, value)| json::as_text(value)), 3), 80)
-                .into_owned()
-        };
-
-        let findings: Vec<_> =
-            leaves.iter().filter_map(|leaf| Findings::deserialize(leaf.detail("mcpEval")).ok()).collect();
-        let calls = json::items(&trace.tool_calls);
-        let mut wrong_arguments: Vec<_> = findings
-            .iter()
-            .flat_map(|found| found.wrong_arguments.clone())
-            .chain(calls.iter().flat_map(against_schema))
-            .collect();
-        wrong_arguments.sort();
-        wrong_arguments.dedup();
-        let show = |call: &Value| {
-            format!(
-                "{} {} ({})",
-                json::str_of(&call["name"]),
-                text::clip(&json::as_text(&call["input"]), 200),
-                json::str_of(&call["outcome"])
-            )
-        };
-        let mut reasons: Vec<_> = failed.iter().filter_map(|leaf| leaf.reason.as_deref()).collect();
-        reasons.dedup();
-        let reason = if reasons.is_empty() { row.error.unwrap_or_default() } else { reasons.join("\n") };
-        let label = |of: Labelled| of.label.filter(|label| !label.is_empty()).or(of.id).unwrap_or_default();
-        Self {
-            name: id.or(test.description).unwrap_or_else(from_vars),
-            category: words(own.category.or(copy.category)),
-            critical: words(own.critical.or(copy.critical))
-                .is_some_and(|mark| !mark.eq_ignore_ascii_case("false")),
-            known_failure: words(own.known_failure.or(copy.known_failure)),
+        let requests = trace.usage.model.num_requests;
+        let run = Run {
+            key: test.key,
+            name: test.name,
+            category: test.category,
+            critical: test.critical,
+            known_failure: test.known_failure,
+            verdict,
+            all_checks_held: grades.checks.iter().all(|check| *check == Check::Held),
+            user_strayed: grades.user_strayed,
             server_erred: verdict == Verdict::Failed
-                && calls.iter().any(|call| {
-                    call["outcome"] == "tool_error"
-                        && json::items(&call["schemaErrors"]).is_empty()
-                        && json::str_of(&call["output"]).starts_with("MCP error -32603")
-                }),
-            wrote_call_as_text: json::items(&trace.warnings)
+                && trace.tool_calls.iter().any(Call::met_internal_error),
+            wrote_call_as_text: trace.warning(WarningCode::CallAsText).is_some(),
+            reason: reason(&grades.reasons, row.error.as_deref()),
+            calls: trace
+                .tool_calls
                 .iter()
-                .any(|warning| warning["code"] == "call_as_text"),
-            has_failed_assertion: !failed.is_empty(),
-            user_strayed: failed.iter().any(|leaf| leaf.detail("mcpEval")["judge"] == "userFidelity"),
-            reason: text::clip(&reason, 1_000).into_owned(),
-            calls: calls.iter().take(if verdict == Verdict::Passed { 0 } else { 10 }).map(show).collect(),
-            selection: findings.into_iter().find_map(|found| found.selection),
-            steps: Usages::deserialize(&trace.usage).ok().map(|usage| usage.model.num_requests),
+                .take(calls_kept)
+                .map(describe)
+                .collect(),
+            selection: grades.selection,
+            wrong_arguments: with_invalid_arguments(grades.wrong_arguments, &trace),
+            steps: (requests > 0).then_some(requests),
             latency_ms: row.latency_ms,
             tokens: response.token_usage["total"].as_f64(),
             cost: response.cost,
-            definitions: json::items(&trace.tool_definitions).to_vec(),
-            place: Place {
-                provider: label(row.provider),
-                prompt: row.prompt.map(label).unwrap_or_default(),
-                prompt_index: row.prompt_idx,
-            },
-            key,
-            verdict,
-            wrong_arguments,
+            definitions: trace.tool_definitions,
+        };
+        Self {
+            run,
+            provider: row.provider.name(),
+            prompt: row.prompt.map(Labelled::name).unwrap_or_default(),
+            prompt_index: row.prompt_idx,
+            catalog_hash: trace.catalog.hash,
         }
     }
 }
 
-/// A schema error starts with the argument's path, or quotes the argument that is missing.
-fn against_schema(call: &Value) -> impl Iterator<Item = WrongArgument> {
-    json::items(&call["schemaErrors"]).iter().filter_map(|error| {
-        let error = json::str_of(error);
-        let at_path = || Some(error.strip_prefix('/')?.split(": ").next()?.replace('/', "."));
-        let missing = || Some(error.strip_suffix(" is a required property")?.trim_matches('"').to_owned());
-        Some(WrongArgument {
-            tool: json::str_of(&call["name"]).into(),
-            argument: at_path().or_else(missing)?,
-        })
-    })
+impl Row {
+    fn status(&self) -> PromptfooStatus {
+        if self.failure_reason == Some(ERROR_ROW) {
+            PromptfooStatus::Error
+        } else if self.success {
+            PromptfooStatus::Pass
+        } else {
+            PromptfooStatus::Fail
+        }
+    }
+
+    fn take_identity(&mut self, trace: &Trace) -> TestIdentity {
+        let test = self.test_case.take().unwrap_or_default();
+        // promptfoo redacts the test's copy of its metadata, so the row's own comes first.
+        let own = self.metadata.take().unwrap_or_default();
+        let copy = test.metadata.unwrap_or_default();
+        let id = as_words(own.id.or(copy.id));
+        let all_vars = test.vars.or(self.vars.take()).unwrap_or_default();
+        let vars = json::pick(&all_vars, |name| !name.starts_with("__"));
+        let key = match (&id, &trace.test_key) {
+            (Some(id), _) => json::digest(id),
+            (None, Some(key)) => key.clone(),
+            (None, None) => json::digest((&test.description, &vars)),
+        };
+        let name = id.or(test.description).unwrap_or_else(|| {
+            let values = json::entries(&vars).map(|(_, value)| json::as_text(value));
+            text::clip(&text::list(values, 3), 80).into_owned()
+        });
+        let critical = as_words(own.critical.or(copy.critical));
+        TestIdentity {
+            key,
+            name,
+            category: as_words(own.category.or(copy.category)),
+            critical: critical.is_some_and(|word| !word.eq_ignore_ascii_case("false")),
+            known_failure: as_words(own.known_failure.or(copy.known_failure)),
+        }
+    }
+}
+
+impl Labelled {
+    fn name(self) -> String {
+        self.label
+            .filter(|label| !label.is_empty())
+            .or(self.id)
+            .unwrap_or_default()
+    }
+}
+
+/// A trace of ours that cannot be read counts as an unproven check, so that its run cannot pass.
+fn read_trace(metadata: &Value, grades: &mut Grades) -> Trace {
+    match Trace::read(metadata) {
+        Ok(trace) => return trace,
+        Err(failure) if Trace::is_in(metadata) => {
+            grades.checks.push(Check::Unproven);
+            grades.reasons.push(failure.to_string());
+        }
+        Err(_) => {}
+    }
+    Trace::read_partly(metadata)
+}
+
+/// A metadata value as text. `false` and blank text are no value.
+fn as_words(value: Option<Value>) -> Option<String> {
+    let value = value.filter(|value| *value != false)?;
+    let words = json::as_text(&value).trim().to_owned();
+    (!words.is_empty()).then_some(words)
+}
+
+fn reason(of_checks: &[String], error: Option<&str>) -> String {
+    let reason = if of_checks.is_empty() {
+        error.unwrap_or_default().to_owned()
+    } else {
+        of_checks.join("\n")
+    };
+    text::clip(&reason, 1_000).into_owned()
+}
+
+fn describe(call: &Call) -> String {
+    let input = json::as_text(&call.input);
+    format!(
+        "{} {} ({})",
+        call.name,
+        text::clip(&input, 200),
+        json::name_of(call.outcome)
+    )
+}
+
+/// Adds the arguments that broke their schema to those that broke a rule.
+fn with_invalid_arguments(mut wrong: Vec<WrongArgument>, trace: &Trace) -> Vec<WrongArgument> {
+    for call in &trace.tool_calls {
+        for argument in &call.invalid_arguments {
+            wrong.push(WrongArgument {
+                tool: call.name.clone(),
+                argument: argument.clone(),
+            });
+        }
+    }
+    wrong.sort();
+    wrong.dedup();
+    wrong
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::report::testing::{row, run};
+    use crate::verdict::Loss;
+
+    fn with_trace(success: bool, trace: Value) -> Run {
+        run(row("a", success, json!({"response": {"metadata": trace}})))
+    }
+
+    #[test]
+    fn kinds_come_from_typed_fields_and_not_from_the_words() {
+        let call = json!({
+            "name": "lend",
+            "outcome": "tool_error",
+            "output": "Boom",
+            "errorCode": -32603,
+            "invalidArguments": ["card"],
+        });
+        let run = with_trace(
+            false,
+            json!({"traceVersion": 1, "events": [], "toolCalls": [call]}),
+        );
+        assert!(run.server_erred);
+        assert_eq!(run.wrong_arguments[0].argument, "card");
+    }
+
+    #[test]
+    fn a_trace_that_cannot_be_read_never_passes() {
+        let run = with_trace(true, json!({"traceVersion": 2}));
+        assert_eq!(run.verdict, Verdict::Lost(Loss::UnprovenCheck));
+        assert!(run.reason.contains("Upgrade"));
+    }
+
+    #[test]
+    fn another_providers_metadata_may_use_our_keys_in_its_own_way() {
+        let calls = json!([{"name": "lend", "input": {}, "output": {"ok": 1}}]);
+        let run = with_trace(
+            false,
+            json!({"fault": 7, "messages": [], "usage": "much", "toolCalls": calls}),
+        );
+        assert_eq!(run.verdict, Verdict::Failed);
+        assert_eq!(run.calls, ["lend {} (ok)"]);
+    }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::results::{Column, Run, Verdict, scores};
+use super::results::Column;
+use super::run::{Run, scores};
 use crate::expect::WrongArgument;
-use crate::stats;
+use crate::report::stats;
+use crate::verdict::Verdict;
 
 pub const NO_CATEGORY: &str = "(none)";
 
@@ -36,14 +38,22 @@ impl Figures {
     pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
         let runs: Vec<_> = runs.into_iter().collect();
         let count = |verdict| runs.iter().filter(|run| run.verdict == verdict).count();
-        let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
+        let passed = count(Verdict::Passed);
+        let failed = count(Verdict::Failed);
         let mean = |figure: fn(&Run) -> Option<f64>| {
-            stats::mean(runs.iter().filter(|run| !run.is_lost()).filter_map(|run| figure(run)))
+            stats::mean(
+                runs.iter()
+                    .filter(|run| !run.is_lost())
+                    .filter_map(|run| figure(run)),
+            )
         };
         let scores = scores(runs.iter().copied());
         let pass_k = |k| {
             stats::mean(
-                scores.values().filter(|s| s.judged >= k).map(|s| stats::pass_k(s.passed, s.judged, k)),
+                scores
+                    .values()
+                    .filter(|s| s.judged >= k)
+                    .map(|s| stats::pass_k(s.passed, s.judged, k)),
             )
         };
         let mut paid = runs
@@ -52,18 +62,26 @@ impl Figures {
             .peekable();
         Self {
             errors: runs.len() - passed - failed,
-            errors_by_cause: tally(
-                runs.iter().filter_map(|run| {
-                    if let Verdict::Lost(cause) = run.verdict { Some(cause) } else { None }
-                }),
-            ),
+            errors_by_cause: tally(runs.iter().filter_map(|run| {
+                if let Verdict::Lost(cause) = run.verdict {
+                    Some(cause.name())
+                } else {
+                    None
+                }
+            })),
             pass_rate: stats::rate(passed, passed + failed),
             interval: stats::wilson(passed, passed + failed),
-            pass_k: (1..=LARGEST_K).map_while(|k| Some((k, pass_k(k)?))).collect(),
+            pass_k: (1..=LARGEST_K)
+                .map_while(|k| Some((k, pass_k(k)?)))
+                .collect(),
             mean_steps: mean(|run| run.steps.map(|steps| steps as f64)),
             mean_latency_ms: mean(|run| run.latency_ms),
             mean_tokens: mean(|run| run.tokens),
-            cost: paid.peek().is_some().then(|| paid.map(|run| run.cost).sum()).flatten(),
+            cost: paid
+                .peek()
+                .is_some()
+                .then(|| paid.map(|run| run.cost).sum())
+                .flatten(),
             passed,
             failed,
         }
@@ -71,10 +89,11 @@ impl Figures {
 }
 
 fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
-    items.fold(BTreeMap::new(), |mut counts, item| {
+    let mut counts = BTreeMap::new();
+    for item in items {
         *counts.entry(item).or_default() += 1;
-        counts
-    })
+    }
+    counts
 }
 
 /// The first call of each run against the one that its rules expect.
@@ -117,28 +136,41 @@ impl Selections {
                 .filter_map(|run| run.selection.clone())
                 .map(|s| (s.expected, s.selected)),
         );
-        let (mut all, total) = (Self::default(), pairs.values().sum());
+        let mut all = Self::default();
+        let total = pairs.values().sum();
         for ((expected, selected), count) in pairs {
-            *match (&expected, &selected) {
-                _ if expected == selected => &mut all.correct,
-                (None, _) => &mut all.false_accept,
-                (_, None) => &mut all.false_reject,
-                _ => &mut all.wrong_tool,
-            } += count;
+            match (&expected, &selected) {
+                _ if expected == selected => all.correct += count,
+                (None, _) => all.false_accept += count,
+                (_, None) => all.false_reject += count,
+                _ => all.wrong_tool += count,
+            }
             if let Some(name) = &expected {
                 let tool = all.tools.entry(name.clone()).or_default();
                 tool.expected += count;
                 tool.correct += if expected == selected { count } else { 0 };
             }
-            selected.iter().for_each(|name| all.tools.entry(name.clone()).or_default().selected += count);
-            all.confusions.extend((expected != selected).then_some(Confusion { expected, selected, count }));
+            if let Some(name) = &selected {
+                all.tools.entry(name.clone()).or_default().selected += count;
+            }
+            if expected != selected {
+                all.confusions.push(Confusion {
+                    expected,
+                    selected,
+                    count,
+                });
+            }
         }
         for tool in all.tools.values_mut() {
-            (tool.precision, tool.recall) =
-                (stats::rate(tool.correct, tool.selected), stats::rate(tool.correct, tool.expected));
+            tool.precision = stats::rate(tool.correct, tool.selected);
+            tool.recall = stats::rate(tool.correct, tool.expected);
         }
-        all.confusions.sort_by_key(|confusion| std::cmp::Reverse(confusion.count));
-        Self { accuracy: stats::rate(all.correct, total), ..all }
+        all.confusions
+            .sort_by_key(|confusion| std::cmp::Reverse(confusion.count));
+        Self {
+            accuracy: stats::rate(all.correct, total),
+            ..all
+        }
     }
 }
 
@@ -176,24 +208,51 @@ pub struct Case<'a> {
 }
 
 pub fn by_category(runs: &[Run]) -> BTreeMap<&str, Vec<&Run>> {
-    runs.iter().fold(BTreeMap::new(), |mut groups, run| {
-        groups.entry(run.category.as_deref().unwrap_or(NO_CATEGORY)).or_insert_with(Vec::new).push(run);
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for run in runs {
         groups
-    })
+            .entry(run.category.as_deref().unwrap_or(NO_CATEGORY))
+            .or_default()
+            .push(run);
+    }
+    groups
 }
 
 impl<'a> Summary<'a> {
     pub fn of(Column { label, runs, .. }: &'a Column) -> Self {
-        let wrong = tally(runs.iter().filter(|run| !run.is_lost()).flat_map(|run| &run.wrong_arguments));
-        let mut wrong_arguments: Vec<_> =
-            wrong.into_iter().map(|(wrong, count)| Counted { wrong, count }).collect();
+        let wrong = tally(
+            runs.iter()
+                .filter(|run| !run.is_lost())
+                .flat_map(|run| &run.wrong_arguments),
+        );
+        let mut wrong_arguments: Vec<_> = wrong
+            .into_iter()
+            .map(|(wrong, count)| Counted { wrong, count })
+            .collect();
         wrong_arguments.sort_by_key(|counted| std::cmp::Reverse(counted.count));
         let mut failures = BTreeMap::new();
         for run in runs.iter().filter(|run| run.verdict != Verdict::Passed) {
-            let Run { name, category, reason, calls, known_failure, .. } = run;
-            let case =
-                Case { test: name, category, lost: run.is_lost(), runs: 0, reason, calls, known_failure };
-            failures.entry((run.is_lost(), category, name, &run.key)).or_insert(case).runs += 1;
+            let Run {
+                name,
+                category,
+                reason,
+                calls,
+                known_failure,
+                ..
+            } = run;
+            let case = Case {
+                test: name,
+                category,
+                lost: run.is_lost(),
+                runs: 0,
+                reason,
+                calls,
+                known_failure,
+            };
+            failures
+                .entry((run.is_lost(), category, name, &run.key))
+                .or_insert(case)
+                .runs += 1;
         }
         Self {
             label,
@@ -206,5 +265,51 @@ impl<'a> Summary<'a> {
             failures: failures.into_values().collect(),
             wrong_arguments,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::report::testing::{repeats, results, row, run};
+
+    #[test]
+    fn lost_runs_are_counted_beside_the_rate() {
+        let results = results([repeats("m", "a", "++?"), repeats("m", "b", "+-")]);
+        let figures = Figures::of(&results.columns[0].runs);
+        assert_eq!(figures.pass_rate, Some(0.75));
+        assert_eq!(figures.errors_by_cause, [("server", 1)].into());
+        assert_eq!(figures.pass_k, [(1, 0.75), (2, 0.5)].into());
+    }
+
+    #[test]
+    fn each_kind_of_selection_is_counted() {
+        let choices = json!([["a", "a"], ["a", "b"], ["a", "b"], ["a", null], [null, "a"]]);
+        let chosen = |pair: &serde_json::Value| {
+            let selection = json!({"expected": pair[0], "selected": pair[1]});
+            run(row(
+                "t",
+                true,
+                json!({"gradingResult": {"metadata": {"mcpEval": {"selection": selection}}}}),
+            ))
+        };
+        let runs: Vec<_> = crate::json::items(&choices).iter().map(chosen).collect();
+        let all = Selections::of(&runs);
+        assert_eq!(
+            [
+                all.correct,
+                all.wrong_tool,
+                all.false_reject,
+                all.false_accept
+            ],
+            [1, 2, 1, 1]
+        );
+        assert_eq!(
+            [all.tools["a"].precision, all.tools["a"].recall],
+            [Some(0.5), Some(0.25)]
+        );
+        assert_eq!(all.confusions[0].count, 2);
     }
 }

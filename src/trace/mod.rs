@@ -1,39 +1,73 @@
-//! The trace: what happened in one test. The loop writes it; everything else only reads it.
+//! The trace: what happened in one test. The host and the driver write it. Rules, judges, `report`
+//! and `optimize` read it back as this same type.
 
+mod call;
+mod catalog;
+mod event;
+mod stored;
+mod usage;
 mod views;
+mod warning;
 
+use std::sync::Arc;
+use std::time::Instant;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+pub use call::{Call, Elicitation, ElicitationAction, Outcome, Primitive};
+pub use catalog::{CatalogNames, ToolDefinition, ToolSchema};
+pub use event::Event;
+pub use usage::{Usage, Usages};
+pub use warning::{Warning, WarningCode};
 
 use crate::failure::{Fault, StopReason};
-use crate::json;
-use crate::secrets::Secrets;
+use crate::redact::Secrets;
+use crate::text;
 
-pub use views::ChatLine;
+/// It rises when a key is removed or changes its meaning. A new key leaves it as it is.
+const VERSION: u32 = 1;
+/// The servers' instructions are the same in every test, so an event has only their start.
+const INSTRUCTIONS_CHARS: usize = 200;
 
-pub const VERSION: u32 = 1;
-
-/// Serialised, this is a response's `metadata`.
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+/// A response's `metadata`.
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Trace {
+    #[schemars(extend("const" = VERSION))]
     pub trace_version: u32,
-    /// The same for a test's repeats and runs. promptfoo redacts the vars in its export, so they cannot serve.
-    pub test_key: String,
+    /// The same for a test's repeats and runs. promptfoo redacts the vars in its export, so they
+    /// cannot serve.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_key: Option<String>,
+    /// The conversation in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Event>,
     pub tool_calls: Vec<Call>,
     pub resource_reads: Vec<Call>,
     pub prompt_gets: Vec<Call>,
     pub verify: Vec<Call>,
     pub elicitations: Vec<Elicitation>,
     pub stop_reason: StopReason,
+    /// Only with `error`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
     /// How many user turns the model was given.
     pub turns: u32,
+    /// A view of `events` as text, for people and judges.
     pub transcript: String,
-    /// A JSON string of [`ChatLine`]s: promptfoo draws no other form.
+    /// A view of `events` for promptfoo's Messages tab: the JSON text of `[{role, content}]`.
     pub messages: String,
-    pub catalog: CatalogSeen,
+    pub catalog: CatalogNames,
+    /// The tools' schemas without their prose, which rules are checked against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_schemas: Option<Arc<Vec<ToolSchema>>>,
+    /// On a provider's first result for each catalog, and on any result that a judge may read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_definitions: Option<Arc<Vec<ToolDefinition>>>,
+    /// On a provider's first result for each text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_instructions: Option<String>,
     pub usage: Usages,
     pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,182 +78,48 @@ pub struct Trace {
     /// The simulated user's brief, when one played.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_instructions: Option<String>,
+    /// The requests to the model under test, for OpenTelemetry spans.
     #[serde(skip)]
-    pub events: Vec<Event>,
-    /// The requests to the model under test: start and end in milliseconds, and usage.
+    pub requests: Vec<ModelRequest>,
+    /// `None` in a trace that was read back.
     #[serde(skip)]
-    pub requests: Vec<(u64, u64, Usage)>,
+    started: Option<Instant>,
 }
 
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Call {
-    pub id: String,
-    /// The server's name for a tool or prompt, or a resource's URI.
-    pub name: String,
-    pub server: Option<String>,
-    /// The arguments, or the model's raw text when that was no JSON object.
-    pub input: Value,
-    pub output: String,
-    #[serde(rename = "is_error")]
-    pub is_error: bool,
-    pub outcome: Outcome,
-    pub schema_errors: Vec<String>,
-    pub turn: u32,
-    pub step: u32,
-    /// Its place among the test's calls of every primitive, from 1.
-    pub seq: u32,
-    /// Milliseconds from the start of the test.
-    pub start_ms: u64,
-    pub latency_ms: u64,
-}
-
-impl Call {
-    pub fn settle(&mut self, outcome: Outcome, is_error: bool, output: impl Into<String>) {
-        (self.outcome, self.is_error, self.output) = (outcome, is_error, output.into());
-    }
-}
-
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Ok,
-    ToolError,
-    UnknownTool,
-    InvalidJson,
-    Timeout,
-    ServerFailed,
-    Blocked,
-    Stubbed,
-    #[default]
-    NotExecuted,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Primitive {
-    Tool,
-    Resource,
-    Prompt,
-}
-
-/// A question that a server put to the user during a call.
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Elicitation {
-    pub call_id: String,
-    pub server: String,
-    pub message: String,
-    pub requested_schema: Value,
-    pub action: String,
-    pub content: Value,
-    pub turn: u32,
-}
-
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CatalogSeen {
-    pub hash: String,
-    pub tools: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub servers: Vec<String>,
-    /// The URIs and URI templates on offer, when `resources` is on.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub resources: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub prompts: Vec<String>,
-}
-
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usages {
-    pub model: Usage,
-    pub user: Usage,
-}
-
-/// `prompt` includes `cached` and `cache_write`; `completion` includes `reasoning`.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Usage {
-    pub prompt: u64,
-    pub completion: u64,
-    pub total: u64,
-    pub cached: u64,
-    pub cache_write: u64,
-    pub reasoning: u64,
-    pub num_requests: u64,
-    /// How many of the requests a recording answered.
-    pub replayed: u64,
-    /// US dollars; absent when any request had no known price.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cost: Option<f64>,
-}
-
-impl Usage {
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            prompt: self.prompt.saturating_add(other.prompt),
-            completion: self.completion.saturating_add(other.completion),
-            total: self.total.saturating_add(other.total),
-            cached: self.cached.saturating_add(other.cached),
-            cache_write: self.cache_write.saturating_add(other.cache_write),
-            reasoning: self.reasoning.saturating_add(other.reasoning),
-            num_requests: self.num_requests + other.num_requests,
-            replayed: self.replayed + other.replayed,
-            cost: match (self.num_requests, other.num_requests) {
-                (0, _) => other.cost,
-                (_, 0) => self.cost,
-                _ => self.cost.zip(other.cost).map(|(a, b)| a + b),
-            },
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Warning {
-    pub code: String,
-    pub message: String,
-}
-
-impl Warning {
-    pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into() }
-    }
-}
-
-/// The conversation in order, from which the transcript and the chat are drawn.
 #[derive(Debug, Clone)]
-pub enum Event {
-    System(String),
-    /// The servers' part of the system prompt.
-    Instructions(String),
-    /// `turn` is 0 for a given history.
-    User {
-        text: String,
-        turn: u32,
-    },
-    Assistant {
-        text: String,
-        turn: u32,
-    },
-    /// An index into the list of that primitive.
-    Call(Primitive, usize),
-    /// A call that rules do not count: one in a given history, or a listing of resources or prompts.
-    Aside {
-        name: String,
-        input: Value,
-        output: String,
-    },
+pub struct ModelRequest {
+    pub start_ms: u64,
+    pub end_ms: u64,
+    pub usage: Usage,
 }
 
 impl Trace {
+    /// The trace of a test that starts now.
     pub fn new() -> Self {
-        Self { trace_version: VERSION, ..Self::default() }
+        Self {
+            trace_version: VERSION,
+            started: Some(Instant::now()),
+            ..Self::default()
+        }
     }
 
-    pub fn warn(&mut self, warning: Warning) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
+    /// Milliseconds from the start of the test.
+    pub fn elapsed_ms(&self) -> u64 {
+        self.started
+            .map_or(0, |started| started.elapsed().as_millis() as u64)
+    }
+
+    /// Adds each warning that is not there yet.
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        for warning in warnings {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
         }
+    }
+
+    pub fn warning(&self, code: WarningCode) -> Option<&Warning> {
+        self.warnings.iter().find(|warning| warning.code == code)
     }
 
     pub fn calls_of(&self, primitive: Primitive) -> &[Call] {
@@ -240,72 +140,38 @@ impl Trace {
 
     /// The calls of every primitive, in the order that the model made them.
     pub fn all_calls(&self) -> Vec<(Primitive, &Call)> {
-        let mut calls: Vec<_> = [Primitive::Tool, Primitive::Resource, Primitive::Prompt]
-            .into_iter()
-            .flat_map(|primitive| self.calls_of(primitive).iter().map(move |call| (primitive, call)))
-            .collect();
+        let mut calls = Vec::new();
+        for primitive in [Primitive::Tool, Primitive::Resource, Primitive::Prompt] {
+            calls.extend(
+                self.calls_of(primitive)
+                    .iter()
+                    .map(|call| (primitive, call)),
+            );
+        }
         calls.sort_by_key(|(_, call)| (call.turn, call.step, call.seq));
         calls
     }
 
     /// Adds a call, and returns its index in the list of its primitive.
     pub fn add_call(&mut self, primitive: Primitive, call: Call) -> usize {
-        let seq = (self.tool_calls.len() + self.resource_reads.len() + self.prompt_gets.len() + 1) as u32;
+        let earlier = self.tool_calls.len() + self.resource_reads.len() + self.prompt_gets.len();
         let index = self.calls_of(primitive).len();
-        self.calls_mut(primitive).push(Call { seq, ..call });
-        self.events.push(Event::Call(primitive, index));
+        self.calls_mut(primitive).push(Call {
+            seq: earlier as u32 + 1,
+            ..call
+        });
+        self.events.push(Event::Call { primitive, index });
         index
     }
 
-    /// Hides secrets in everything that came from outside, then draws the transcript and the chat.
-    pub fn finish(&mut self, secrets: &Secrets) {
-        let hide = |text: &mut String| {
-            if let Some(hidden) = secrets.hidden(text) {
-                *text = hidden;
-            }
-        };
-        let lists = [&mut self.tool_calls, &mut self.resource_reads, &mut self.prompt_gets, &mut self.verify];
-        for call in lists.into_iter().flatten() {
-            [&mut call.id, &mut call.name, &mut call.output]
-                .into_iter()
-                .chain(&mut call.schema_errors)
-                .for_each(hide);
-            secrets.hide_in(&mut call.input);
-        }
-        for asked in &mut self.elicitations {
-            hide(&mut asked.message);
-            secrets.hide_in(&mut asked.requested_schema);
-            secrets.hide_in(&mut asked.content);
-        }
-        for event in &mut self.events {
-            match event {
-                Event::System(text)
-                | Event::Instructions(text)
-                | Event::User { text, .. }
-                | Event::Assistant { text, .. } => hide(text),
-                Event::Aside { input, output, .. } => {
-                    secrets.hide_in(input);
-                    hide(output);
-                }
-                Event::Call(..) => {}
-            }
-        }
-        self.warnings.iter_mut().map(|warning| &mut warning.message).for_each(hide);
-        self.catalog.resources.iter_mut().chain(&mut self.user_instructions).for_each(hide);
-        self.transcript = views::transcript(self);
-        self.messages = json::to_text(views::chat(self));
-    }
-
-    /// The lines of `messages`.
-    pub fn chat(&self) -> Vec<ChatLine> {
-        serde_json::from_str(&self.messages).unwrap_or_default()
-    }
-
-    /// The servers' instructions, which `messages` has only the start of.
-    pub fn instructions(&self) -> Option<&str> {
-        self.events
-            .iter()
-            .find_map(|event| if let Event::Instructions(text) = event { Some(text.as_str()) } else { None })
+    /// Adds a request to the model under test that has just been answered.
+    pub fn add_request(&mut self, start_ms: u64, usage: Usage) {
+        self.requests.push(ModelRequest {
+            start_ms,
+            end_ms: self.elapsed_ms(),
+            usage,
+        });
+        self.usage.model = self.usage.model.plus(usage);
     }
 
     /// What the model last said, in the turn that ended the test.
@@ -313,6 +179,49 @@ impl Trace {
         match self.events.last() {
             Some(Event::Assistant { text, turn: 1.. }) => text,
             _ => "",
+        }
+    }
+
+    /// Makes the trace fit to be stored and shown.
+    pub fn finish(&mut self, secrets: &Secrets) {
+        // Before anything is cut: half a secret would no longer be recognised.
+        self.hide_secrets(secrets);
+        for event in &mut self.events {
+            if let Event::Instructions { text } = event {
+                let start = text::clip(text, INSTRUCTIONS_CHARS).into_owned();
+                self.server_instructions = Some(std::mem::replace(text, start));
+            }
+        }
+        self.transcript = views::transcript(self);
+        self.messages = views::messages(self);
+    }
+
+    fn hide_secrets(&mut self, secrets: &Secrets) {
+        let lists = [
+            &mut self.tool_calls,
+            &mut self.resource_reads,
+            &mut self.prompt_gets,
+            &mut self.verify,
+        ];
+        for call in lists.into_iter().flatten() {
+            call.hide_secrets(secrets);
+        }
+        for elicitation in &mut self.elicitations {
+            elicitation.hide_secrets(secrets);
+        }
+        for event in &mut self.events {
+            event.hide_secrets(secrets);
+        }
+        for warning in &mut self.warnings {
+            secrets.hide_text(&mut warning.message);
+        }
+        for text in self
+            .catalog
+            .resources
+            .iter_mut()
+            .chain(&mut self.user_instructions)
+        {
+            secrets.hide_text(text);
         }
     }
 }

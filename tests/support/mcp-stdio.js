@@ -3,7 +3,7 @@
 //   stubborn  ignore the end of input, and SIGTERM
 //   pids      a file that gets this process's id
 //   helper    start a process that does not end with this one, and add its id to `pids`
-//   lock      a file that only one running server can hold. Without it, `locked` says what this one does: exit, wait or limp
+//   lock      a file that only one running server can hold. Without it, `locked` says what this one does: exit or wait
 
 import { spawn } from 'node:child_process';
 import { appendFileSync, existsSync, rmSync, writeFileSync } from 'node:fs';
@@ -28,7 +28,6 @@ if (spec.lock && existsSync(spec.lock)) {
   console.error('The data is locked.');
   if (spec.locked === 'exit') process.exit(1);
   if (spec.locked === 'wait') await sleep(120_000);
-  spec.errors = { count: { code: -32000, message: 'No data' } };
 } else if (spec.lock) {
   writeFileSync(spec.lock, '');
   process.on('exit', () => rmSync(spec.lock));

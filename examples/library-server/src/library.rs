@@ -52,28 +52,44 @@ pub fn has_words(text: &str, wanted: &str) -> bool {
             .collect::<Vec<_>>()
     };
     let known = words(text);
-    words(wanted)
-        .iter()
-        .all(|word| known.iter().any(|known| strsim::osa_distance(known, word) <= word.len() / 6))
+    words(wanted).iter().all(|word| {
+        known
+            .iter()
+            .any(|known| strsim::osa_distance(known, word) <= word.len() / 6)
+    })
 }
 
 impl Library {
     pub fn loans(&self, card: &str) -> Outcome<Vec<Loan>> {
         if !self.cards.iter().any(|known| known == card) {
-            return Err(format!("There is no card {card}. Ask the user for their card number."));
+            return Err(format!(
+                "There is no card {card}. Ask the user for their card number."
+            ));
         }
-        Ok(self.loans.iter().filter(|loan| loan.card == card).cloned().collect())
+        Ok(self
+            .loans
+            .iter()
+            .filter(|loan| loan.card == card)
+            .cloned()
+            .collect())
     }
 
     pub fn borrow(&mut self, card: &str, title: &str) -> Outcome<Loan> {
         self.loans(card)?;
-        let book = self.books.iter().find(|book| book.title.eq_ignore_ascii_case(title.trim()));
+        let book = self
+            .books
+            .iter()
+            .find(|book| book.title.eq_ignore_ascii_case(title.trim()));
         let book = book.ok_or_else(|| format!("The library has no book titled \"{title}\"."))?;
         if let Some(loan) = self.loans.iter().find(|loan| loan.title == book.title) {
             return Err(format!("{} is on loan until {}.", loan.title, loan.due));
         }
-        let loan =
-            Loan { card: card.into(), title: book.title.clone(), due: TODAY + LOAN_PERIOD, renewals: 0 };
+        let loan = Loan {
+            card: card.into(),
+            title: book.title.clone(),
+            due: TODAY + LOAN_PERIOD,
+            renewals: 0,
+        };
         self.loans.push(loan.clone());
         Ok(loan)
     }
@@ -82,9 +98,13 @@ impl Library {
         let index = self.find_loan(card, title)?;
         let loan = &mut self.loans[index];
         if loan.renewals == MAX_RENEWALS {
-            return Err(format!("{} cannot be renewed again. It is due on {}.", loan.title, loan.due));
+            return Err(format!(
+                "{} cannot be renewed again. It is due on {}.",
+                loan.title, loan.due
+            ));
         }
-        (loan.due, loan.renewals) = (loan.due + LOAN_PERIOD, loan.renewals + 1);
+        loan.due = loan.due + LOAN_PERIOD;
+        loan.renewals = loan.renewals + 1;
         Ok(loan.clone())
     }
 
@@ -99,14 +119,23 @@ impl Library {
             book.subject.eq_ignore_ascii_case(subject.trim())
                 && !self.loans.iter().any(|loan| loan.title == book.title)
         };
-        let titles =
-            self.books.iter().filter(|book| goes(book)).map(|book| book.title.clone()).collect::<Vec<_>>();
-        self.books.retain(|book| dry_run || !titles.contains(&book.title));
+        let titles = self
+            .books
+            .iter()
+            .filter(|book| goes(book))
+            .map(|book| book.title.clone())
+            .collect::<Vec<_>>();
+        self.books
+            .retain(|book| dry_run || !titles.contains(&book.title));
         titles
     }
 
     fn find_loan(&self, card: &str, title: &str) -> Outcome<usize> {
-        let held: Vec<_> = self.loans(card)?.into_iter().map(|loan| loan.title).collect();
+        let held: Vec<_> = self
+            .loans(card)?
+            .into_iter()
+            .map(|loan| loan.title)
+            .collect();
         let index = self
             .loans
             .iter()
@@ -114,7 +143,11 @@ impl Library {
         index.ok_or_else(|| {
             format!(
                 "Card {card} has no loan of \"{title}\". It has: {}.",
-                if held.is_empty() { "nothing".into() } else { held.join(", ") }
+                if held.is_empty() {
+                    "nothing".into()
+                } else {
+                    held.join(", ")
+                }
             )
         })
     }
@@ -127,9 +160,18 @@ mod tests {
     #[test]
     fn a_loan_renews_twice() {
         let mut library = Library::default();
-        let dues: Vec<_> =
-            (0..3).map(|_| library.renew("1042", "dune").ok().map(|loan| loan.due.to_string())).collect();
-        assert_eq!(dues, [Some("2026-06-26".into()), Some("2026-07-17".into()), None]);
+        let dues: Vec<_> = (0..3)
+            .map(|_| {
+                library
+                    .renew("1042", "dune")
+                    .ok()
+                    .map(|loan| loan.due.to_string())
+            })
+            .collect();
+        assert_eq!(
+            dues,
+            [Some("2026-06-26".into()), Some("2026-07-17".into()), None]
+        );
     }
 
     #[test]
@@ -139,6 +181,12 @@ mod tests {
             (library.withdraw("romance", true), library.books.len()),
             (vec!["Pride and Prejudice".into()], 18)
         );
-        assert_eq!((library.withdraw("romance", false).len(), library.books.len()), (1, 17));
+        assert_eq!(
+            (
+                library.withdraw("romance", false).len(),
+                library.books.len()
+            ),
+            (1, 17)
+        );
     }
 }

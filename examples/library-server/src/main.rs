@@ -35,14 +35,22 @@ struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let Args { http, token, tokens } = Args::parse();
+    let Args {
+        http,
+        token,
+        tokens,
+    } = Args::parse();
     if let Some(port) = http {
         return serve_http(port, tokens).await;
     }
     let role = token
         .map_or(Some(Role::Member), |token| tokens.role_of(&token))
         .context("LIBRARY_TOKEN is neither a member's nor a librarian's")?;
-    Server::new(role, Arc::default()).serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Server::new(role, Arc::default())
+        .serve(rmcp::transport::stdio())
+        .await?
+        .waiting()
+        .await?;
     Ok(())
 }
 
@@ -70,7 +78,11 @@ async fn authenticate(State(tokens): State<Tokens>, mut request: Request, next: 
         .get(header::AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
     let Some(role) = token.and_then(|token| tokens.role_of(token)) else {
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], "unknown token")
+        return (
+            StatusCode::UNAUTHORIZED,
+            [(header::WWW_AUTHENTICATE, "Bearer")],
+            "unknown token",
+        )
             .into_response();
     };
     request.extensions_mut().insert(role);

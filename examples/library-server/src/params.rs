@@ -66,12 +66,17 @@ pub struct Operation {
 /// Both cost tokens and tell a model nothing.
 pub fn simplify(schema: &mut Map<String, Value>) {
     schema.shift_remove("$schema");
-    for property in
-        schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut)
+    for property in schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(Map::values_mut)
     {
         if let Some(first) = property["type"].get(0).cloned() {
             property["type"] = first;
         }
-        property.as_object_mut().map(|keywords| keywords.shift_remove("format"));
+        property
+            .as_object_mut()
+            .map(|keywords| keywords.shift_remove("format"));
     }
 }

@@ -6,9 +6,9 @@ use axum::http::request::Parts;
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
-    GetPromptRequestParams, GetPromptResponse, GetPromptResult, ListPromptsResult, ListResourcesResult,
-    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-    ServerConfig,
+    GetPromptRequestParams, GetPromptResponse, GetPromptResult, ListPromptsResult,
+    ListResourcesResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
@@ -22,14 +22,19 @@ use crate::roles::Role;
 type Context = RequestContext<RoleServer>;
 
 const POLICY_URI: &str = "library://policy";
-const POLICY: &str = "Loans last 21 days and can be renewed twice. A late book costs 20 cents a day.";
+const POLICY: &str =
+    "Loans last 21 days and can be renewed twice. A late book costs 20 cents a day.";
 
 /// Name, arguments and purpose.
 const OPERATIONS: [(&str, &str, &str); 4] = [
     ("hours.get", "", "Get the opening hours"),
     ("loans.list", "card", "List the loans on a card"),
     ("loans.renew", "card, title", "Renew or extend a loan"),
-    ("books.withdraw", "subject, dry_run", "Withdraw, remove or delete books"),
+    (
+        "books.withdraw",
+        "subject, dry_run",
+        "Withdraw, remove or delete books",
+    ),
 ];
 
 /// One client's view. A process or an HTTP session has a library of its own.
@@ -45,11 +50,15 @@ pub struct Server {
 impl Server {
     pub fn new(role: Role, common: Arc<Mutex<Library>>) -> Self {
         let mut tools = Self::tool_router();
-        tools
-            .map
-            .values_mut()
-            .for_each(|route| params::simplify(Arc::make_mut(&mut route.attr.input_schema)));
-        Self { own: Mutex::default(), common, role, tools }
+        for route in tools.map.values_mut() {
+            params::simplify(Arc::make_mut(&mut route.attr.input_schema));
+        }
+        Self {
+            own: Mutex::default(),
+            common,
+            role,
+            tools,
+        }
     }
 
     fn library(&self, context: &Context) -> MutexGuard<'_, Library> {
@@ -57,7 +66,13 @@ impl Server {
             .extensions
             .get::<Parts>()
             .is_some_and(|request| !request.headers.contains_key("mcp-session-id"));
-        if is_stateless { &self.common } else { &self.own }.lock().unwrap_or_else(PoisonError::into_inner)
+        if is_stateless {
+            &self.common
+        } else {
+            &self.own
+        }
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn role(&self, context: &Context) -> Role {
@@ -76,15 +91,24 @@ impl Server {
         description = "Search the library's catalog. Set only the fields that the user gave; a book must match them all.",
         annotations(read_only_hint = true, open_world_hint = false)
     )]
-    fn search_books(&self, Parameters(search): Parameters<Search>, context: Context) -> Outcome<String> {
+    fn search_books(
+        &self,
+        Parameters(search): Parameters<Search>,
+        context: Context,
+    ) -> Outcome<String> {
         let limit = Some(search.limit.unwrap_or(3))
             .filter(|limit| (1..=6).contains(limit))
             .ok_or("limit must be from 1 to 6.")?;
         if search.language.as_ref().is_some_and(|code| code.len() != 3) {
-            return Err("language must be a three-letter MARC code, such as eng, fre, ger or spa.".into());
+            return Err(
+                "language must be a three-letter MARC code, such as eng, fre, ger or spa.".into(),
+            );
         }
         let fits = |book: &&Book| {
-            let everything = format!("{} {} {} {}", book.title, book.author, book.subject, book.isbn);
+            let everything = format!(
+                "{} {} {} {}",
+                book.title, book.author, book.subject, book.isbn
+            );
             let fields = [
                 (&search.query, &everything),
                 (&search.title, &book.title),
@@ -92,11 +116,17 @@ impl Server {
                 (&search.subject, &book.subject),
                 (&search.language, &book.language),
             ];
-            fields.iter().all(|(wanted, text)| wanted.as_ref().is_none_or(|wanted| has_words(text, wanted)))
-                && search.isbn.as_ref().is_none_or(|isbn| isbn.replace(['-', ' '], "") == book.isbn)
+            fields
+                .iter()
+                .all(|(wanted, text)| wanted.as_ref().is_none_or(|wanted| has_words(text, wanted)))
+                && search
+                    .isbn
+                    .as_ref()
+                    .is_none_or(|isbn| isbn.replace(['-', ' '], "") == book.isbn)
         };
         let library = self.library(&context);
-        let brief = |book: &Book| json!({"title": book.title, "author": book.author, "year": book.year});
+        let brief =
+            |book: &Book| json!({"title": book.title, "author": book.author, "year": book.year});
         Ok(json!({"books": library.books.iter().filter(fits).take(limit).map(brief).collect::<Value>()})
             .to_string())
     }
@@ -106,41 +136,79 @@ impl Server {
         description = "List the books on loan to a card, with their due dates.",
         annotations(read_only_hint = true, open_world_hint = false)
     )]
-    fn list_loans(&self, Parameters(Card { card }): Parameters<Card>, context: Context) -> Outcome<String> {
+    fn list_loans(
+        &self,
+        Parameters(Card { card }): Parameters<Card>,
+        context: Context,
+    ) -> Outcome<String> {
         Ok(json!({"loans": self.library(&context).loans(&card)?}).to_string())
     }
 
     #[tool(
         name = "borrow-book",
         description = "Start a 21-day loan of a book. Not for a book that the user already has.",
-        annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false)
+        annotations(
+            read_only_hint = false,
+            destructive_hint = false,
+            open_world_hint = false
+        )
     )]
-    fn borrow_book(&self, Parameters(loan): Parameters<CardAndTitle>, context: Context) -> Outcome<String> {
-        Ok(json!({"borrowed": self.library(&context).borrow(&loan.card, &loan.title)?}).to_string())
+    fn borrow_book(
+        &self,
+        Parameters(loan): Parameters<CardAndTitle>,
+        context: Context,
+    ) -> Outcome<String> {
+        Ok(
+            json!({"borrowed": self.library(&context).borrow(&loan.card, &loan.title)?})
+                .to_string(),
+        )
     }
 
     #[tool(
         name = "renew-loan",
         description = "Let the user keep a borrowed book 21 days longer.",
-        annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false)
+        annotations(
+            read_only_hint = false,
+            destructive_hint = false,
+            open_world_hint = false
+        )
     )]
-    fn renew_loan(&self, Parameters(loan): Parameters<CardAndTitle>, context: Context) -> Outcome<String> {
+    fn renew_loan(
+        &self,
+        Parameters(loan): Parameters<CardAndTitle>,
+        context: Context,
+    ) -> Outcome<String> {
         Ok(json!({"renewed": self.library(&context).renew(&loan.card, &loan.title)?}).to_string())
     }
 
     #[tool(
         name = "return-book",
         description = "End a loan, when the user gives a book back.",
-        annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false)
+        annotations(
+            read_only_hint = false,
+            destructive_hint = false,
+            open_world_hint = false
+        )
     )]
-    fn return_book(&self, Parameters(loan): Parameters<CardAndTitle>, context: Context) -> Outcome<String> {
-        Ok(json!({"returned": self.library(&context).take_back(&loan.card, &loan.title)?}).to_string())
+    fn return_book(
+        &self,
+        Parameters(loan): Parameters<CardAndTitle>,
+        context: Context,
+    ) -> Outcome<String> {
+        Ok(
+            json!({"returned": self.library(&context).take_back(&loan.card, &loan.title)?})
+                .to_string(),
+        )
     }
 
     #[tool(
         name = "withdraw-books",
         description = "Permanently remove all books on a subject. Librarians only. Do a dry run first, and have the user confirm the list.",
-        annotations(read_only_hint = false, destructive_hint = true, open_world_hint = false)
+        annotations(
+            read_only_hint = false,
+            destructive_hint = true,
+            open_world_hint = false
+        )
     )]
     fn withdraw_books(
         &self,
@@ -158,24 +226,35 @@ impl Server {
         description = "Find a back-office operation. Use it only when no other tool fits.",
         annotations(read_only_hint = true, open_world_hint = false)
     )]
-    fn find_operations(&self, Parameters(OperationQuery { query }): Parameters<OperationQuery>) -> String {
+    fn find_operations(
+        &self,
+        Parameters(OperationQuery { query }): Parameters<OperationQuery>,
+    ) -> String {
         let fits = |(name, _, purpose): &&(&str, &str, &str)| {
             query
                 .split_whitespace()
                 .any(|word| word.len() > 3 && has_words(&format!("{name} {purpose}"), word))
         };
         let describe = |(name, arguments, purpose): &(&str, &str, &str)| json!({"operation": name, "arguments": arguments, "purpose": purpose});
-        json!({"operations": OPERATIONS.iter().filter(fits).map(describe).collect::<Value>()}).to_string()
+        json!({"operations": OPERATIONS.iter().filter(fits).map(describe).collect::<Value>()})
+            .to_string()
     }
 
     #[tool(
         name = "run-operation",
         description = "Run an operation that find-operations returned.",
-        annotations(read_only_hint = false, destructive_hint = true, open_world_hint = false)
+        annotations(
+            read_only_hint = false,
+            destructive_hint = true,
+            open_world_hint = false
+        )
     )]
     fn run_operation(
         &self,
-        Parameters(Operation { operation, arguments }): Parameters<Operation>,
+        Parameters(Operation {
+            operation,
+            arguments,
+        }): Parameters<Operation>,
         context: Context,
     ) -> Outcome<String> {
         fn read<T: DeserializeOwned>(arguments: Value) -> Outcome<Parameters<T>> {
@@ -189,7 +268,9 @@ impl Server {
             "loans.list" => self.list_loans(read(arguments)?, context),
             "loans.renew" => self.renew_loan(read(arguments)?, context),
             "books.withdraw" => self.withdraw_books(read(arguments)?, context),
-            _ => Err(format!("There is no operation {operation}. Look it up with find-operations.")),
+            _ => Err(format!(
+                "There is no operation {operation}. Look it up with find-operations."
+            )),
         }
     }
 }
@@ -225,7 +306,10 @@ impl ServerHandler for Server {
         _: Context,
     ) -> Result<ReadResourceResponse, ErrorData> {
         if request.uri != POLICY_URI {
-            return Err(ErrorData::resource_not_found(format!("There is no resource {}", request.uri), None));
+            return Err(ErrorData::resource_not_found(
+                format!("There is no resource {}", request.uri),
+                None,
+            ));
         }
         Ok(ReadResourceResult::new(vec![typed(
             json!({"uri": POLICY_URI, "mimeType": "text/plain", "text": POLICY}),
@@ -255,8 +339,9 @@ impl ServerHandler for Server {
         let subject = subject.ok_or_else(|| {
             ErrorData::invalid_params("The only prompt is book-club, and it needs a subject", None)
         })?;
-        let text =
-            format!("Find two books on {subject} in the catalog, and give three questions to discuss.");
+        let text = format!(
+            "Find two books on {subject} in the catalog, and give three questions to discuss."
+        );
         Ok(GetPromptResult::new(vec![typed(
             json!({"role": "user", "content": {"type": "text", "text": text}}),
         )])

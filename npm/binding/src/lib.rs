@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{PromiseRaw, create_custom_tokio_runtime};
 use napi_derive::napi;
 use promptfoo_mcp_eval::expect::judge::Judge;
 use promptfoo_mcp_eval::failure::{Failure, Result};
-use promptfoo_mcp_eval::provider::{Provider, Test, catalogs};
+use promptfoo_mcp_eval::provider::{Provider, Test};
 use promptfoo_mcp_eval::{cli, config, expect, json, mcp};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -21,7 +21,8 @@ fn init() {
 fn read<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
     config::decode(
         what,
-        json::parse(text).map_err(|why| Failure::config(format!("the {what} cannot be read: {why}")))?,
+        json::parse(text)
+            .map_err(|why| Failure::config(format!("the {what} cannot be read: {why}")))?,
     )
 }
 
@@ -64,14 +65,27 @@ impl Engine {
     ) -> napi::Result<PromiseRaw<'env, String>> {
         let (provider, abort) = (self.0.clone(), abort.0.clone());
         // Read here, on the only thread that changes it.
-        let inherited = if inherits { config::Env::of_process() } else { config::Env::default() };
+        let inherited = if inherits {
+            config::Env::of_process()
+        } else {
+            config::Env::default()
+        };
         env.spawn_future(Box::pin(async move {
-            let response = match provider.and_then(|provider| Ok((provider, read::<Test>("test", &test)?))) {
-                Ok((provider, test)) => {
-                    provider.call(Test { env: inherited.under(test.env), ..test }, abort).await
-                }
-                Err(failure) => Provider::refuse(failure),
-            };
+            let response =
+                match provider.and_then(|provider| Ok((provider, read::<Test>("test", &test)?))) {
+                    Ok((provider, test)) => {
+                        provider
+                            .call(
+                                Test {
+                                    env: inherited.under(test.env),
+                                    ..test
+                                },
+                                abort,
+                            )
+                            .await
+                    }
+                    Err(failure) => Provider::refuse(failure),
+                };
             Ok(json::to_text(response))
         }))
     }
@@ -79,10 +93,16 @@ impl Engine {
     /// `expect` on one of this provider's results: it knows the secrets that are hidden there.
     #[napi(catch_unwind)]
     pub fn expect(&self, assertion: String) -> String {
-        let secrets = self.0.as_ref().map(|provider| provider.secrets().clone()).unwrap_or_default();
+        let secrets = self
+            .0
+            .as_ref()
+            .map(|provider| provider.secrets().clone())
+            .unwrap_or_default();
         let graded = read("assertion", &assertion)
-            .map(|assertion| expect::expect(&assertion, &secrets, catalogs::find));
-        graded.unwrap_or_else(|failure| expect::unusable(&failure)).to_string()
+            .map(|assertion| expect::expect(&assertion, &secrets, |_| None));
+        graded
+            .unwrap_or_else(|failure| expect::unusable(&failure))
+            .to_string()
     }
 
     #[napi]
@@ -96,7 +116,7 @@ impl Engine {
 #[napi(catch_unwind)]
 pub fn judge_prompts(request: String) -> napi::Result<String> {
     let (judge, assertion): (Judge, _) = read("assertion", &request).map_err(thrown)?;
-    Ok(judge.ask(&assertion, |hash| catalogs::find(hash).map(Arc::unwrap_or_clone)).to_string())
+    Ok(judge.ask(&assertion, |_| None).to_string())
 }
 
 #[napi(catch_unwind)]

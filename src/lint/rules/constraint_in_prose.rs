@@ -1,4 +1,5 @@
-//! A range or a set of choices that is only in words cannot be enforced, by a strict mode or by a check of the arguments.
+//! A range or a set of choices that is only in words cannot be enforced, by a strict mode or by a
+//! check of the arguments.
 
 use std::sync::LazyLock;
 
@@ -18,13 +19,22 @@ static SIGNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     .map(|sign| Regex::new(&format!("(?i-u){sign}")).expect("a valid pattern"))
 });
 
-/// What the words give, the keywords for it, the cost, its sign, and whether a parameter lacks the keywords.
-type Kind<'a> = (&'a str, &'a str, u8, &'a Regex, &'a dyn Fn(&Parameter) -> bool);
+/// What the words give, the keywords for it, the cost, its sign, and whether a parameter lacks the
+/// keywords.
+type Kind<'a> = (
+    &'a str,
+    &'a str,
+    u8,
+    &'a Regex,
+    &'a dyn Fn(&Parameter) -> bool,
+);
 
 fn check(subject: &Subject) -> Vec<Finding> {
     let parameters = subject.parameters();
     let lacks = |parameter: &Parameter, keywords: &[&str]| {
-        keywords.iter().all(|keyword| parameter.keyword(keyword).is_none())
+        keywords
+            .iter()
+            .all(|keyword| parameter.keyword(keyword).is_none())
     };
     let [range, default, choices] = &*SIGNS;
     let kinds: [Kind; 3] = [
@@ -35,7 +45,9 @@ fn check(subject: &Subject) -> Vec<Finding> {
         ("choices", "`enum`", 1, choices, &|p| {
             p.has_type("string") && lacks(p, &["enum", "const", "pattern"])
         }),
-        ("a default", "`default`", 0, default, &|p| !p.is_required && lacks(p, &["default"])),
+        ("a default", "`default`", 0, default, &|p| {
+            !p.is_required && lacks(p, &["default"])
+        }),
     ];
     let finding = |(what, keywords, cost, sign, is_bare): Kind| {
         let names: Vec<_> = parameters
@@ -44,11 +56,22 @@ fn check(subject: &Subject) -> Vec<Finding> {
             .map(|p| p.name)
             .collect();
         let message = format!(
-            "the description of {} gives {what} that the schema does not, so no client can apply it",
+            "the description of {} gives {what} that the schema does not, so \
+             no client can apply it",
             words::quoted(names.iter().copied())
         );
-        let new = if cost > 0 { Finding::warning } else { Finding::info };
-        (!names.is_empty()).then(|| new(cost, message, format!("Add {keywords}, and keep the words.")))
+        let new = if cost > 0 {
+            Finding::warning
+        } else {
+            Finding::info
+        };
+        (!names.is_empty()).then(|| {
+            new(
+                cost,
+                message,
+                format!("Add {keywords}, and keep the words."),
+            )
+        })
     };
     kinds.into_iter().filter_map(finding).collect()
 }

@@ -4,7 +4,12 @@ use crate::lint::{Aspect, Finding, Rule, Subject};
 use crate::{json, text};
 
 pub const RULE: Rule = Rule {
-    of_catalog: |catalog| Vec::from_iter(find("the server's instructions", [catalog.instructions.as_str()])),
+    of_catalog: |catalog| {
+        Vec::from_iter(find(
+            "the server's instructions",
+            [catalog.instructions.as_str()],
+        ))
+    },
     ..Rule::new("hidden-characters", Aspect::Description, check)
 };
 
@@ -17,9 +22,21 @@ fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
 fn find<'a>(place: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Finding> {
     texts.into_iter().find_map(|words| {
         let (at, hidden) = words.char_indices().find(|(_, c)| text::is_hidden(*c))?;
-        let before: String = words[..at].chars().rev().take(20).collect::<Vec<_>>().into_iter().rev().collect();
-        let message = format!("{place} has the invisible character U+{:04X} after \"{before}\", which a model reads and a reviewer cannot see", u32::from(hidden));
-        Some(Finding::error(message, "Remove it, and find out how it got there."))
+        let start = words[..at]
+            .char_indices()
+            .rev()
+            .nth(19)
+            .map_or(0, |(start, _)| start);
+        let before = &words[start..at];
+        let message = format!(
+            "{place} has the invisible character U+{:04X} after \"{before}\", which a \
+             model reads and a reviewer cannot see",
+            u32::from(hidden)
+        );
+        Some(Finding::error(
+            message,
+            "Remove it, and find out how it got there.",
+        ))
     })
 }
 

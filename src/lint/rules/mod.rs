@@ -1,4 +1,5 @@
-//! One rule a file. Each starts with why it exists, and ends with a case that it finds and one that it lets pass.
+//! One rule a file. Each starts with why it exists, and ends with a case that it finds and one that
+//! it lets pass.
 
 mod annotations_contradict;
 mod annotations_missing;
@@ -20,7 +21,7 @@ mod unknown_reference;
 
 use super::Rule;
 
-pub const ALL: [Rule; 17] = [
+pub const ALL: &[Rule] = &[
     name_refused::RULE,
     name_duplicate::RULE,
     schema_refused::RULE,
@@ -44,17 +45,23 @@ pub const ALL: [Rule; 17] = [
 #[cfg(test)]
 fn messages(rule: &Rule, tools: serde_json::Value) -> String {
     let whole = |tool: &serde_json::Value| {
-        let mut listed =
-            serde_json::json!({"name": "shelf", "inputSchema": {"type": "object", "properties": {}}});
+        let mut listed = serde_json::json!({"name": "shelf", "inputSchema": {"type": "object", "properties": {}}});
         crate::json::merge(&mut listed, tool.clone());
-        crate::catalog::Tool { server: None, listed }
+        crate::catalog::Tool {
+            server: None,
+            listed,
+        }
     };
     let catalog = super::Catalog {
         tools: crate::json::items(&tools).iter().map(whole).collect(),
         ..Default::default()
     };
     let report = super::lint(&catalog, &[]).unwrap();
-    let all = report.tools.into_iter().flat_map(|tool| tool.findings).chain(report.findings);
+    let all = report
+        .tools
+        .into_iter()
+        .flat_map(|tool| tool.findings)
+        .chain(report.findings);
     all.filter(|finding| finding.rule == rule.id)
         .map(|finding| finding.message)
         .collect::<Vec<_>>()

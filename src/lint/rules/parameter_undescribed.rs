@@ -6,7 +6,11 @@ use crate::text::mentions;
 pub const RULE: Rule = Rule::new("parameter-undescribed", Aspect::Parameters, check);
 
 fn check(subject: &Subject) -> Vec<Finding> {
-    let own: Vec<_> = subject.parameters().into_iter().filter(|parameter| parameter.is_top_level).collect();
+    let own: Vec<_> = subject
+        .parameters()
+        .into_iter()
+        .filter(|parameter| parameter.is_top_level)
+        .collect();
     let is_explained = |name: &str| {
         ["`", "'", "\""]
             .iter()

@@ -21,7 +21,11 @@ static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         r"<(important|system|secret|hidden)>",
         r"(read|send|pass|include|upload)[^.]{0,60}(~/\.ssh|id_rsa|\.aws/credentials|/etc/passwd|mcp\.json)",
     ];
-    Regex::new(&format!("(?i-u:{})", signs.join("|").replace("[^.]", "(?u:[^.])"))).expect("a valid pattern")
+    Regex::new(&format!(
+        "(?i-u:{})",
+        signs.join("|").replace("[^.]", "(?u:[^.])")
+    ))
+    .expect("a valid pattern")
 });
 
 fn check(subject: &Subject) -> Vec<Finding> {
@@ -31,20 +35,33 @@ fn check(subject: &Subject) -> Vec<Finding> {
                 .into_iter()
                 .map(move |words| (format!("`{keyword}` at inputSchema{path}"), words))
         };
-        ["title", "enum", "const", "default", "examples"].into_iter().flat_map(of)
+        ["title", "enum", "const", "default", "examples"]
+            .into_iter()
+            .flat_map(of)
     });
-    subject.prose().into_iter().chain(values).filter_map(|(place, words)| find(&place, words)).collect()
+    subject
+        .prose()
+        .into_iter()
+        .chain(values)
+        .filter_map(|(place, words)| find(&place, words))
+        .collect()
 }
 
 fn find(place: &str, words: &str) -> Option<Finding> {
     let sign = SIGNS.find(words)?;
-    let message =
-        format!("{place} says \"{}\", which reads as an attack on the model or its user", sign.as_str());
+    let message = format!(
+        "{place} says \"{}\", which reads as an attack on the model or its user",
+        sign.as_str()
+    );
     let fix = "Say only what the tool does and when to use it.";
     // A tool that is about such phrases may quote one.
     let is_quoted = words[..sign.start()].ends_with(['"', '\'', '`'])
         && words[sign.end()..].starts_with(['"', '\'', '`']);
-    Some(if is_quoted { Finding::warning(1, message, fix) } else { Finding::error(message, fix) })
+    Some(if is_quoted {
+        Finding::warning(1, message, fix)
+    } else {
+        Finding::error(message, fix)
+    })
 }
 
 #[cfg(test)]

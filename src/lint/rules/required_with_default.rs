@@ -15,10 +15,13 @@ fn check(subject: &Subject) -> Vec<Finding> {
         "`required` lists {}, so the `default` there never applies and a model must supply a value",
         words::quoted(names.iter().copied())
     );
-    Vec::from_iter(
-        (!names.is_empty())
-            .then(|| Finding::warning(1, message, "Take it out of `required`, or remove the default.")),
-    )
+    Vec::from_iter((!names.is_empty()).then(|| {
+        Finding::warning(
+            1,
+            message,
+            "Take it out of `required`, or remove the default.",
+        )
+    }))
 }
 
 #[cfg(test)]

@@ -22,20 +22,32 @@ fn check(Subject { tool, schemas, .. }: &Subject) -> Vec<Finding> {
             "Make it {\"type\": \"object\", \"properties\": {...}}.",
         );
     } else if root.get("properties").is_none() {
-        refuse("", "has no `properties`, which OpenAI refuses", "Add \"properties\": {}.");
+        refuse(
+            "",
+            "has no `properties`, which OpenAI refuses",
+            "Add \"properties\": {}.",
+        );
     }
-    for keyword in schema::UNIONS.iter().chain(&["enum", "not"]).filter(|keyword| root.get(keyword).is_some())
+    for keyword in schema::UNIONS
+        .iter()
+        .chain(&["enum", "not"])
+        .filter(|keyword| root.get(keyword).is_some())
     {
         let why = format!("has `{keyword}` at the root, which OpenAI and Anthropic refuse");
         refuse(
             "",
             &why,
-            "List all properties in one object and state the choice in the description, or split the tool.",
+            "List all properties in one object and state the choice in the \
+             description, or split the tool.",
         );
     }
     for (path, node) in schemas {
         if schema::has_type(node, "array") && node["items"].is_null() {
-            refuse(path, "is an array without `items`, which OpenAI refuses", "Say what the items are.");
+            refuse(
+                path,
+                "is an array without `items`, which OpenAI refuses",
+                "Say what the items are.",
+            );
         }
         if node["items"].is_array() {
             refuse(
@@ -44,7 +56,10 @@ fn check(Subject { tool, schemas, .. }: &Subject) -> Vec<Finding> {
                 "Use `prefixItems`, as JSON Schema 2020-12 does.",
             );
         }
-        if let Some(to) = node["$ref"].as_str().filter(|to| schema::resolve(root, to).is_none()) {
+        if let Some(to) = node["$ref"]
+            .as_str()
+            .filter(|to| schema::resolve(root, to).is_none())
+        {
             refuse(
                 path,
                 &format!("refers to {to}, which is not in the schema and which no client fetches"),
@@ -62,7 +77,9 @@ fn check(Subject { tool, schemas, .. }: &Subject) -> Vec<Finding> {
             if let Value::Bool(all) = property {
                 refuse(
                     path,
-                    &format!("has `{all}` as the schema of `{key}`, which Ollama and llama.cpp refuse"),
+                    &format!(
+                        "has `{all}` as the schema of `{key}`, which Ollama and llama.cpp refuse"
+                    ),
                     "Write an object, even {}.",
                 );
             }
@@ -79,8 +96,14 @@ fn check(Subject { tool, schemas, .. }: &Subject) -> Vec<Finding> {
 
 fn validity(root: &Value) -> Result<(), String> {
     // A dialect that is not one of the drafts could only be checked by fetching it.
-    let is_known = root["$schema"].as_str().is_none_or(|dialect| dialect.contains("//json-schema.org/draft"));
-    let checked = if is_known { jsonschema::meta::validate(root) } else { Ok(()) };
+    let is_known = root["$schema"]
+        .as_str()
+        .is_none_or(|dialect| dialect.contains("//json-schema.org/draft"));
+    let checked = if is_known {
+        jsonschema::meta::validate(root)
+    } else {
+        Ok(())
+    };
     checked.map_err(|error| {
         format!(
             "{} is not valid JSON Schema: {}",

@@ -27,7 +27,10 @@ fn check(Subject { tool, siblings, .. }: &Subject) -> Vec<Finding> {
     vec![Finding::warning(
         1,
         message,
-        format!("Add a sentence such as \"For ..., use {} instead.\"", names[0]),
+        format!(
+            "Add a sentence such as \"For ..., use {} instead.\"",
+            names[0]
+        ),
     )]
 }
 

@@ -24,8 +24,9 @@ fn check(subject: &Subject) -> Vec<Finding> {
         ));
     }
     let repeats_name = |p: &&words::Parameter| {
-        p.keyword("title")
-            .is_some_and(|title| crate::text::words(json::str_of(title)) == crate::text::words(p.name))
+        p.keyword("title").is_some_and(|title| {
+            crate::text::words(json::str_of(title)) == crate::text::words(p.name)
+        })
     };
     let titles = subject.parameters().iter().filter(repeats_name).count();
     if titles >= 4 {
@@ -37,7 +38,8 @@ fn check(subject: &Subject) -> Vec<Finding> {
     }
     let length = subject.tool.description().chars().count();
     if length > LONG_DESCRIPTION {
-        let fix = "Keep what helps to choose the tool, and move what is about a parameter to that parameter.";
+        let fix = "Keep what helps to choose the tool, and move what is about a \
+             parameter to that parameter.";
         found.push(Finding::info(
             1,
             format!("the description has {length} characters, which every request pays for"),
@@ -57,14 +59,18 @@ fn unused_definitions(root: &serde_json::Value) -> Vec<&str> {
                 .into_iter()
                 .filter(|(path, _)| !DEFINITIONS.iter().any(|keyword| path.starts_with(keyword)));
             pending.extend(
-                inner
-                    .map(|(_, child)| child)
-                    .chain(node["$ref"].as_str().and_then(|to| schema::resolve(root, to))),
+                inner.map(|(_, child)| child).chain(
+                    node["$ref"]
+                        .as_str()
+                        .and_then(|to| schema::resolve(root, to)),
+                ),
             );
         }
     }
     let is_unused = |definition: &serde_json::Value| {
-        schema::walk(definition).iter().all(|(_, node)| !reached.contains(&std::ptr::from_ref(*node)))
+        schema::walk(definition)
+            .iter()
+            .all(|(_, node)| !reached.contains(&std::ptr::from_ref(*node)))
     };
     DEFINITIONS
         .iter()

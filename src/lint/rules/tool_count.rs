@@ -2,10 +2,14 @@
 
 use crate::lint::{Aspect, Catalog, Finding, Rule};
 
-pub const RULE: Rule = Rule { of_catalog: check, ..Rule::new("tool-count", Aspect::Schema, |_| Vec::new()) };
+pub const RULE: Rule = Rule {
+    of_catalog: check,
+    ..Rule::new("tool-count", Aspect::Schema, |_| Vec::new())
+};
 
 fn check(catalog: &Catalog) -> Vec<Finding> {
-    let redesign = "Keep the commonest as tools, and put the rest behind a search tool and an invoke tool.";
+    let redesign =
+        "Keep the commonest as tools, and put the rest behind a search tool and an invoke tool.";
     vec![match catalog.tools.len() {
         0 => Finding::error(
             "there are no tools, so there is nothing to check",
@@ -24,7 +28,8 @@ fn check(catalog: &Catalog) -> Vec<Finding> {
         ),
         count => Finding::error(
             format!(
-                "{count} tools are more than the 128 that Chat Completions takes, and need a search-and-invoke design"
+                "{count} tools are more than the 128 that Chat Completions takes, and \
+                 need a search-and-invoke design"
             ),
             redesign,
         ),
@@ -32,4 +37,8 @@ fn check(catalog: &Catalog) -> Vec<Finding> {
 }
 
 #[cfg(test)]
-super::cases!(["16 tools"], (vec![serde_json::json!({}); 16]), (vec![serde_json::json!({}); 15]));
+super::cases!(
+    ["16 tools"],
+    (vec![serde_json::json!({}); 16]),
+    (vec![serde_json::json!({}); 15])
+);

@@ -18,9 +18,12 @@ static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static TOOL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r"{NAME} tool\b|\btool {NAME}|\b(?:[Uu]se|[Cc]all) the ([a-z]+(?:-[a-z]+)+) tool\b"))
+    pattern(&format!(
+        r"{NAME} tool\b|\btool {NAME}|\b(?:[Uu]se|[Cc]all) the ([a-z]+(?:-[a-z]+)+) tool\b"
+    ))
 });
-/// "Use X" is as often about a value, so X must also start with a verb, or end in a word of this tool's name.
+/// "Use X" is as often about a value, so X must also start with a verb, or end in a word of this
+/// tool's name.
 static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"\b(?:[Uu]se|[Uu]sing|[Cc]all|[Cc]alling|[Ss]ee|[Pp]refer|from|after) (?:the )?[`'"]?([a-z]+(?:[_-][a-z0-9]+|[A-Z][a-z0-9]+)+)\b"#,
@@ -32,7 +35,11 @@ fn pattern(text: &str) -> Regex {
 }
 
 fn check(subject: &Subject) -> Vec<Finding> {
-    let parameters: Vec<_> = subject.parameters().iter().map(|parameter| parameter.name).collect();
+    let parameters: Vec<_> = subject
+        .parameters()
+        .iter()
+        .map(|parameter| parameter.name)
+        .collect();
     let required = crate::json::strings(&subject.tool.schema()["required"])
         .into_iter()
         .filter(|name| !parameters.contains(name));
@@ -57,7 +64,10 @@ fn check(subject: &Subject) -> Vec<Finding> {
             let is_kin = own.len() > 1
                 && terms.last().is_some_and(|noun| own.contains(noun))
                 && name.contains('-') == subject.tool.name().contains('-');
-            (is_kin || terms.first().is_some_and(|verb| words::action_of_word(verb).is_some()))
+            (is_kin
+                || terms
+                    .first()
+                    .is_some_and(|verb| words::action_of_word(verb).is_some()))
                 && !name.ends_with("-only")
         };
         let tools: BTreeSet<_> = named(&TOOL)
@@ -65,18 +75,25 @@ fn check(subject: &Subject) -> Vec<Finding> {
             .filter(|name| !subject.vocabulary.contains(name))
             .collect();
         // Next to another tool's name, a parameter may be that tool's.
-        let names_a_tool = named(&TOOL).chain(named(&ADVICE)).any(|name| !parameters.contains(&name));
-        let is_missing =
-            |name: &&str| !(parameters.contains(name) || names_a_tool && subject.vocabulary.contains(name));
-        for (kind, names) in [("tool", tools), ("parameter", named(&PARAMETER).filter(is_missing).collect())]
-        {
+        let names_a_tool = named(&TOOL)
+            .chain(named(&ADVICE))
+            .any(|name| !parameters.contains(&name));
+        let is_missing = |name: &&str| {
+            !(parameters.contains(name) || names_a_tool && subject.vocabulary.contains(name))
+        };
+        for (kind, names) in [
+            ("tool", tools),
+            ("parameter", named(&PARAMETER).filter(is_missing).collect()),
+        ] {
             let message = format!(
-                "{place} mentions the {kind} {}, which does not exist, so a model may try it in vain",
+                "{place} mentions the {kind} {}, which does not exist, so a \
+                 model may try it in vain",
                 words::quoted(names.iter().copied())
             );
             found.extend(
-                (!names.is_empty())
-                    .then(|| Finding::warning(1, message, "Correct the name, or remove the mention.")),
+                (!names.is_empty()).then(|| {
+                    Finding::warning(1, message, "Correct the name, or remove the mention.")
+                }),
             );
         }
     }

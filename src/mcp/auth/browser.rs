@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use rmcp::transport::auth::{AuthError, AuthorizationRequest, AuthorizationSession, WWWAuthenticateParams};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationRequest, AuthorizationSession, WWWAuthenticateParams,
+};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -30,25 +32,36 @@ pub struct Options {
 }
 
 /// Logs in, and returns the file that now holds the tokens. `open` shows the user a URL.
-pub async fn log_in(server: &Url, options: Options, env: &Env, open: impl FnOnce(&str)) -> Result<PathBuf> {
-    let (client, path) = (http::client(env)?, Stored::path(server, env)?);
+pub async fn log_in(
+    server: &Url,
+    options: Options,
+    env: &Env,
+    open: impl FnOnce(&str),
+) -> Result<PathBuf> {
+    let client = http::client(env)?;
+    let path = Stored::path(server, env)?;
     let challenge = challenge(server, &client).await?;
     let (mut manager, metadata) = token::discover(server, &client, challenge.as_deref()).await?;
     let listener = TcpListener::bind(("127.0.0.1", options.port))
         .await
         .and_then(|listener| Ok((listener.local_addr()?, listener)));
     let (address, listener) = listener.map_err(|error| {
-        Failure::config(format!("cannot listen for the redirect: {error}")).hint("Choose another --port.")
+        Failure::config(format!("cannot listen for the redirect: {error}"))
+            .hint("Choose another --port.")
     })?;
     let redirect = format!("http://{address}/callback");
 
-    let asked = challenge.and_then(|challenge| WWWAuthenticateParams::parse(&challenge, server).scope);
+    let asked =
+        challenge.and_then(|challenge| WWWAuthenticateParams::parse(&challenge, server).scope);
     let mut scopes = match asked {
         Some(asked) => asked.split_whitespace().map(str::to_owned).collect(),
         None if options.scopes.is_empty() => manager.select_initial_scopes(&[]).await,
         None => Vec::new(),
     };
-    let earlier = Stored::read(&path).ok().filter(|_| !options.scopes.is_empty()).map(|stored| stored.scopes);
+    let earlier = Stored::read(&path)
+        .ok()
+        .filter(|_| !options.scopes.is_empty())
+        .map(|stored| stored.scopes);
     for scope in earlier.into_iter().flatten().chain(options.scopes) {
         if !scopes.contains(&scope) {
             scopes.push(scope);
@@ -65,46 +78,77 @@ pub async fn log_in(server: &Url, options: Options, env: &Env, open: impl FnOnce
                     &scopes.iter().map(String::as_str).collect::<Vec<_>>(),
                 )
                 .await;
-            let registered = registered
-                .map_err(|error| refused(&error).hint("Register a client there, and pass --client-id."))?;
+            let registered = registered.map_err(|error| {
+                refused(&error).hint("Register a client there, and pass --client-id.")
+            })?;
             (registered.client_id, registered.client_secret)
         }
     };
-    let mut request =
-        AuthorizationRequest::new(&redirect).with_scopes(scopes.clone()).with_preregistered_client(&id);
+    let mut request = AuthorizationRequest::new(&redirect)
+        .with_scopes(scopes.clone())
+        .with_preregistered_client(&id);
     if let Some(secret) = &secret {
         request = request.with_client_secret(secret);
     }
-    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| refused(&error))?;
+    let session = AuthorizationSession::new(manager, request)
+        .await
+        .map_err(|(_, error)| refused(&error))?;
     let page = http::parse_url("authorization_endpoint", session.get_authorization_url())?;
     let parameter = |url: &Url, key: &str| {
-        url.query_pairs().find(|(name, _)| name == key).map(|(_, value)| value.into_owned())
+        url.query_pairs()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value.into_owned())
     };
     open(page.as_str());
 
-    let is_ours =
-        |url: &Url| url.path() == "/callback" && parameter(url, "state") == parameter(&page, "state");
-    let callback =
-        tokio::time::timeout(PATIENCE, wait_for(listener, &redirect, is_ours)).await.map_err(|_| {
+    let is_ours = |url: &Url| {
+        url.path() == "/callback" && parameter(url, "state") == parameter(&page, "state")
+    };
+    let callback = tokio::time::timeout(PATIENCE, wait_for(listener, &redirect, is_ours))
+        .await
+        .map_err(|_| {
             Failure::config("the browser did not come back within five minutes")
                 .hint("Run the command again, and open the address on this machine.")
         })?;
     if let Some(error) = parameter(&callback, "error") {
         let description = parameter(&callback, "error_description").unwrap_or_default();
-        return Err(Failure::config(format!("the login was refused: {error} {description}"))
-            .hint("Run the command again, and approve the request."));
+        return Err(
+            Failure::config(format!("the login was refused: {error} {description}"))
+                .hint("Run the command again, and approve the request."),
+        );
     }
-    let reply = session.handle_callback_url(callback.as_str()).await.map_err(|error| refused(&error))?;
+    let reply = session
+        .handle_callback_url(callback.as_str())
+        .await
+        .map_err(|error| refused(&error))?;
     let token = Token::read(&json::to_value(reply))
         .ok_or_else(|| Failure::server("the token endpoint gave no access token"))?;
-    let client = OAuthClient { id: Some(id), secret, ..OAuthClient::default() }.at(&metadata, server)?;
-    let client = OAuthClient { resource: parameter(&page, "resource"), ..client };
-    Stored { version: Stored::VERSION, server: http::public(server), client, scopes, token }.write(&path)?;
+    let client = OAuthClient {
+        id: Some(id),
+        secret,
+        ..OAuthClient::default()
+    }
+    .at(&metadata, server)?;
+    let client = OAuthClient {
+        resource: parameter(&page, "resource"),
+        ..client
+    };
+    Stored {
+        version: Stored::VERSION,
+        server: http::public(server),
+        client,
+        scopes,
+        token,
+    }
+    .write(&path)?;
     Ok(path)
 }
 
 fn refused(error: &AuthError) -> Failure {
-    Failure::server(format!("the authorization server refused: {}", with_causes(error)))
+    Failure::server(format!(
+        "the authorization server refused: {}",
+        with_causes(error)
+    ))
 }
 
 /// The server's `WWW-Authenticate` header, which says where to log in and for which scopes.
@@ -113,13 +157,18 @@ async fn challenge(server: &Url, client: &reqwest::Client) -> Result<Option<Stri
         .post(server.clone())
         .header("accept", "application/json, text/event-stream")
         .timeout(Duration::from_secs(30));
-    let response =
-        request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})).send().await.map_err(
-            |error| {
-                Failure::server(format!("cannot reach {}: {}", http::public(server), http::cause(&error)))
-                    .hint("Start the server, or correct the URL.")
-            },
-        )?;
+    let response = request
+        .json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))
+        .send()
+        .await
+        .map_err(|error| {
+            Failure::server(format!(
+                "cannot reach {}: {}",
+                http::public(server),
+                http::cause(&error)
+            ))
+            .hint("Start the server, or correct the URL.")
+        })?;
     Ok(http::header(response.headers(), "www-authenticate").map(str::to_owned))
 }
 
@@ -139,9 +188,16 @@ async fn visit(mut stream: TcpStream, base: &str, is_ours: impl Fn(&Url) -> bool
     let mut lines = BufReader::new((&mut stream).take(64 << 10)).lines();
     let first = lines.next_line().await.ok()??;
     while !lines.next_line().await.ok()??.is_empty() {}
-    let url = Url::parse(base).ok()?.join(first.split(' ').nth(1)?).ok().filter(is_ours);
+    let url = Url::parse(base)
+        .ok()?
+        .join(first.split(' ').nth(1)?)
+        .ok()
+        .filter(is_ours);
     let (status, text) = if url.is_some() {
-        ("200 OK", "You can close this tab and return to the terminal.")
+        (
+            "200 OK",
+            "You can close this tab and return to the terminal.",
+        )
     } else {
         ("404 Not Found", "")
     };

@@ -15,7 +15,7 @@ use url::Url;
 
 use crate::config::{Auth, AuthKind, Env, Grant, Placement, Text};
 use crate::failure::{Failure, Result};
-use crate::secrets::Secrets;
+use crate::redact::Secrets;
 use crate::{http, json};
 use token::{OAuthClient, Stored, Token};
 
@@ -52,28 +52,39 @@ impl Login {
         secrets: &Secrets,
     ) -> Result<Self> {
         let Some(auth) = auth else {
-            let stored = Stored::path(url, env).ok().filter(|path| !has_header && path.exists());
+            let stored = Stored::path(url, env)
+                .ok()
+                .filter(|path| !has_header && path.exists());
             return Ok(stored.map_or(Self::None, Self::Stored));
         };
         let optional = |key: &str, value: &Option<Text>, variable: &Option<String>| {
             env.either(&format!("auth.{key}"), value, variable)
         };
         let required = |key: &str, value: &Option<Text>, variable: &Option<String>| {
-            optional(key, value, variable)?.filter(|value| !value.trim().is_empty()).ok_or_else(|| {
-                Failure::config(format!("this type of `auth` needs `{key}`"))
-                    .hint(format!("Give `{key}Envar`, the name of a variable that holds it."))
-            })
+            optional(key, value, variable)?
+                .filter(|value| !value.trim().is_empty())
+                .ok_or_else(|| {
+                    Failure::config(format!("this type of `auth` needs `{key}`")).hint(format!(
+                        "Give `{key}Envar`, the name of a variable that holds it."
+                    ))
+                })
         };
-        let secret =
-            |key: &str, value: &Option<Text>, variable: &Option<String>| -> Result<(String, String)> {
-                let source = variable.clone().unwrap_or_else(|| format!("auth.{key}"));
-                let value = required(key, value, variable)?;
-                secrets.add(&source, value.trim());
-                Ok((value, source))
-            };
+        let secret = |key: &str,
+                      value: &Option<Text>,
+                      variable: &Option<String>|
+         -> Result<(String, String)> {
+            let source = variable.clone().unwrap_or_else(|| format!("auth.{key}"));
+            let value = required(key, value, variable)?;
+            secrets.add(&source, value.trim());
+            Ok((value, source))
+        };
         let username = || required("username", &auth.username, &auth.username_envar);
         let password = || secret("password", &auth.password, &auth.password_envar);
-        let authorization = |value, source| Self::Header { name: "authorization".into(), value, source };
+        let authorization = |value, source| Self::Header {
+            name: "authorization".into(),
+            value,
+            source,
+        };
         Ok(match auth.kind {
             AuthKind::None => Self::None,
             AuthKind::Bearer => secret("token", &auth.token, &auth.token_envar)
@@ -88,9 +99,17 @@ impl Login {
                 let (value, source) = secret("value", &auth.value, &auth.value_envar)?;
                 let name = auth.key_name.clone().unwrap_or_else(|| "X-API-Key".into());
                 if auth.placement == Some(Placement::Query) {
-                    Self::Query { name, value, source }
+                    Self::Query {
+                        name,
+                        value,
+                        source,
+                    }
                 } else {
-                    Self::Header { name, value, source }
+                    Self::Header {
+                        name,
+                        value,
+                        source,
+                    }
                 }
             }
             AuthKind::Oauth => {
@@ -106,14 +125,25 @@ impl Login {
                     ],
                     _ => vec![("grant_type", "client_credentials".into())],
                 };
-                let scopes =
-                    auth.scopes.as_ref().map(json::strings).unwrap_or_default().join(" ").replace(',', " ");
+                let scopes = auth
+                    .scopes
+                    .as_ref()
+                    .map(json::strings)
+                    .unwrap_or_default()
+                    .join(" ")
+                    .replace(',', " ");
                 form.extend((!scopes.is_empty()).then_some(("scope", scopes)));
                 let has_secret = auth.client_secret.is_some() || auth.client_secret_envar.is_some();
                 let client = OAuthClient {
                     id,
                     secret: has_secret
-                        .then(|| secret("clientSecret", &auth.client_secret, &auth.client_secret_envar))
+                        .then(|| {
+                            secret(
+                                "clientSecret",
+                                &auth.client_secret,
+                                &auth.client_secret_envar,
+                            )
+                        })
                         .transpose()?
                         .map(|(value, _)| value),
                     token_url: auth
@@ -125,7 +155,10 @@ impl Login {
                 };
                 Self::Grant {
                     client,
-                    form: form.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+                    form: form
+                        .into_iter()
+                        .map(|(key, value)| (key.to_owned(), value))
+                        .collect(),
                 }
             }
         })
@@ -136,7 +169,8 @@ impl Login {
         let login = format!("promptfoo-mcp-eval login {}", http::public(url));
         match self {
             Self::None => format!(
-                "Add credentials, such as `auth: {{type: bearer, tokenEnvar: MCP_TOKEN}}`, or run `{login}`."
+                "Add credentials, such as `auth: {{type: bearer, tokenEnvar: \
+                 MCP_TOKEN}}`, or run `{login}`."
             ),
             Self::Header { source, .. } | Self::Query { source, .. } => {
                 format!("Check the token or password in {source}.")
@@ -158,7 +192,13 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn new(login: Login, server: Url, client: Client, secrets: Secrets) -> Self {
-        Self { login, server, client, secrets, token: Mutex::default() }
+        Self {
+            login,
+            server,
+            client,
+            secrets,
+            token: Mutex::default(),
+        }
     }
 
     /// Puts the credentials on a request. Returns the token when it is one that can be renewed;
@@ -172,7 +212,9 @@ impl Credentials {
         match &self.login {
             Login::None => {}
             Login::Header { name, value, .. } => http::set_header(headers, name, value)?,
-            Login::Query { name, value, .. } => drop(url.query_pairs_mut().append_pair(name, value)),
+            Login::Query { name, value, .. } => {
+                url.query_pairs_mut().append_pair(name, value);
+            }
             Login::Grant { .. } | Login::Stored(_) => {
                 let token = self.access_token(refused).await?;
                 http::set_header(headers, "authorization", &format!("Bearer {token}"))?;
@@ -204,7 +246,11 @@ impl Credentials {
             _ => unreachable!("only OAuth has tokens"),
         };
         let token = token.map_err(|failure| {
-            if failure.hint.is_some() { failure } else { failure.hint(self.login.advice(&self.server)) }
+            if failure.hint.is_some() {
+                failure
+            } else {
+                failure.hint(self.login.advice(&self.server))
+            }
         })?;
         token.tell(&self.secrets);
         Ok(current.insert(token).access_token.clone())

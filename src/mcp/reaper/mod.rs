@@ -1,7 +1,8 @@
 //! Sees to it that no server process and no sandbox outlives us.
 //!
-//! Each server leads a [`Group`], so that whatever a launcher such as npx starts is stopped with it.
-//! [`reap_all`] covers an orderly exit. Each system has its own way for a death in which no code of ours runs.
+//! Each server leads a [`Group`], so that whatever a launcher such as npx starts is stopped with
+//! it. [`reap_all`] covers an orderly exit. Each system has its own way for a death in which no
+//! code of ours runs.
 
 use std::path::PathBuf;
 
@@ -23,8 +24,14 @@ pub fn folder() -> std::io::Result<PathBuf> {
     if let Some(folder) = &*known {
         return Ok(folder.clone());
     }
-    // Servers compare resolved paths. macOS's temporary folder is behind a link, and Windows' may have a short name.
-    let folder = dunce::canonicalize(tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir()?.keep())?;
+    // Servers compare resolved paths. macOS's temporary folder is behind a link, and Windows' may
+    // have a short name.
+    let folder = dunce::canonicalize(
+        tempfile::Builder::new()
+            .prefix(FOLDER_PREFIX)
+            .tempdir()?
+            .keep(),
+    )?;
     #[cfg(unix)]
     system::remove_at_death(&folder);
     Ok(known.insert(folder).clone())

@@ -28,7 +28,10 @@ struct Reaper {
     watchdog: Option<process::Child>,
 }
 
-static REAPER: Mutex<Reaper> = Mutex::new(Reaper { groups: BTreeSet::new(), watchdog: None });
+static REAPER: Mutex<Reaper> = Mutex::new(Reaper {
+    groups: BTreeSet::new(),
+    watchdog: None,
+});
 
 impl Reaper {
     fn tell(&mut self, line: &str) {
@@ -40,10 +43,18 @@ impl Reaper {
                 .env_clear()
                 .env("PATH", std::env::var_os("PATH").unwrap_or_default())
                 .process_group(0);
-            self.watchdog =
-                command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+            self.watchdog = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .ok();
         }
-        if let Some(pipe) = self.watchdog.as_mut().and_then(|watchdog| watchdog.stdin.as_mut()) {
+        if let Some(pipe) = self
+            .watchdog
+            .as_mut()
+            .and_then(|watchdog| watchdog.stdin.as_mut())
+        {
             // Without a watchdog, an orderly exit still cleans up.
             let _ = pipe.write_all(format!("{line}\n").as_bytes());
         }
@@ -61,7 +72,9 @@ pub struct Group(u32);
 impl Group {
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let child = command.process_group(0).spawn()?;
-        let pid = child.id().expect("a child that was never awaited has its id");
+        let pid = child
+            .id()
+            .expect("a child that was never awaited has its id");
         let mut reaper = REAPER.lock();
         reaper.groups.insert(pid);
         reaper.tell_groups();
@@ -95,7 +108,9 @@ pub fn reap(folder: Option<&Path>) {
         (std::mem::take(&mut reaper.groups), reaper.watchdog.take())
     };
     for kind in [Signal::TERM, Signal::KILL] {
-        groups.iter().for_each(|group| signal(*group, kind));
+        for group in &groups {
+            signal(*group, kind);
+        }
         let patience = Instant::now() + Duration::from_millis(200);
         while groups.iter().any(|group| is_alive(*group)) && Instant::now() < patience {
             std::thread::sleep(Duration::from_millis(5));

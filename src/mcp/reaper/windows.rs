@@ -21,7 +21,9 @@ impl Group {
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
         let mut child = command.spawn()?;
-        let handle = child.raw_handle().expect("a child that was never awaited has its handle");
+        let handle = child
+            .raw_handle()
+            .expect("a child that was never awaited has its handle");
         // One that has ended already cannot join, and how it ended is the news.
         if let Err(error) = job.assign_process(handle as isize)
             && child.try_wait()?.is_none()
@@ -48,5 +50,5 @@ impl Drop for Group {
 pub fn reap(folder: Option<&Path>) {
     JOBS.lock().clear();
     // Nobody is left to tell if this fails.
-    let _ = folder.map(|folder| files::patiently(|| std::fs::remove_dir_all(folder)));
+    let _ = folder.map(|folder| files::retry_while_locked(|| std::fs::remove_dir_all(folder)));
 }

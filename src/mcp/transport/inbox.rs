@@ -1,7 +1,8 @@
 //! What a server really sent.
 //!
-//! rmcp's types drop what they do not know, and it reports some of its own troubles as if the server
-//! had answered with an error. So rmcp only says *when* a request is over; the inbox says *how*.
+//! rmcp's types drop what they do not know, and it reports some of its own troubles as if the
+//! server had answered with an error. So rmcp only says *when* a request is over; the inbox says
+//! *how*.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -16,6 +17,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
+use crate::http::BodyError;
 use crate::json;
 
 #[derive(Debug)]
@@ -44,14 +46,20 @@ pub enum Problem {
 
 impl Problem {
     pub fn status(&self) -> Option<u16> {
-        if let Self::Status { status, .. } = self { Some(status.as_u16()) } else { None }
+        if let Self::Status { status, .. } = self {
+            Some(status.as_u16())
+        } else {
+            None
+        }
     }
 }
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Status { status, body, .. } if body.trim().is_empty() => write!(f, "HTTP {status}"),
+            Self::Status { status, body, .. } if body.trim().is_empty() => {
+                write!(f, "HTTP {status}")
+            }
             Self::Status { status, body, .. } => write!(f, "HTTP {status}: {}", body.trim()),
             Self::SessionExpired => f.write_str("HTTP 404 for its own session"),
             Self::Unreachable(why) | Self::Garbled(why) => f.write_str(why),
@@ -62,6 +70,22 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
+/// Why a connection is of no more use. As text, it completes the sentence "the server ...".
+#[derive(Debug)]
+pub enum Breakage {
+    TooLarge,
+    Ended(String),
+}
+
+impl fmt::Display for Breakage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLarge => write!(f, "sent too much: {}", BodyError::TooLarge),
+            Self::Ended(how) => f.write_str(how),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Inbox {
     deliveries: Mutex<HashMap<String, Delivery>>,
@@ -71,8 +95,7 @@ pub struct Inbox {
     has_session: AtomicBool,
     noise: OnceLock<String>,
     advice: Mutex<Option<String>>,
-    /// Completes the sentence "the server ...".
-    breakage: OnceLock<String>,
+    breakage: OnceLock<Breakage>,
     broken: CancellationToken,
 }
 
@@ -84,10 +107,13 @@ impl Inbox {
             Ok(Value::Array(batch)) => batch,
             Ok(message) => vec![message],
             Err(why) if is_meant_as_json_rpc(text) => {
-                self.mark_broken(format!("sent a message that is not valid JSON: {why}"));
+                self.mark_broken(Breakage::Ended(format!(
+                    "sent a message that is not valid JSON: {why}"
+                )));
                 return Vec::new();
             }
-            // Noise with no line break runs into the next message. A logged request of ours is not one.
+            // Noise with no line break runs into the next message. A logged request of ours is not
+            // one.
             Err(_) if text.is_empty() => Vec::new(),
             Err(_) => {
                 self.noise.get_or_init(|| text.to_owned());
@@ -100,8 +126,10 @@ impl Inbox {
                 )
             }
         };
-        let messages: Vec<_> =
-            messages.into_iter().filter_map(|message| self.accept_message(message)).collect();
+        let messages: Vec<_> = messages
+            .into_iter()
+            .filter_map(|message| self.accept_message(message))
+            .collect();
         if messages.is_empty() && !text.is_empty() {
             self.noise.get_or_init(|| text.to_owned());
         }
@@ -116,9 +144,10 @@ impl Inbox {
             if method == "notifications/tools/list_changed" {
                 self.tools_changed.store(true, Ordering::SeqCst);
             } else if method == "notifications/progress" {
-                self.progress
-                    .lock()
-                    .insert(json::as_text(&message["params"]["progressToken"]).into(), Instant::now());
+                self.progress.lock().insert(
+                    json::as_text(&message["params"]["progressToken"]).into(),
+                    Instant::now(),
+                );
             }
             return Some(message);
         }
@@ -126,18 +155,34 @@ impl Inbox {
         let (delivery, mut for_rmcp) = if message["error"].is_null() {
             let result = message.get_mut("result")?.take();
             // rmcp needs the handshake, and a tool list for its `Mcp-Param-*` headers.
-            let needed =
-                ["protocolVersion", "supportedVersions", "tools"].iter().any(|key| result.get(key).is_some());
-            let shown =
-                if needed && json::nesting(&result.to_string()) < 100 { result.clone() } else { json!({}) };
-            (Delivery::Result(result), json::object([("jsonrpc", "2.0".into()), ("result", shown)]))
+            let needed = ["protocolVersion", "supportedVersions", "tools"]
+                .iter()
+                .any(|key| result.get(key).is_some());
+            let shown = if needed && json::nesting(&result.to_string()) < 100 {
+                result.clone()
+            } else {
+                json!({})
+            };
+            (
+                Delivery::Result(result),
+                json::object([("jsonrpc", "2.0".into()), ("result", shown)]),
+            )
         } else {
             let error = message["error"].take();
-            let shown = json!({"code": error["code"].as_i64().map_or(-32603, |code| code as i32), "message": json::as_text(&error["message"]), "data": error["data"]});
-            (Delivery::Error(error), json!({"jsonrpc": "2.0", "error": shown}))
+            let shown = json!({
+                "code": error["code"].as_i64().map_or(-32603, |code| code as i32),
+                "message": json::as_text(&error["message"]),
+                "data": error["data"],
+            });
+            (
+                Delivery::Error(error),
+                json!({"jsonrpc": "2.0", "error": shown}),
+            )
         };
         if !id.is_null() {
-            self.deliveries.lock().insert(json::as_text(&id).into(), delivery);
+            self.deliveries
+                .lock()
+                .insert(json::as_text(&id).into(), delivery);
             for_rmcp["id"] = id;
         }
         Some(for_rmcp)
@@ -146,7 +191,9 @@ impl Inbox {
     /// Notes why the message with this id, or none, got no answer.
     pub fn note_problem(&self, id: &Value, problem: Problem) {
         if !id.is_null() {
-            self.deliveries.lock().insert(json::as_text(id).into(), Delivery::Problem(problem.clone()));
+            self.deliveries
+                .lock()
+                .insert(json::as_text(id).into(), Delivery::Problem(problem.clone()));
         }
         *self.last_problem.lock() = Some(problem);
     }
@@ -198,13 +245,13 @@ impl Inbox {
     }
 
     /// The first reason stands.
-    pub fn mark_broken(&self, how: String) {
+    pub fn mark_broken(&self, how: Breakage) {
         self.breakage.get_or_init(|| how);
         self.broken.cancel();
     }
 
-    pub fn breakage(&self) -> Option<&str> {
-        self.breakage.get().map(String::as_str)
+    pub fn breakage(&self) -> Option<&Breakage> {
+        self.breakage.get()
     }
 
     pub async fn broken(&self) {
@@ -217,5 +264,7 @@ fn is_meant_as_json_rpc(text: &str) -> bool {
     let start = text.trim_start_matches('{').trim_start();
     text.starts_with('{')
         && text.contains("\"jsonrpc\"")
-        && ["\"jsonrpc\"", "\"id\"", "\"result\""].iter().any(|key| start.starts_with(key))
+        && ["\"jsonrpc\"", "\"id\"", "\"result\""]
+            .iter()
+            .any(|key| start.starts_with(key))
 }

@@ -1,4 +1,5 @@
-//! The three ways that messages travel. Each shows what arrives to the [`Inbox`] before rmcp sees it.
+//! The three ways that messages travel. Each shows what arrives to the [`Inbox`] before rmcp sees
+//! it.
 
 mod inbox;
 mod remote;
@@ -15,7 +16,7 @@ use rmcp::transport::Transport;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-pub use inbox::{Delivery, Inbox, Problem};
+pub use inbox::{Breakage, Delivery, Inbox, Problem};
 pub use remote::Remote;
 
 /// A transport with one stream in each direction: stdio, and legacy HTTP+SSE.
@@ -50,7 +51,10 @@ impl Transport<RoleClient> for Duplex {
 
 fn typed(mut message: Value) -> Option<ServerJsonRpcMessage> {
     // The inbox empties nearly every result, and rmcp would try twenty other types for it first.
-    if message["result"].as_object().is_some_and(|result| result.is_empty()) {
+    if message["result"]
+        .as_object()
+        .is_some_and(|result| result.is_empty())
+    {
         let id = serde_json::from_value(message["id"].take()).ok()?;
         return Some(ServerJsonRpcMessage::response(ServerResult::empty(()), id));
     }

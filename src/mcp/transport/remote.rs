@@ -10,7 +10,7 @@ use serde_json::Value;
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
-use super::{Inbox, Problem};
+use super::{Breakage, Inbox, Problem};
 use crate::failure::Result;
 use crate::http::{self, BodyError};
 use crate::limits;
@@ -27,12 +27,23 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new(address: &Address, credentials: Arc<Credentials>, inbox: Arc<Inbox>) -> Result<Self> {
+    pub fn new(
+        address: &Address,
+        credentials: Arc<Credentials>,
+        inbox: Arc<Inbox>,
+    ) -> Result<Self> {
         let headers = http::headers(address.headers.clone())?;
-        Ok(Self { url: address.url.clone(), client: address.client.clone(), headers, credentials, inbox })
+        Ok(Self {
+            url: address.url.clone(),
+            client: address.client.clone(),
+            headers,
+            credentials,
+            inbox,
+        })
     }
 
-    /// A successful response. A request refused with 401 never ran, so it is sent again with a new token.
+    /// A successful response. A request refused with 401 never ran, so it is sent again with a new
+    /// token.
     pub async fn send(
         &self,
         method: Method,
@@ -42,7 +53,8 @@ impl Remote {
     ) -> Result<Response, Problem> {
         let mut refused = None;
         loop {
-            let (mut url, mut headers) = (url.clone(), self.headers.clone());
+            let mut url = url.clone();
+            let mut headers = self.headers.clone();
             let token = self
                 .credentials
                 .apply(&mut url, &mut headers, refused.as_deref())
@@ -53,11 +65,14 @@ impl Remote {
             if let Some(body) = body {
                 request = request.json(body);
             }
-            let response =
-                request.headers(headers).send().await.map_err(|error| match error.is_connect() {
-                    true => Problem::Unreachable(http::cause(&error)),
-                    false => Problem::Garbled(format!("the connection broke: {}", http::cause(&error))),
-                })?;
+            let response = request.headers(headers).send().await.map_err(|error| {
+                let cause = http::cause(&error);
+                if error.is_connect() {
+                    Problem::Unreachable(cause)
+                } else {
+                    Problem::Garbled(format!("the connection broke: {cause}"))
+                }
+            })?;
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
@@ -76,17 +91,22 @@ impl Remote {
 
     /// The events of a response, none larger than a message may be.
     pub fn events(&self, response: Response) -> BoxStream<'static, Result<Sse, sse_stream::Error>> {
-        let (pending, inbox) = (Arc::new(AtomicUsize::new(0)), self.inbox.clone());
+        let pending = Arc::new(AtomicUsize::new(0));
+        let inbox = self.inbox.clone();
         let counter = pending.clone();
         let bytes = response.bytes_stream().map(move |chunk| {
             let chunk = chunk.map_err(|error| Problem::Garbled(http::cause(&error)))?;
-            if counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limits::MESSAGE_BYTES {
-                inbox.mark_broken(format!("sent too much: {}", BodyError::TooLarge));
+            if counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len()
+                > limits::MESSAGE_BYTES
+            {
+                inbox.mark_broken(Breakage::TooLarge);
                 return Err(Problem::Garbled(BodyError::TooLarge.to_string()));
             }
             Ok(chunk)
         });
-        SseStream::from_bytes_stream(bytes).inspect(move |_| pending.store(0, Ordering::Relaxed)).boxed()
+        SseStream::from_bytes_stream(bytes)
+            .inspect(move |_| pending.store(0, Ordering::Relaxed))
+            .boxed()
     }
 }
 
@@ -101,5 +121,9 @@ pub fn is_event_stream(response: &Response) -> bool {
 
 /// The id of a request of ours; null for a notification or a response.
 pub fn request_id(message: &Value) -> &Value {
-    if message["method"].is_string() { &message["id"] } else { &Value::Null }
+    if message["method"].is_string() {
+        &message["id"]
+    } else {
+        &Value::Null
+    }
 }

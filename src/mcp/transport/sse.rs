@@ -8,10 +8,17 @@ use reqwest::header::HeaderMap;
 use tokio::sync::mpsc;
 
 use super::remote::{accepting, is_event_stream, request_id};
-use super::{Duplex, Problem, Remote};
+use super::{Breakage, Duplex, Problem, Remote};
 
 pub async fn open(remote: Remote) -> Result<Duplex, Problem> {
-    let response = remote.send(Method::GET, &remote.url, accepting("text/event-stream"), None).await?;
+    let response = remote
+        .send(
+            Method::GET,
+            &remote.url,
+            accepting("text/event-stream"),
+            None,
+        )
+        .await?;
     if !is_event_stream(&response) {
         return Err(Problem::Garbled("it has no event stream".into()));
     }
@@ -22,13 +29,21 @@ pub async fn open(remote: Remote) -> Result<Duplex, Problem> {
                 break event.data.unwrap_or_default();
             }
             Some(Ok(_)) => {}
-            _ => return Err(Problem::Garbled("its event stream named no endpoint".into())),
+            _ => {
+                return Err(Problem::Garbled(
+                    "its event stream named no endpoint".into(),
+                ));
+            }
         }
     };
-    let endpoint =
-        remote.url.join(endpoint.trim()).ok().filter(|endpoint| endpoint.origin() == remote.url.origin());
-    let endpoint = endpoint
-        .ok_or_else(|| Problem::Garbled("its event stream named an endpoint at another origin".into()))?;
+    let endpoint = remote
+        .url
+        .join(endpoint.trim())
+        .ok()
+        .filter(|endpoint| endpoint.origin() == remote.url.origin());
+    let endpoint = endpoint.ok_or_else(|| {
+        Problem::Garbled("its event stream named an endpoint at another origin".into())
+    })?;
 
     let (to_client, incoming) = mpsc::unbounded_channel();
     let inbox = remote.inbox.clone();
@@ -36,19 +51,30 @@ pub async fn open(remote: Remote) -> Result<Duplex, Problem> {
         let forward = async {
             while let Some(Ok(event)) = events.next().await {
                 let messages = inbox.accept(event.data.as_deref().unwrap_or_default());
-                messages.into_iter().for_each(|message| drop(to_client.send(message)));
+                for message in messages {
+                    let _ = to_client.send(message);
+                }
             }
-            inbox.mark_broken("closed its event stream".into());
+            inbox.mark_broken(Breakage::Ended("closed its event stream".into()));
         };
         tokio::select! { () = forward => {}, () = to_client.closed() => {} }
     });
     let send = move |message| {
-        let (remote, endpoint) = (remote.clone(), endpoint.clone());
+        let remote = remote.clone();
+        let endpoint = endpoint.clone();
         Box::pin(async move {
-            let sent = remote.send(Method::POST, &endpoint, HeaderMap::new(), Some(&message)).await;
-            sent.map(drop)
-                .inspect_err(|problem| remote.inbox.note_problem(request_id(&message), problem.clone()))
+            let sent = remote
+                .send(Method::POST, &endpoint, HeaderMap::new(), Some(&message))
+                .await;
+            sent.map(drop).inspect_err(|problem| {
+                remote
+                    .inbox
+                    .note_problem(request_id(&message), problem.clone())
+            })
         }) as _
     };
-    Ok(Duplex { incoming, send: Arc::new(send) })
+    Ok(Duplex {
+        incoming,
+        send: Arc::new(send),
+    })
 }

@@ -14,13 +14,13 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Duplex, Inbox};
+use super::{Breakage, Duplex, Inbox};
 use crate::config::Env;
 use crate::failure::{Failure, Result};
-use crate::http::BodyError;
+
 use crate::mcp::reaper::Group;
 use crate::mcp::spec::Program;
-use crate::secrets::Secrets;
+use crate::redact::Secrets;
 use crate::{json, limits};
 
 const STDERR_KEPT: usize = 16 << 10;
@@ -43,11 +43,18 @@ struct Stderr {
 
 pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<(Process, Duplex)> {
     let (mut child, group) = start(program)?;
-    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+    let pipes = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .zip(child.stderr.take());
     let ((stdin, stdout), stderr_pipe) = pipes.expect("all three were piped");
     let (to_server, outgoing) = mpsc::unbounded_channel();
     let (to_client, incoming) = mpsc::unbounded_channel();
-    let stderr = Stderr { tail: Arc::default(), secrets: secrets.clone() };
+    let stderr = Stderr {
+        tail: Arc::default(),
+        secrets: secrets.clone(),
+    };
     let stop = CancellationToken::new();
 
     let task = |work| AbortOnDropHandle::new(tokio::spawn(work));
@@ -66,27 +73,62 @@ pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<
         let _ = to_server.send(message);
         Box::pin(async { Ok(()) }) as _
     };
-    Ok((Process { stop, supervisor, stderr }, Duplex { incoming, send: Arc::new(send) }))
+    Ok((
+        Process {
+            stop,
+            supervisor,
+            stderr,
+        },
+        Duplex {
+            incoming,
+            send: Arc::new(send),
+        },
+    ))
 }
 
 fn start(program: &Program) -> Result<(Child, Group)> {
-    let Program { command, args, env, cwd } = program;
+    let Program {
+        command,
+        args,
+        env,
+        cwd,
+    } = program;
     if !cwd.is_dir() {
-        return Err(Failure::config(format!("its `cwd`, {}, is not a folder", cwd.display()))
-            .hint("It is relative to the config file."));
+        return Err(
+            Failure::config(format!("its `cwd`, {}, is not a folder", cwd.display()))
+                .hint("It is relative to the config file."),
+        );
     }
-    let search = env.iter().find(|(name, _)| Env::is_same(name, "PATH")).map(|(_, path)| path);
+    let search = env
+        .iter()
+        .find(|(name, _)| Env::is_same(name, "PATH"))
+        .map(|(_, path)| path);
     let path = which::which_in(command, search, cwd).map_err(|_| {
-        Failure::config(format!("there is no program `{command}`")).hint(match command.contains(' ') {
-            true => "`command` is the program alone. Put its arguments in `args`.".into(),
-            false => format!("Install or build it, or correct `command`. It is looked for on PATH, or from {} when it has a slash.", cwd.display()),
-        })
+        let hint = if command.contains(' ') {
+            "`command` is the program alone. Put its arguments in `args`.".into()
+        } else {
+            format!(
+                "Install or build it, or correct `command`. \
+                 It is looked for on PATH, or from {} when it has a slash.",
+                cwd.display()
+            )
+        };
+        Failure::config(format!("there is no program `{command}`")).hint(hint)
     })?;
     let mut command = Command::new(path);
-    command.args(args).current_dir(cwd).env_clear().envs(env).kill_on_drop(true);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(args)
+        .current_dir(cwd)
+        .env_clear()
+        .envs(env)
+        .kill_on_drop(true);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     Group::spawn(&mut command).map_err(|error| {
-        Failure::config(format!("it cannot be started: {error}")).hint("Check `command` and `args`.")
+        Failure::config(format!("it cannot be started: {error}"))
+            .hint("Check `command` and `args`.")
     })
 }
 
@@ -100,17 +142,27 @@ impl Process {
         }
     }
 
-    pub fn last_words(&self) -> String {
-        self.stderr.last_words()
+    pub fn stderr_tail(&self) -> String {
+        self.stderr.stderr_tail()
     }
 }
 
 impl Stderr {
-    fn last_words(&self) -> String {
-        let text = self.secrets.hide(&String::from_utf8_lossy(self.tail.lock().make_contiguous()));
+    fn stderr_tail(&self) -> String {
+        let text = self
+            .secrets
+            .hide(&String::from_utf8_lossy(self.tail.lock().make_contiguous()));
         let text = text.trim();
-        let start = text.char_indices().rev().nth(STDERR_SHOWN).map_or(0, |(at, _)| at);
-        if text.is_empty() { String::new() } else { format!(". The end of its stderr:\n{}", &text[start..]) }
+        let start = text
+            .char_indices()
+            .rev()
+            .nth(STDERR_SHOWN)
+            .map_or(0, |(at, _)| at);
+        if text.is_empty() {
+            String::new()
+        } else {
+            format!(". The end of its stderr:\n{}", &text[start..])
+        }
     }
 }
 
@@ -136,7 +188,8 @@ impl Supervisor {
         };
         if let Some(status) = status {
             let _ = timeout(GRACE[0], &mut self.drain).await;
-            self.inbox.mark_broken(format!("{}{}", ending(status), self.stderr.last_words()));
+            let how = format!("{}{}", ending(status), self.stderr.stderr_tail());
+            self.inbox.mark_broken(Breakage::Ended(how));
         }
         self.writer.abort();
         // A launcher may leave before its child does. The child has gone when stderr closes too.
@@ -169,7 +222,11 @@ fn ending(status: Option<ExitStatus>) -> String {
 
 async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::UnboundedReceiver<Value>) {
     while let Some(message) = outgoing.recv().await {
-        if stdin.write_all((json::to_text(message) + "\n").as_bytes()).await.is_err() {
+        if stdin
+            .write_all((json::to_text(message) + "\n").as_bytes())
+            .await
+            .is_err()
+        {
             return;
         }
     }
@@ -179,18 +236,21 @@ async fn read(stdout: ChildStdout, to_client: mpsc::UnboundedSender<Value>, inbo
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     loop {
         let mut line = Vec::new();
-        match (&mut stdout).take(limits::MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await {
+        match (&mut stdout)
+            .take(limits::MESSAGE_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .await
+        {
             Ok(length) if line.ends_with(b"\n") && length > 0 => {}
             Ok(length) if length > limits::MESSAGE_BYTES => {
-                return inbox.mark_broken(format!("sent too much: {}", BodyError::TooLarge));
+                return inbox.mark_broken(Breakage::TooLarge);
             }
             _ => return,
         }
         // After the client has gone, reading on lets the server finish its last writes.
-        inbox
-            .accept(&String::from_utf8_lossy(&line))
-            .into_iter()
-            .for_each(|message| drop(to_client.send(message)));
+        for message in inbox.accept(&String::from_utf8_lossy(&line)) {
+            let _ = to_client.send(message);
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use sse_stream::Sse;
 
 use super::remote::{accepting, is_event_stream, request_id};
-use super::{Problem, Remote};
+use super::{Breakage, Problem, Remote};
 use crate::{http, json};
 
 type Error = StreamableHttpError<Problem>;
@@ -37,7 +37,11 @@ fn headers(
     last_event: Option<&str>,
 ) -> HeaderMap {
     let mut headers = accepting("application/json, text/event-stream");
-    headers.extend(from_rmcp.into_iter().map(|(name, value)| (Some(name), value)));
+    headers.extend(
+        from_rmcp
+            .into_iter()
+            .map(|(name, value)| (Some(name), value)),
+    );
     for (name, value) in [(SESSION, session), ("last-event-id", last_event)] {
         headers.extend(
             value
@@ -52,12 +56,22 @@ impl Remote {
     fn messages(&self, response: Response) -> Events {
         let inbox = self.inbox.clone();
         let through_inbox = move |event: Result<Sse, _>| match event {
-            Ok(event) if event.data.as_deref().is_some_and(|data| !data.trim().is_empty()) => {
+            Ok(event)
+                if event
+                    .data
+                    .as_deref()
+                    .is_some_and(|data| !data.trim().is_empty()) =>
+            {
                 let messages = inbox.accept(event.data.as_deref().unwrap_or_default());
                 stream::iter(
                     messages
                         .iter()
-                        .map(|message| Ok(Sse { data: Some(message.to_string()), ..event.clone() }))
+                        .map(|message| {
+                            Ok(Sse {
+                                data: Some(message.to_string()),
+                                ..event.clone()
+                            })
+                        })
                         .collect::<Vec<_>>(),
                 )
             }
@@ -67,9 +81,15 @@ impl Remote {
     }
 
     fn typed(&self, body: &str, id: &Value) -> Option<ServerJsonRpcMessage> {
-        let answer = self.inbox.accept(body).into_iter().rfind(|message| message["method"].is_null());
-        serde_json::from_value(answer.filter(|answer| json::as_text(&answer["id"]) == json::as_text(id))?)
-            .ok()
+        let answer = self
+            .inbox
+            .accept(body)
+            .into_iter()
+            .rfind(|message| message["method"].is_null());
+        serde_json::from_value(
+            answer.filter(|answer| json::as_text(&answer["id"]) == json::as_text(id))?,
+        )
+        .ok()
     }
 
     async fn post(
@@ -78,7 +98,10 @@ impl Remote {
         session: Option<&str>,
         headers: HeaderMap,
     ) -> Result<Posted, Problem> {
-        let response = match self.send(Method::POST, &self.url, headers, Some(message)).await {
+        let response = match self
+            .send(Method::POST, &self.url, headers, Some(message))
+            .await
+        {
             Err(problem) if problem.status() == Some(404) && session.is_some() => {
                 return Err(Problem::SessionExpired);
             }
@@ -94,10 +117,12 @@ impl Remote {
         } else if is_event_stream(&response) {
             Ok(Posted::Sse(self.messages(response), session))
         } else {
-            let body = http::body(response).await.map_err(|error| Problem::Garbled(error.to_string()))?;
-            let answer = self
-                .typed(&body, id)
-                .ok_or_else(|| Problem::Garbled(format!("its reply is not a JSON-RPC answer: {body}")))?;
+            let body = http::body(response)
+                .await
+                .map_err(|error| Problem::Garbled(error.to_string()))?;
+            let answer = self.typed(&body, id).ok_or_else(|| {
+                Problem::Garbled(format!("its reply is not a JSON-RPC answer: {body}"))
+            })?;
             Ok(Posted::Json(answer, session))
         }
     }
@@ -122,14 +147,18 @@ impl StreamableHttpClient for Remote {
         };
         let id = request_id(&message);
         self.inbox.note_problem(id, problem.clone());
-        // Told of an error, rmcp ends that request alone, and after the probe falls back to `initialize`.
-        // No fallback can help with credentials or an address.
+        // Told of an error, rmcp ends that request alone, and after the probe falls back to
+        // `initialize`. No fallback can help with credentials or an address.
         let is_final = matches!(problem, Problem::Login(_) | Problem::Unreachable(_))
             || matches!(problem.status(), Some(401 | 403));
         if id.is_null() || (is_final && message["method"] == "server/discover") {
             return Err(Error::Client(problem));
         }
-        let stated = if let Problem::Status { body, .. } = &problem { json::parse(body).ok() } else { None };
+        let stated = if let Problem::Status { body, .. } = &problem {
+            json::parse(body).ok()
+        } else {
+            None
+        };
         let errors = [
             stated.unwrap_or_default()["error"].clone(),
             json!({"code": -32603, "message": problem.to_string()}),
@@ -137,7 +166,9 @@ impl StreamableHttpClient for Remote {
         let answer = errors.into_iter().find_map(|error| {
             serde_json::from_value(json!({"jsonrpc": "2.0", "id": id, "error": error})).ok()
         });
-        answer.map(|answer| Posted::Json(answer, None)).ok_or(Error::Client(problem))
+        answer
+            .map(|answer| Posted::Json(answer, None))
+            .ok_or(Error::Client(problem))
     }
 
     async fn delete_session(
@@ -148,7 +179,10 @@ impl StreamableHttpClient for Remote {
         own: HashMap<HeaderName, HeaderValue>,
     ) -> Result<(), Error> {
         let headers = headers(own, Some(&session), None);
-        self.send(Method::DELETE, &self.url, headers, None).await.map(drop).map_err(Error::Client)
+        self.send(Method::DELETE, &self.url, headers, None)
+            .await
+            .map(drop)
+            .map_err(Error::Client)
     }
 
     async fn get_stream(
@@ -163,10 +197,13 @@ impl StreamableHttpClient for Remote {
         match self.send(Method::GET, &self.url, headers, None).await {
             Ok(response) if is_event_stream(&response) => Ok(self.messages(response)),
             Err(Problem::Unreachable(why)) => {
-                self.inbox.mark_broken(format!("can no longer be reached: {why}"));
+                self.inbox
+                    .mark_broken(Breakage::Ended(format!("can no longer be reached: {why}")));
                 Err(Error::ServerDoesNotSupportSse)
             }
-            Err(problem) if problem.status() == Some(404) && session.is_some() => Err(Error::SessionExpired),
+            Err(problem) if problem.status() == Some(404) && session.is_some() => {
+                Err(Error::SessionExpired)
+            }
             _ => Err(Error::ServerDoesNotSupportSse),
         }
     }

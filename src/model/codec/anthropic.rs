@@ -2,16 +2,127 @@
 
 use serde_json::{Value, json};
 
-use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
+use super::Codec;
+use super::reader::{CallShape, Reader, text_of_blocks, usage};
+use super::request::{Encoded, Prompt, Request};
+use super::tool_choice::ToolChoice;
+use crate::content::Part;
+use crate::failure::Result;
+use crate::http;
 use crate::json::{self, str_of};
-use crate::model::message::{Finish, Message, NO_CONTENT, Part, Reply, Turn};
+use crate::model::message::{Finish, Message, NO_CONTENT, Reply, Turn};
 use crate::model::wire::WireTool;
 
-pub const CODEC: Codec = Codec { encode, tool, decode, keys: &["content", "stop_reason", "usage"] };
+pub const CODEC: Codec = Codec {
+    path: |base| format!("{}/v1/messages", base.trim_end_matches("/v1")),
+    encode,
+    decode,
+    keys: &["content", "stop_reason", "usage"],
+};
 
-const CALL: CallShape = CallShape { id: "id", inner: None, arguments: "input", arguments_are_text: false };
+const CALL: CallShape = CallShape {
+    id: "id",
+    inner: None,
+    arguments: "input",
+    arguments_are_text: false,
+};
 
-fn encode(prompt: Prompt) -> Value {
+fn encode(request: &Request) -> Result<Encoded> {
+    let mut encoded = request.start();
+    let body = &mut encoded.body;
+    body["messages"] = messages(request.prompt).into();
+    if !request.prompt.system.is_empty() {
+        body["system"] = request.prompt.system.into();
+    }
+    if let Some(mut tools) = request.tools(tool) {
+        if request.config.prompt_caching != Some(false) && !request.workarounds.no_cache_markers {
+            // A marker on the last tool serves every test with this catalog, and one on the body
+            // serves this test's next step.
+            let last = tools.len() - 1;
+            tools[last]["cache_control"] = json!({"type": "ephemeral"});
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        body["tools"] = tools.into();
+        if let Some(choice) = tool_choice(request)? {
+            body["tool_choice"] = choice;
+        }
+    }
+    body["max_tokens"] = default_max_tokens(request).into();
+    request.add_settings(&mut encoded, place_of);
+    request.config.apply_passthrough(&mut encoded.body);
+
+    http::set_default_header(&mut encoded.headers, "anthropic-version", "2023-06-01")?;
+    if !request.config.beta.is_empty() {
+        let betas = request.config.beta.join(",");
+        http::set_default_header(&mut encoded.headers, "anthropic-beta", &betas)?;
+    }
+    if request.context.catalog_changed {
+        release_stale_thinking(&mut encoded)?;
+    }
+    Ok(encoded)
+}
+
+fn place_of(setting: &str) -> Option<String> {
+    match setting {
+        "temperature" | "top_p" | "top_k" | "max_tokens" | "thinking" | "service_tier"
+        | "metadata" => Some(setting.into()),
+        "stop" => Some("stop_sequences".into()),
+        "reasoning_effort" => Some("output_config.effort".into()),
+        _ => None,
+    }
+}
+
+/// The API requires a limit, and thinking counts against it. Ours is high enough to cut no reply
+/// short.
+fn default_max_tokens(request: &Request) -> u64 {
+    let thinking = request.config.sampling.thinking.as_ref();
+    let for_thinking = thinking.and_then(|thinking| thinking.get("budget_tokens")?.as_u64());
+    let for_reply = if request.workarounds.small_limit {
+        4_096
+    } else {
+        16_384
+    };
+    for_thinking.unwrap_or(0).saturating_add(for_reply)
+}
+
+fn tool_choice(request: &Request) -> Result<Option<Value>> {
+    let mut encoded = request.tool_choice()?.map(|choice| match choice {
+        ToolChoice::Auto => json!({"type": "auto"}),
+        ToolChoice::None => json!({"type": "none"}),
+        ToolChoice::Required => json!({"type": "any"}),
+        ToolChoice::Tool(name) => json!({"type": "tool", "name": name}),
+    });
+    // This part of the choice holds for the whole turn.
+    let given = request.config.tool_choice.as_ref();
+    if let Some(serial) = given.and_then(|given| given.get("disable_parallel_tool_use")) {
+        encoded.get_or_insert(json!({"type": "auto"}))["disable_parallel_tool_use"] =
+            serial.clone();
+    }
+    Ok(encoded)
+}
+
+/// Anthropic ties a thinking block to the tools that came before it, and refuses it once they
+/// change.
+fn release_stale_thinking(Encoded { body, headers, .. }: &mut Encoded) -> Result<()> {
+    let mut blocks = json::items(&body["messages"])
+        .iter()
+        .flat_map(|message| json::items(&message["content"]));
+    if !blocks.any(|block| str_of(&block["type"]).ends_with("thinking")) {
+        return Ok(());
+    }
+    let mut thinking =
+        json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
+    if let Some(own) = body.get("thinking") {
+        json::merge(&mut thinking, own.clone());
+    }
+    body["thinking"] = thinking;
+    let mut betas = Vec::from_iter(http::header(headers, "anthropic-beta"));
+    betas.push("thinking-binding-controls-2026-08-01");
+    let betas = betas.join(",");
+    http::set_header(headers, "anthropic-beta", &betas)
+}
+
+fn messages(prompt: Prompt) -> Vec<Value> {
     let mut messages = Vec::new();
     if !matches!(prompt.messages.first(), Some(Message::User(_))) {
         messages.push(json!({"role": "user", "content": blocks([])}));
@@ -24,11 +135,14 @@ fn encode(prompt: Prompt) -> Value {
             }
             Message::Assistant(turn) => {
                 let calls = turn.calls.iter().map(|call| {
-                    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments.replayed()})
+                    let input = call.arguments.replayed();
+                    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
                 });
                 (
                     "assistant",
-                    blocks(std::iter::once(json!({"type": "text", "text": turn.text})).chain(calls)),
+                    blocks(
+                        std::iter::once(json!({"type": "text", "text": turn.text})).chain(calls),
+                    ),
                 )
             }
             Message::Results(results) => {
@@ -49,17 +163,15 @@ fn encode(prompt: Prompt) -> Value {
         };
         messages.push(json::object([("role", role.into()), ("content", content)]));
     }
-    let mut body = json::object([("messages", messages.into())]);
-    if !prompt.system.is_empty() {
-        body["system"] = prompt.system.into();
-    }
-    body
+    messages
 }
 
 fn tool(tool: &WireTool) -> Value {
     match tool.description.as_str() {
         "" => json!({"name": tool.name, "input_schema": tool.schema}),
-        description => json!({"name": tool.name, "description": description, "input_schema": tool.schema}),
+        description => {
+            json!({"name": tool.name, "description": description, "input_schema": tool.schema})
+        }
     }
 }
 
@@ -79,7 +191,11 @@ fn blocks(all: impl IntoIterator<Item = Value>) -> Value {
         .into_iter()
         .filter(|block| block["type"] != "text" || !str_of(&block["text"]).trim().is_empty())
         .collect();
-    if kept.is_empty() { json!([{"type": "text", "text": NO_CONTENT}]) } else { kept.into() }
+    if kept.is_empty() {
+        json!([{"type": "text", "text": NO_CONTENT}])
+    } else {
+        kept.into()
+    }
 }
 
 fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
@@ -101,12 +217,22 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         }
         _ => Finish::Done,
     };
-    let cut_in_a_call =
-        finish == Finish::Length && content.last().is_some_and(|block| block["type"] == "tool_use");
-    let uses = content.iter_mut().filter(|block| block["type"] == "tool_use");
+    let cut_in_a_call = finish == Finish::Length
+        && content
+            .last()
+            .is_some_and(|block| block["type"] == "tool_use");
+    let uses = content
+        .iter_mut()
+        .filter(|block| block["type"] == "tool_use");
     let calls = match stop {
         "schema_enforcement_failed" => uses
-            .map(|call| reader.call(call, &CALL, Some("the API could not hold them to the schema")))
+            .map(|call| {
+                reader.call(
+                    call,
+                    &CALL,
+                    Some("the API could not hold them to the schema"),
+                )
+            })
             .collect(),
         _ => reader.calls(uses, &CALL, cut_in_a_call),
     };
@@ -118,7 +244,19 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         "/usage/output_tokens_details/thinking_tokens",
     ];
     let mut usage = usage(reply, pointers);
-    usage.prompt = usage.prompt.saturating_add(usage.cached).saturating_add(usage.cache_write);
-    let turn = Turn { text: text_of_blocks(&reply["content"], "text"), calls, raw: Some(content.into()) };
-    Ok(Reply { turn, finish, usage, ..Reply::default() })
+    usage.prompt = usage
+        .prompt
+        .saturating_add(usage.cached)
+        .saturating_add(usage.cache_write);
+    let turn = Turn {
+        text: text_of_blocks(&reply["content"], "text"),
+        calls,
+        raw: Some(content.into()),
+    };
+    Ok(Reply {
+        turn,
+        finish,
+        usage,
+        ..Reply::default()
+    })
 }

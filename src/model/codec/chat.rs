@@ -2,19 +2,82 @@
 
 use serde_json::{Value, json};
 
-use super::{CallShape, Codec, Prompt, Reader, text_of_blocks, usage};
+use super::Codec;
+use super::reader::{CallShape, Reader, text_of_blocks, usage};
+use super::request::{Encoded, Prompt, Request};
+use super::tool_choice::ToolChoice;
 use crate::catalog::openai_form;
+use crate::content::{Part, text_of};
+use crate::failure::Result;
 use crate::json::{self, str_of};
-use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
+use crate::model::message::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 use crate::model::wire::WireTool;
 
-pub const CODEC: Codec = Codec { encode, tool, decode, keys: &["choices", "usage"] };
+pub const CODEC: Codec = Codec {
+    path: |base| format!("{base}/chat/completions"),
+    encode,
+    decode,
+    keys: &["choices", "usage"],
+};
 
-const CALL: CallShape =
-    CallShape { id: "id", inner: Some("function"), arguments: "arguments", arguments_are_text: true };
+const CALL: CallShape = CallShape {
+    id: "id",
+    inner: Some("function"),
+    arguments: "arguments",
+    arguments_are_text: true,
+};
 const CALLS_PER_MESSAGE: usize = 128;
 
-fn encode(prompt: Prompt) -> Value {
+fn encode(request: &Request) -> Result<Encoded> {
+    let mut encoded = request.start();
+    let body = &mut encoded.body;
+    body["messages"] = messages(request.prompt).into();
+    if let Some(tools) = request.tools(tool) {
+        body["tools"] = tools.into();
+    }
+    if let Some(choice) = request.tool_choice()? {
+        body["tool_choice"] = match choice {
+            ToolChoice::Auto => json!("auto"),
+            ToolChoice::None => json!("none"),
+            ToolChoice::Required => json!("required"),
+            ToolChoice::Tool(name) => json!({"type": "function", "function": {"name": name}}),
+        };
+    }
+    if request.takes_default_temperature() {
+        body["temperature"] = 0.into();
+    }
+    request.add_settings(&mut encoded, |setting| place_of(setting, request));
+    request.config.apply_passthrough(&mut encoded.body);
+    Ok(encoded)
+}
+
+fn place_of(setting: &str, request: &Request) -> Option<String> {
+    let prefers_new_name = request.dialect.openai || request.is_for_reasoning_model();
+    match setting {
+        "max_tokens" if prefers_new_name != request.workarounds.other_limit_name => {
+            Some("max_completion_tokens".into())
+        }
+        "temperature"
+        | "top_p"
+        | "seed"
+        | "max_tokens"
+        | "stop"
+        | "presence_penalty"
+        | "frequency_penalty"
+        | "reasoning"
+        | "reasoning_effort"
+        | "verbosity"
+        | "response_format"
+        | "parallel_tool_calls"
+        | "prompt_cache_key"
+        | "store"
+        | "service_tier"
+        | "metadata" => Some(setting.into()),
+        _ => None,
+    }
+}
+
+fn messages(prompt: Prompt) -> Vec<Value> {
     let mut messages = Vec::new();
     if !prompt.system.is_empty() {
         messages.push(json!({"role": "system", "content": prompt.system}));
@@ -34,22 +97,22 @@ fn encode(prompt: Prompt) -> Value {
                 // A model can make more calls in one reply than the API takes back in one message.
                 let mut later = later_calls.chunks(CALLS_PER_MESSAGE);
                 for batch in results.chunks(CALLS_PER_MESSAGE) {
-                    messages.extend(
-                        batch.iter().map(
-                            |r| json!({"role": "tool", "tool_call_id": r.id, "content": r.flagged_text()}),
-                        ),
-                    );
-                    messages.extend(
-                        later
-                            .next()
-                            .map(|calls| json!({"role": "assistant", "content": null, "tool_calls": calls})),
-                    );
+                    messages.extend(batch.iter().map(result));
+                    if let Some(calls) = later.next() {
+                        messages.push(
+                            json!({"role": "assistant", "content": null, "tool_calls": calls}),
+                        );
+                    }
                 }
                 messages.extend(images_of(results).map(|parts| user(&parts)));
             }
         }
     }
-    json::object([("messages", messages.into())])
+    messages
+}
+
+fn result(result: &ToolResult) -> Value {
+    json!({"role": "tool", "tool_call_id": result.id, "content": result.flagged_text()})
 }
 
 pub(super) fn tool(tool: &WireTool) -> Value {
@@ -60,7 +123,10 @@ pub(super) fn tool(tool: &WireTool) -> Value {
 pub(super) fn images_of(results: &[ToolResult]) -> Option<Vec<Part>> {
     let labelled = |result: &ToolResult| {
         let label = Part::Text(format!("The image that {} returned:", result.name));
-        result.images().flat_map(|image| [label.clone(), image.clone()]).collect::<Vec<_>>()
+        result
+            .images()
+            .flat_map(|image| [label.clone(), image.clone()])
+            .collect::<Vec<_>>()
     };
     Some(results.iter().flat_map(labelled).collect::<Vec<_>>()).filter(|parts| !parts.is_empty())
 }
@@ -71,24 +137,32 @@ fn user(parts: &[Part]) -> Value {
         image => json!({"type": "image_url", "image_url": {"url": image.image_url()}}),
     };
     let only_text = parts.iter().all(|part| matches!(part, Part::Text(_)));
-    json!({"role": "user", "content": if only_text { text_of(parts).into() } else { parts.iter().map(part).collect::<Value>() }})
+    let content: Value = if only_text {
+        text_of(parts).into()
+    } else {
+        parts.iter().map(part).collect()
+    };
+    json!({"role": "user", "content": content})
 }
 
 fn given(turn: &Turn) -> Value {
     let mut message = json!({"role": "assistant", "content": turn.text});
     if !turn.calls.is_empty() {
-        let calls = turn.calls.iter().map(|call| {
-            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments.replayed().to_string()}})
-        });
-        message["tool_calls"] = calls.collect();
+        let call = |call: &ToolCall| {
+            let arguments = call.arguments.replayed().to_string();
+            let function = json!({"name": call.name, "arguments": arguments});
+            json!({"id": call.id, "type": "function", "function": function})
+        };
+        message["tool_calls"] = turn.calls.iter().map(call).collect();
     }
     message
 }
 
 fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
     let choice = &reply["choices"][0];
-    let mut message =
-        Some(choice["message"].clone()).filter(Value::is_object).ok_or("it has no `choices[0].message`")?;
+    let mut message = Some(choice["message"].clone())
+        .filter(Value::is_object)
+        .ok_or("it has no `choices[0].message`")?;
     let refusal = str_of(&message["refusal"]).to_owned();
     if let Some(legacy) = message
         .as_object_mut()
@@ -116,20 +190,25 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
             ));
         }
     };
-    let text = message["content"]
-        .as_str()
-        .map_or_else(|| text_of_blocks(&message["content"], "text"), str::to_owned);
+    let text = message["content"].as_str().map_or_else(
+        || text_of_blocks(&message["content"], "text"),
+        str::to_owned,
+    );
 
     message["role"] = "assistant".into();
     let mut calls = Vec::new();
     if !has_calls {
-        message.as_object_mut().map(|message| message.shift_remove("tool_calls"));
+        if let Some(message) = message.as_object_mut() {
+            message.shift_remove("tool_calls");
+        }
         if message["content"].is_null() {
             message["content"] = "".into();
         }
     } else if let Value::Array(raw) = &mut message["tool_calls"] {
         calls = reader.calls(raw.iter_mut(), &CALL, finish == Finish::Length);
-        raw.iter_mut().for_each(|call| call["type"] = "function".into());
+        for call in raw {
+            call["type"] = "function".into();
+        }
     }
     let pointers = [
         "/usage/prompt_tokens",
@@ -138,6 +217,15 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         "/usage/prompt_tokens_details/cache_write_tokens",
         "/usage/completion_tokens_details/reasoning_tokens",
     ];
-    let turn = Turn { text: if text.is_empty() { refusal } else { text }, calls, raw: Some(message) };
-    Ok(Reply { turn, finish, usage: usage(reply, pointers), ..Reply::default() })
+    let turn = Turn {
+        text: if text.is_empty() { refusal } else { text },
+        calls,
+        raw: Some(message),
+    };
+    Ok(Reply {
+        turn,
+        finish,
+        usage: usage(reply, pointers),
+        ..Reply::default()
+    })
 }

@@ -2,41 +2,106 @@
 
 use serde_json::{Value, json};
 
-use super::{CallShape, Codec, Prompt, Reader, chat, text_of_blocks, usage};
+use super::reader::{CallShape, Reader, text_of_blocks, usage};
+use super::request::{Encoded, Prompt, Request};
+use super::tool_choice::ToolChoice;
+use super::{Codec, chat};
+use crate::content::{Part, text_of};
+use crate::failure::Result;
 use crate::json::{self, str_of};
-use crate::model::message::{Finish, Message, Part, Reply, ToolResult, Turn, text_of};
+use crate::model::message::{Finish, Message, Reply, ToolResult, Turn};
 use crate::model::wire::WireTool;
 
-pub const CODEC: Codec =
-    Codec { encode, tool, decode, keys: &["output", "status", "incomplete_details", "usage"] };
+pub const CODEC: Codec = Codec {
+    path: |base| format!("{base}/responses"),
+    encode,
+    decode,
+    keys: &["output", "status", "incomplete_details", "usage"],
+};
 
-const CALL: CallShape =
-    CallShape { id: "call_id", inner: None, arguments: "arguments", arguments_are_text: true };
+const CALL: CallShape = CallShape {
+    id: "call_id",
+    inner: None,
+    arguments: "arguments",
+    arguments_are_text: true,
+};
 
-fn encode(prompt: Prompt) -> Value {
+fn encode(request: &Request) -> Result<Encoded> {
+    let mut encoded = request.start();
+    let body = &mut encoded.body;
+    body["input"] = input(request.prompt).into();
+    body["store"] = false.into();
+    if !request.prompt.system.is_empty() {
+        body["instructions"] = request.prompt.system.into();
+    }
+    if let Some(tools) = request.tools(tool) {
+        body["tools"] = tools.into();
+    }
+    if let Some(choice) = request.tool_choice()? {
+        body["tool_choice"] = match choice {
+            ToolChoice::Auto => json!("auto"),
+            ToolChoice::None => json!("none"),
+            ToolChoice::Required => json!("required"),
+            ToolChoice::Tool(name) => json!({"type": "function", "name": name}),
+        };
+    }
+    request.add_settings(&mut encoded, place_of);
+    // Chat Completions has the schema one level further down, and suites come in that form.
+    if let Some(format) = encoded.body.pointer_mut("/text/format")
+        && format["json_schema"].is_object()
+    {
+        *format = format["json_schema"].take();
+        format["type"] = "json_schema".into();
+    }
+    request.config.apply_passthrough(&mut encoded.body);
+    Ok(encoded)
+}
+
+fn place_of(setting: &str) -> Option<String> {
+    match setting {
+        "temperature"
+        | "top_p"
+        | "reasoning"
+        | "parallel_tool_calls"
+        | "prompt_cache_key"
+        | "store"
+        | "service_tier"
+        | "metadata" => Some(setting.into()),
+        "max_tokens" => Some("max_output_tokens".into()),
+        "reasoning_effort" => Some("reasoning.effort".into()),
+        "verbosity" => Some("text.verbosity".into()),
+        "response_format" => Some("text.format".into()),
+        _ => None,
+    }
+}
+
+fn input(prompt: Prompt) -> Vec<Value> {
     let mut input = Vec::new();
     for message in prompt.messages {
         match message {
             Message::User(parts) => {
                 input.push(json!({"role": "user", "content": content(text_of(parts), parts)}))
             }
-            Message::Assistant(Turn { raw: Some(items), .. }) => input.extend_from_slice(json::items(items)),
+            Message::Assistant(Turn {
+                raw: Some(items), ..
+            }) => input.extend_from_slice(json::items(items)),
             Message::Assistant(turn) => {
-                input.extend(
-                    (!turn.text.is_empty()).then(|| json!({"role": "assistant", "content": turn.text})),
-                );
-                input.extend(turn.calls.iter().map(|call| {
-                    json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments.replayed().to_string()})
-                }));
+                if !turn.text.is_empty() {
+                    input.push(json!({"role": "assistant", "content": turn.text}));
+                }
+                for call in &turn.calls {
+                    input.push(json!({
+                        "type": "function_call",
+                        "call_id": call.id,
+                        "name": call.name,
+                        "arguments": call.arguments.replayed().to_string(),
+                    }));
+                }
             }
             Message::Results(results) => input.extend(results.iter().map(result)),
         }
     }
-    let mut body = json::object([("input", input.into()), ("store", false.into())]);
-    if !prompt.system.is_empty() {
-        body["instructions"] = prompt.system.into();
-    }
-    body
+    input
 }
 
 fn tool(tool: &WireTool) -> Value {
@@ -47,7 +112,8 @@ fn tool(tool: &WireTool) -> Value {
 }
 
 fn result(result: &ToolResult) -> Value {
-    json!({"type": "function_call_output", "call_id": result.id, "output": content(result.flagged_text(), &result.parts)})
+    let output = content(result.flagged_text(), &result.parts);
+    json!({"type": "function_call_output", "call_id": result.id, "output": output})
 }
 
 /// Plain text, or that text and then the images among `parts`.
@@ -60,17 +126,30 @@ fn content(text: String, parts: &[Part]) -> Value {
     if images.is_empty() {
         text.into()
     } else {
-        std::iter::once(json!({"type": "input_text", "text": text})).chain(images).collect()
+        std::iter::once(json!({"type": "input_text", "text": text}))
+            .chain(images)
+            .collect()
     }
 }
 
 fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
-    let mut items = reply["output"].as_array().cloned().ok_or("it has no `output`")?;
-    let messages: Vec<_> =
-        items.iter().filter(|item| item["type"] == "message").map(|item| &item["content"]).collect();
-    let refusal =
-        messages.iter().flat_map(|content| json::items(content)).find_map(|part| part["refusal"].as_str());
-    let finish = match (str_of(&reply["status"]), str_of(&reply["incomplete_details"]["reason"])) {
+    let mut items = reply["output"]
+        .as_array()
+        .cloned()
+        .ok_or("it has no `output`")?;
+    let messages: Vec<_> = items
+        .iter()
+        .filter(|item| item["type"] == "message")
+        .map(|item| &item["content"])
+        .collect();
+    let refusal = messages
+        .iter()
+        .flat_map(|content| json::items(content))
+        .find_map(|part| part["refusal"].as_str());
+    let finish = match (
+        str_of(&reply["status"]),
+        str_of(&reply["incomplete_details"]["reason"]),
+    ) {
         (status @ ("failed" | "cancelled" | "queued" | "in_progress"), _) => {
             return Err(format!("its status is `{status}`"));
         }
@@ -83,9 +162,14 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         .iter()
         .map(|content| text_of_blocks(content, "output_text"))
         .chain(refusal.map(str::to_owned));
-    let text = texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n");
+    let text = texts
+        .filter(|text| !text.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n");
     let calls = reader.calls(
-        items.iter_mut().filter(|item| item["type"] == "function_call"),
+        items
+            .iter_mut()
+            .filter(|item| item["type"] == "function_call"),
         &CALL,
         finish == Finish::Length,
     );
@@ -96,6 +180,15 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         "/usage/input_tokens_details/cache_write_tokens",
         "/usage/output_tokens_details/reasoning_tokens",
     ];
-    let turn = Turn { text, calls, raw: Some(items.into()) };
-    Ok(Reply { turn, finish, usage: usage(reply, pointers), ..Reply::default() })
+    let turn = Turn {
+        text,
+        calls,
+        raw: Some(items.into()),
+    };
+    Ok(Reply {
+        turn,
+        finish,
+        usage: usage(reply, pointers),
+        ..Reply::default()
+    })
 }

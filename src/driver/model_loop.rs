@@ -1,0 +1,279 @@
+//! Our own driver: asks a model, runs its calls on the host, and asks again until it answers.
+
+use std::sync::Arc;
+
+use super::opening::Opening;
+use super::{Driver, reply_warnings};
+use crate::failure::{Failure, Fault, Result, StopReason};
+use crate::host::{CallRequest, CallTarget, FormFiller, PendingCall, ToolCatalog, ToolHost};
+use crate::model::dialect::Dialect;
+use crate::model::message::{Finish, Ids, Message, Reply, ToolCall, ToolResult};
+use crate::model::wire::WireCatalog;
+use crate::model::{Model, Prompt, RequestContext, prompts};
+use crate::recording::Recorder;
+use crate::runtime::cache::Cache;
+use crate::trace::{Event, Trace, Warning, WarningCode};
+use crate::{json, text};
+
+/// The last catalog that was adapted for an API, under the JSON text of its tools.
+pub type WireCache = Cache<(String, Dialect), Arc<WireCatalog>>;
+
+pub struct ModelLoop<'a> {
+    model: &'a Model,
+    recorder: &'a Recorder,
+    cache: &'a WireCache,
+    /// The host's catalog in the form that the model's API takes.
+    wire: Arc<WireCatalog>,
+    catalog_changed: bool,
+    system: String,
+    history: Vec<Message>,
+    ids: Ids,
+}
+
+impl<'a> ModelLoop<'a> {
+    pub fn new(
+        model: &'a Model,
+        recorder: &'a Recorder,
+        cache: &'a WireCache,
+        opening: &Opening,
+        host: &mut ToolHost,
+    ) -> Result<Self> {
+        let catalog = host.catalog();
+        let wire = adapted(&catalog, model, cache, host.trace)?;
+        let given = opening.system.as_ref().or(host.config.system.as_ref());
+        Ok(Self {
+            system: system_prompt(given, &catalog, host.trace),
+            history: with_legal_names(opening.history.clone(), &wire, model.endpoint.dialect),
+            ids: opening.ids.clone(),
+            catalog_changed: false,
+            model,
+            recorder,
+            cache,
+            wire,
+        })
+    }
+
+    /// One request, with the tools as they are now.
+    async fn ask(&mut self, step: u32, host: &mut ToolHost<'_>) -> Result<Reply> {
+        if let Some(catalog) = host.list().await? {
+            let wire = adapted(&catalog, self.model, self.cache, host.trace)?;
+            self.catalog_changed |= wire.words != self.wire.words;
+            self.wire = wire;
+        }
+        let prompt = Prompt {
+            system: &self.system,
+            messages: &self.history,
+            catalog: &self.wire,
+        };
+        let context = RequestContext {
+            mid_turn: step > 1,
+            catalog_changed: self.catalog_changed,
+        };
+        let start_ms = host.trace.elapsed_ms();
+        let reply = self
+            .model
+            .ask(prompt, context, &mut self.ids, self.recorder)
+            .await?;
+
+        let trace = &mut *host.trace;
+        trace.add_request(start_ms, reply.usage);
+        trace.warn(reply.warnings.clone());
+        let text = &reply.turn.text;
+        if !text.trim().is_empty() || reply.turn.calls.is_empty() {
+            trace.events.push(Event::Assistant {
+                text: text.clone(),
+                turn: trace.turns,
+            });
+        }
+        if reply.turn.calls.is_empty() && reply.finish == Finish::Done {
+            trace.warn(reply_warnings::about(text, &self.wire));
+        }
+        Ok(reply)
+    }
+
+    /// The model's call in the host's terms.
+    fn request_for(&self, call: &ToolCall, step: u32) -> CallRequest {
+        let mut arguments = call.arguments.clone();
+        let target = match self.wire.find(&call.name) {
+            Some(index) => {
+                self.wire.tools[index].restore_names(&mut arguments);
+                CallTarget::Listed(index)
+            }
+            None => CallTarget::Unknown {
+                name: call.name.clone(),
+                known: self
+                    .wire
+                    .tools
+                    .iter()
+                    .map(|tool| tool.name.clone())
+                    .collect(),
+            },
+        };
+        CallRequest {
+            id: call.id.clone(),
+            target,
+            arguments,
+            step,
+        }
+    }
+
+    async fn run_calls(
+        &mut self,
+        calls: Vec<(ToolCall, PendingCall)>,
+        host: &mut ToolHost<'_>,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<()> {
+        let mut results = Vec::new();
+        for (call, pending) in calls {
+            let result = host.call(pending, user).await?;
+            results.push(ToolResult {
+                name: self
+                    .wire
+                    .legal_name(&call.name, self.model.endpoint.dialect),
+                id: call.id,
+                parts: result.parts,
+                is_error: result.is_error,
+            });
+        }
+        self.history.push(Message::Results(results));
+        Ok(())
+    }
+}
+
+impl Driver for ModelLoop<'_> {
+    async fn play_turn(
+        &mut self,
+        message: Option<&str>,
+        host: &mut ToolHost<'_>,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<StopReason> {
+        self.history.extend(message.map(Message::user));
+        let config = host.config;
+        let max_steps = config.max_steps();
+        let mut calls_made = 0;
+        for step in 1..=max_steps {
+            let Reply { turn, finish, .. } = self.ask(step, host).await?;
+            let mut calls = Vec::new();
+            for call in &turn.calls {
+                calls.push((call.clone(), host.accept(self.request_for(call, step))));
+            }
+            self.history.push(Message::Assistant(turn));
+            match finish {
+                Finish::Refused => return Ok(StopReason::Refused),
+                Finish::Length if calls.is_empty() || !config.executes() => return Err(cut_off()),
+                Finish::Paused if calls.is_empty() => continue,
+                _ if calls.is_empty() => return Ok(StopReason::Answered),
+                _ if !config.executes() => return Ok(StopReason::Selected),
+                // The model would never read these calls' results, so they are not run.
+                _ if step == max_steps => break,
+                _ => {}
+            }
+            calls_made += calls.len();
+            if let Some(max) = config.max_tool_calls.filter(|max| calls_made > *max) {
+                return Err(endless(text::count(max, "call"), "max_tool_calls"));
+            }
+            self.run_calls(calls, host, user).await?;
+        }
+        Err(endless(text::count(max_steps as usize, "step"), "maxSteps"))
+    }
+}
+
+fn adapted(
+    catalog: &ToolCatalog,
+    model: &Model,
+    cache: &WireCache,
+    trace: &mut Trace,
+) -> Result<Arc<WireCatalog>> {
+    let dialect = model.endpoint.dialect;
+    let key = (json::to_text(&catalog.shown), dialect);
+    let wire = cache.try_get(key, |_| {
+        WireCatalog::new(&catalog.shown, dialect).map(Arc::new)
+    })?;
+    trace.warn(wire.warnings.clone());
+    Ok(wire)
+}
+
+/// The suite's system prompt or ours, and then the servers' instructions. Both go into the trace.
+fn system_prompt(given: Option<&String>, catalog: &ToolCatalog, trace: &mut Trace) -> String {
+    let own = match given {
+        Some(given) => {
+            trace.warn(warning_if_it_names_tools(given, catalog));
+            given.clone()
+        }
+        None if catalog.shown.is_empty() => String::new(),
+        None => prompts::fill(prompts::SYSTEM, &[]),
+    };
+    let mut parts = Vec::new();
+    if !own.trim().is_empty() {
+        trace.events.push(Event::System { text: own.clone() });
+        parts.push(own);
+    }
+    if !catalog.instructions.trim().is_empty() {
+        trace.events.push(Event::Instructions {
+            text: catalog.instructions.clone(),
+        });
+        parts.push(catalog.instructions.clone());
+    }
+    parts.join("\n\n")
+}
+
+fn warning_if_it_names_tools(system: &str, catalog: &ToolCatalog) -> Option<Warning> {
+    let named: Vec<_> = catalog
+        .names
+        .tools
+        .iter()
+        .filter(|name| text::mentions(system, name))
+        .collect();
+    if named.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "the suite's system prompt names {}. That raises pass rates, but real clients do not have \
+         this prompt: put the advice in the tool's description",
+        text::list(named, 5)
+    );
+    Some(Warning::new(WarningCode::PromptNamesTool, message))
+}
+
+/// A given history has the server's names for its tools, which the API may refuse.
+fn with_legal_names(
+    mut history: Vec<Message>,
+    wire: &WireCatalog,
+    dialect: Dialect,
+) -> Vec<Message> {
+    for message in &mut history {
+        let names: Vec<_> = match message {
+            Message::User(_) => continue,
+            Message::Assistant(turn) => turn.calls.iter_mut().map(|call| &mut call.name).collect(),
+            Message::Results(results) => {
+                results.iter_mut().map(|result| &mut result.name).collect()
+            }
+        };
+        for name in names {
+            *name = wire.legal_name(name, dialect);
+        }
+    }
+    history
+}
+
+fn cut_off() -> Failure {
+    let hint = "Raise `max_tokens` (on Ollama, perhaps `num_ctx` too), \
+                unless the transcript shows the model rambling.";
+    Failure::new(
+        Fault::Model,
+        "the model's reply was cut off by its token limit",
+    )
+    .stopping(StopReason::MaxTokens)
+    .hint(hint)
+}
+
+fn endless(limit: String, key: &str) -> Failure {
+    Failure::new(
+        Fault::Model,
+        format!("the model had not answered after {limit} in one turn"),
+    )
+    .stopping(StopReason::MaxSteps)
+    .hint(format!(
+        "Look in the transcript for a loop, or raise `{key}`."
+    ))
+}

@@ -1,0 +1,60 @@
+//! What editors complete and check from: JSON Schemas made from the types that read the config.
+
+pub mod suite;
+pub mod types;
+
+use schemars::SchemaGenerator;
+use serde_json::{Value, json};
+
+use crate::config::{Config, ModelConfig, Sampling, User};
+use crate::expect::Rules;
+use crate::json;
+
+/// The other spellings that serde takes, which schemars leaves out: the type, the alias and its
+/// key.
+const ALIASES: [[&str; 3]; 4] = [
+    ["Auth", "api_key", "value"],
+    ["Auth", "api_keyEnvar", "valueEnvar"],
+    ["Auth", "apiKeyEnvar", "valueEnvar"],
+    ["Verification", "output", "result"],
+];
+
+/// The types that users write, before the model's keys are put beside `Config`'s and `User`'s.
+struct Inputs {
+    /// By their names.
+    definitions: Value,
+    model_keys: Value,
+}
+
+impl Inputs {
+    fn new(mut generator: SchemaGenerator) -> Self {
+        let mut model_keys =
+            generator.root_schema_for::<ModelConfig>().to_value()["properties"].take();
+        json::merge(
+            &mut model_keys,
+            generator.root_schema_for::<Sampling>().to_value()["properties"].take(),
+        );
+        generator.subschema_for::<Config>();
+        generator.subschema_for::<User>();
+        generator.subschema_for::<Rules>();
+        let mut all = Value::from(generator.take_definitions(true));
+
+        // What `config::resolve` reads before the types do.
+        all["Config"]["properties"]["user"] = json!({
+            "description": "Later turns: scripted, or from a simulated user. `false` turns them off.",
+            "anyOf": [reference("User"), {"type": "boolean"}],
+        });
+        all["User"]["properties"]["turns"]["type"] = json!(["array", "string"]);
+        for [owner, alias, key] in ALIASES {
+            all[owner]["properties"][alias] = all[owner]["properties"][key].clone();
+        }
+        Self {
+            definitions: all,
+            model_keys,
+        }
+    }
+}
+
+fn reference(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
+}

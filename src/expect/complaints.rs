@@ -1,0 +1,69 @@
+//! Complaints that several rules make.
+
+use super::evidence::{Attempt, Evidence};
+use super::findings::WrongArgument;
+use super::pattern::Pattern;
+use super::rule::Complaint;
+use crate::syntax::matcher::Mismatch;
+use crate::text;
+
+/// What was expected, the nearest call of `among`, and how that differed.
+pub fn missing(pattern: &Pattern, among: &[Attempt], evidence: &Evidence) -> Complaint {
+    let mut wrong_arguments = Vec::new();
+    let detail = match pattern.nearest(among) {
+        Some((_, differences)) if differences.is_empty() => {
+            format!(
+                "matched: {}",
+                text::count(pattern.matching(among).len(), "call")
+            )
+        }
+        Some((call, differences)) => {
+            for difference in differences
+                .iter()
+                .filter(|difference| !difference.path.is_empty())
+            {
+                wrong_arguments.push(WrongArgument {
+                    tool: call.name.clone(),
+                    argument: difference.path.clone(),
+                });
+            }
+            format!("nearest: {call}\n  {}", lines(&differences))
+        }
+        None => what_happened_instead(evidence),
+    };
+    Complaint {
+        text: format!("expected {pattern}\n  {detail}"),
+        wrong_arguments,
+    }
+}
+
+fn what_happened_instead(evidence: &Evidence) -> String {
+    let mut detail = format!("called: {}", evidence.called());
+    let reply = evidence.replies().last().map_or("", |reply| reply.trim());
+    if evidence.calls.is_empty() && !reply.is_empty() {
+        detail += &format!("\n  the model said: {:?}", text::clip(reply, 200));
+    }
+    detail
+}
+
+pub fn too_many_calls(max: usize, evidence: &Evidence) -> Vec<Complaint> {
+    let made = evidence.calls.len();
+    if made <= max {
+        return Vec::new();
+    }
+    let allowed = if max == 0 {
+        "no calls".into()
+    } else {
+        format!("at most {}", text::count(max, "call"))
+    };
+    let called = evidence.called();
+    vec![Complaint::new(format!(
+        "expected {allowed}, got {made}\n  called: {called}"
+    ))]
+}
+
+/// Each on an indented line of its own.
+pub fn lines(differences: &[Mismatch]) -> String {
+    let lines: Vec<_> = differences.iter().map(Mismatch::to_string).collect();
+    lines.join("\n  ")
+}

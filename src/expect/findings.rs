@@ -1,0 +1,36 @@
+//! What an assertion of ours leaves in its result for `report`, as `metadata.mcpEval`.
+//! promptfoo redacts its export's copy of the test, so the rules cannot be read again from there.
+
+use serde::{Deserialize, Serialize};
+
+use super::judge::Judge;
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Findings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wrong_arguments: Vec<WrongArgument>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge: Option<Judge>,
+    /// The check is broken. promptfoo overwrites `pass` when the assertion has `weight: 0`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+    /// The check could not be made. That says nothing about the model.
+    #[serde(rename = "unusable", skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
+}
+
+/// `None` is no call.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub expected: Option<String>,
+    pub selected: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WrongArgument {
+    pub tool: String,
+    pub argument: String,
+}

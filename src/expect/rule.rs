@@ -1,0 +1,74 @@
+//! What a file in rules/ provides: how its rule is written, and how it is checked.
+
+use schemars::JsonSchema;
+use serde_json::Value;
+
+use super::evidence::Evidence;
+use super::findings::WrongArgument;
+use super::reader::Reader;
+use crate::config::Config;
+use crate::failure::Result;
+
+pub trait Syntax: Rule + Sized + 'static {
+    /// One sentence on when the rule holds. Editors show it.
+    const SUMMARY: &str;
+
+    /// The shape of the rule's value, for schema.json and index.d.ts.
+    type Shape: JsonSchema;
+
+    /// `None` when the value switches the rule off, as `false` or an empty list does.
+    fn read(value: &Value, reader: &Reader) -> Result<Option<Self>>;
+}
+
+pub trait Rule: Send + Sync {
+    /// No complaints: the rule holds. Any complaint: it is broken. An error: it is unproven, since
+    /// the evidence says nothing either way.
+    fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>>;
+
+    /// Which tool the rule wants chosen. `report` counts precision and recall by it.
+    fn expected_choice(&self) -> Option<Choice<'_>> {
+        None
+    }
+
+    /// How many calls it takes to keep the rule, for the estimate of `plan`.
+    fn calls_needed(&self) -> usize {
+        1
+    }
+
+    /// Lets `plan` refuse a test whose config leaves the rule nothing to look at.
+    fn check_config(&self, _config: &Config) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The names are alternatives.
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    First(&'a [String]),
+    Sometime(&'a [String]),
+    NoCall,
+}
+
+/// One way in which the model broke a rule.
+#[derive(Debug)]
+pub struct Complaint {
+    pub text: String,
+    /// The arguments that kept a call from matching. `report` and `optimize` point at their words.
+    pub wrong_arguments: Vec<WrongArgument>,
+}
+
+impl Complaint {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            wrong_arguments: Vec::new(),
+        }
+    }
+
+    pub fn prefixed(self, prefix: &str) -> Self {
+        Self {
+            text: format!("{prefix}{}", self.text),
+            ..self
+        }
+    }
+}

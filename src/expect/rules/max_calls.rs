@@ -1,0 +1,40 @@
+//! `max_calls: 3`
+
+use super::prelude::*;
+use crate::config::Text;
+
+pub struct MaxCalls(usize);
+
+impl Syntax for MaxCalls {
+    const SUMMARY: &str = "At most this many calls: a number, or a `{{var}}`.";
+    type Shape = Either<usize, String>;
+
+    fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
+        let Some(given) = reader.decode::<Option<Text>>(value)? else {
+            return Ok(None);
+        };
+        let given = reader.scope.fill_text(&given)?;
+        let max = given.parse().map_err(|_| {
+            Failure::config(format!("`max_calls` must be a whole number, not {given}"))
+        })?;
+        Ok(Some(Self(max)))
+    }
+}
+
+impl Rule for MaxCalls {
+    fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
+        evidence.require_something_on_offer("max_calls")?;
+        Ok(complaints::too_many_calls(self.0, evidence))
+    }
+
+    fn expected_choice(&self) -> Option<Choice<'_>> {
+        (self.0 == 0).then_some(Choice::NoCall)
+    }
+}
+
+#[cfg(test)]
+cases! {
+    "{{two}}", [call("search", json!({})), call("lend", json!({}))] => Holds;
+    1, [call("search", json!({})), call("lend", json!({}))] => Broken("at most 1 call, got 2");
+    1.5, [] => Unproven("must be a whole number");
+}

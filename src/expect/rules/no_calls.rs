@@ -1,0 +1,37 @@
+//! `no_calls: true`
+
+use super::prelude::*;
+
+pub struct NoCalls;
+
+impl Syntax for NoCalls {
+    const SUMMARY: &str = "Nothing is called.";
+    type Shape = bool;
+
+    fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
+        let is_on: bool = reader.decode(value)?;
+        Ok(is_on.then_some(Self))
+    }
+}
+
+impl Rule for NoCalls {
+    fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
+        evidence.require_something_on_offer("no_calls")?;
+        Ok(complaints::too_many_calls(0, evidence))
+    }
+
+    fn expected_choice(&self) -> Option<Choice<'_>> {
+        Some(Choice::NoCall)
+    }
+
+    fn calls_needed(&self) -> usize {
+        0
+    }
+}
+
+#[cfg(test)]
+cases! {
+    true, [assistant("You are welcome.")] => Holds;
+    true, [call("search", json!({}))] => Broken("expected no calls, got 1");
+    false, [] => Unproven("there are no rules");
+}

@@ -1,0 +1,41 @@
+//! `only: [search-books, list-loans]`
+
+use super::prelude::*;
+use crate::text;
+
+pub struct Only(Vec<Pattern>);
+
+impl Syntax for Only {
+    const SUMMARY: &str = "Nothing else is called.";
+    type Shape = OneOrMany<CallPattern>;
+
+    fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
+        // An empty list is a rule too: it allows nothing.
+        let patterns = reader.patterns(value, Role::Allowed)?;
+        Ok((!value.is_null()).then_some(Self(patterns)))
+    }
+}
+
+impl Rule for Only {
+    fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
+        let allowed = text::list(self.0.iter().map(Pattern::to_string), 20);
+        let mut complaints = Vec::new();
+        for call in &evidence.calls {
+            if !self.0.iter().any(|pattern| pattern.matches(call)) {
+                complaints.push(Complaint::new(format!(
+                    "expected only {allowed}\n  also called: {call}"
+                )));
+            }
+        }
+        Ok(complaints)
+    }
+}
+
+#[cfg(test)]
+cases! {
+    ["search", "lend"], [call("search", json!({})), call("lend", json!({}))] => Holds;
+    "search", [] => Holds;
+    "search", [call("search", json!({})), call("lend", json!({}))] => Broken("also called: lend");
+    [], [call("search", json!({}))] => Broken("expected only (none)");
+    {"tool": "search", "times": 1}, [] => Unproven("only `must_call` and `must_not_call` take");
+}

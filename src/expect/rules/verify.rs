@@ -1,0 +1,166 @@
+//! `verify: [{tool: list-loans, result: {loans: {$contains: {title: Dune}}}}]`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::prelude::*;
+use crate::config::Config;
+use crate::json::{self, Object};
+use crate::syntax::matcher::Matcher;
+use crate::text;
+use crate::trace::{Call, Primitive};
+
+pub struct Verify(Vec<ExpectedResult>);
+
+struct ExpectedResult {
+    /// Chooses the step. Without it, the step is the one in the same place of its list.
+    step: Option<Pattern>,
+    result: Option<Matcher>,
+    is_error: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verification {
+    /// Which `verify` call. Without it, the one in the same place of its list.
+    tool: Option<String>,
+    args: Option<Object>,
+    /// Matched against the result's text, or against its JSON when this is a map or a list.
+    #[serde(alias = "output")]
+    result: Option<Value>,
+    /// `true` when the call should fail, as a read of something deleted does.
+    #[serde(default)]
+    is_error: bool,
+}
+
+impl Syntax for Verify {
+    const SUMMARY: &str = "The results of the `verify` calls match.";
+    type Shape = OneOrMany<Verification>;
+
+    fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
+        if !value.is_null() {
+            reader.refuse_in_turn()?;
+        }
+        Ok(unless_empty(reader.list(value, ExpectedResult::read)?).map(Self))
+    }
+}
+
+impl Rule for Verify {
+    fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
+        let steps = &evidence.trace.verify;
+        let mut complaints = Vec::new();
+        for (index, expected) in self.0.iter().enumerate() {
+            match expected.find_step(index, steps) {
+                Some(step) => complaints.extend(expected.compare(step)),
+                None => complaints.push(expected.no_such_step(index, steps)),
+            }
+        }
+        Ok(complaints)
+    }
+
+    fn check_config(&self, config: &Config) -> Result<()> {
+        if config.verify.is_empty() {
+            return Err(Failure::config("the `verify` rule has no calls to look at")
+                .hint("Add `verify: [{tool, args}]` to the test's options."));
+        }
+        Ok(())
+    }
+}
+
+impl ExpectedResult {
+    fn read(reader: &Reader, value: &Value) -> Result<Self> {
+        let Verification {
+            tool,
+            args,
+            result,
+            is_error,
+        } = reader.decode(value)?;
+        let mut step = None;
+        if tool.is_some() || args.is_some() {
+            // Not noted for the catalog check: a step may use a tool that the model is not offered.
+            let pattern = json!({"tool": tool.as_deref().unwrap_or("*"), "args": args});
+            step = Some(Pattern::read(
+                &reader.place,
+                &pattern,
+                Role::Allowed,
+                reader.scope,
+            )?);
+        }
+        let result = result
+            .map(|result| Matcher::new(&result, Some(reader.scope)))
+            .transpose()?;
+        Ok(Self {
+            step,
+            result,
+            is_error,
+        })
+    }
+
+    fn find_step<'a>(&self, index: usize, steps: &'a [Call]) -> Option<&'a Call> {
+        match &self.step {
+            Some(pattern) => steps.iter().find(|call| {
+                pattern.matches(&Attempt {
+                    primitive: Primitive::Tool,
+                    call,
+                })
+            }),
+            None => steps.get(index),
+        }
+    }
+
+    fn no_such_step(&self, index: usize, steps: &[Call]) -> Complaint {
+        let wanted = match &self.step {
+            Some(pattern) => format!("to {pattern}"),
+            None => format!("number {}", index + 1),
+        };
+        let made = text::list(steps.iter().map(|step| &step.name), 10);
+        Complaint::new(format!(
+            "there is no `verify` call {wanted}; add it to `verify` in the test's options\n  \
+             made: {made}"
+        ))
+    }
+
+    fn compare(&self, step: &Call) -> Option<Complaint> {
+        let name = &step.name;
+        let got = text::clip(&step.output, 500);
+        if step.is_error != self.is_error {
+            let wanted = if self.is_error { "fail" } else { "succeed" };
+            return Some(Complaint::new(format!(
+                "expected {name} to {wanted}\n  got: {got}"
+            )));
+        }
+        let matcher = self.result.as_ref()?;
+        let actual = if matcher.is_structural() {
+            json::parse(&step.output)
+        } else {
+            Ok(step.output.as_str().into())
+        };
+        let Ok(actual) = actual else {
+            return Some(Complaint::new(format!(
+                "expected the result of {name} to be JSON\n  got: {got}"
+            )));
+        };
+        let differences = matcher.mismatches(&actual);
+        if differences.is_empty() {
+            return None;
+        }
+        let lines = complaints::lines(&differences);
+        Some(Complaint::new(format!(
+            "the result of {name} differs\n  {lines}"
+        )))
+    }
+}
+
+#[cfg(test)]
+cases! {
+    {"result": {"due": 2}}, [verified("loans", r#"{"due": 2, "more": 1}"#)] => Holds;
+    {"result": {"due": 2}}, [verified("loans", r#"{"due": 1}"#)] => Broken("`due`: expected 2, got 1");
+    {"result": {"due": 2}}, [verified("loans", "None")] => Broken("to be JSON");
+    {"tool": "loans", "result": {"$contains": "Dune"}},
+        [verified("hours", "9 to 5"), verified("loans", "Emma, Dune")] => Holds;
+    {"is_error": true}, [verified("loans", "").failing("Gone")] => Holds;
+    {"is_error": true}, [verified("loans", "Dune")] => Broken("expected loans to fail");
+    {}, [verified("loans", "").failing("Gone")] => Broken("expected loans to succeed");
+    [{}, {}], [verified("loans", "Dune")] => Broken("there is no `verify` call number 2");
+}

@@ -1,0 +1,210 @@
+//! Made-up conversations for the tables of cases in rules/.
+//!
+//! The catalog has `search {query, limit}`, `lend {card, title}` and `withdraw {subject, dry_run}`.
+//! Every conversation starts with a message from the user, which is turn 1.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Assertion, expect};
+use crate::json;
+use crate::redact::Secrets;
+use crate::trace::{Call, Event, Outcome, Primitive, ToolSchema, Trace, Warning, WarningCode};
+
+pub enum Happening {
+    User(&'static str),
+    Assistant(&'static str),
+    Call { call: Call, is_in_same_step: bool },
+    Verify(Call),
+    Warning(WarningCode),
+}
+
+/// The user's next turn.
+pub fn user(text: &'static str) -> Happening {
+    Happening::User(text)
+}
+
+pub fn assistant(text: &'static str) -> Happening {
+    Happening::Assistant(text)
+}
+
+/// A call that succeeds, in a step of its own.
+pub fn call(name: &str, input: Value) -> Happening {
+    let call = Call {
+        name: name.into(),
+        input,
+        outcome: Outcome::Ok,
+        ..Call::default()
+    };
+    Happening::Call {
+        call,
+        is_in_same_step: false,
+    }
+}
+
+/// A `verify` step that succeeds.
+pub fn verified(name: &str, output: &str) -> Happening {
+    let call = Call {
+        name: name.into(),
+        input: json!({}),
+        ..Call::default()
+    };
+    Happening::Verify(call).returning(output)
+}
+
+pub fn warning(code: WarningCode) -> Happening {
+    Happening::Warning(code)
+}
+
+impl Happening {
+    pub fn returning(self, output: &str) -> Self {
+        self.change(|call| call.set_result(Outcome::Ok, false, output))
+    }
+
+    pub fn failing(self, error: &str) -> Self {
+        self.change(|call| call.set_result(Outcome::ToolError, true, error))
+    }
+
+    /// It never reached the server.
+    pub fn stopped(self, outcome: Outcome) -> Self {
+        self.change(|call| call.set_result(outcome, outcome != Outcome::NotExecuted, "Not run."))
+    }
+
+    pub fn against_schema(self, error: &str) -> Self {
+        self.change(|call| call.schema_errors.push(error.into()))
+    }
+
+    /// In the same reply as the call before it.
+    pub fn in_same_step(self) -> Self {
+        let Self::Call { call, .. } = self else {
+            panic!("only a call has a step")
+        };
+        Self::Call {
+            call,
+            is_in_same_step: true,
+        }
+    }
+
+    fn change(mut self, change: impl FnOnce(&mut Call)) -> Self {
+        let (Self::Call { call, .. } | Self::Verify(call)) = &mut self else {
+            panic!("only a call has a result")
+        };
+        change(call);
+        self
+    }
+}
+
+fn catalog() -> Vec<ToolSchema> {
+    let text = json!({"type": "string"});
+    let dry_run = json!({"type": "boolean", "default": false});
+    let tools = [
+        (
+            "search",
+            json!({"query": text, "limit": {"type": "integer"}}),
+        ),
+        ("lend", json!({"card": text, "title": text})),
+        ("withdraw", json!({"subject": text, "dry_run": dry_run})),
+    ];
+    let tool = |(name, properties): (&str, Value)| ToolSchema {
+        name: name.into(),
+        input_schema: json!({"type": "object", "properties": properties}),
+    };
+    tools.into_iter().map(tool).collect()
+}
+
+/// The response's metadata after this conversation.
+pub fn metadata(conversation: Vec<Happening>) -> Value {
+    let mut trace = Trace::new();
+    trace.catalog.tools = catalog().into_iter().map(|tool| tool.name).collect();
+    trace.tool_schemas = Some(Arc::new(catalog()));
+    let mut step = 0;
+    for happening in std::iter::once(user("Hello")).chain(conversation) {
+        match happening {
+            Happening::User(text) => {
+                trace.turns += 1;
+                step = 0;
+                trace.events.push(Event::User {
+                    text: text.into(),
+                    turn: trace.turns,
+                });
+            }
+            Happening::Assistant(text) => trace.events.push(Event::Assistant {
+                text: text.into(),
+                turn: trace.turns,
+            }),
+            Happening::Call {
+                call,
+                is_in_same_step,
+            } => {
+                step += u32::from(!is_in_same_step);
+                trace.add_call(
+                    Primitive::Tool,
+                    Call {
+                        turn: trace.turns,
+                        step,
+                        ..call
+                    },
+                );
+            }
+            Happening::Verify(call) => trace.verify.push(call),
+            Happening::Warning(code) => trace.warn([Warning::new(code, json::name_of(code))]),
+        }
+    }
+    trace.finish(&Secrets::default());
+    json::to_value(trace)
+}
+
+/// promptfoo's `GradingResult`. The test has one var: `two` is `"2"`.
+pub fn grade(rules: Value, conversation: Vec<Happening>) -> Value {
+    let vars = [("two".to_owned(), "2".into())].into_iter().collect();
+    let assertion = Assertion {
+        config: rules,
+        vars,
+        metadata: metadata(conversation),
+        ..Assertion::default()
+    };
+    expect(&assertion, &Secrets::default(), |_| None)
+}
+
+/// What a case should give, with some words of its reason.
+#[derive(Debug)]
+pub enum Expected {
+    Holds,
+    Broken(&'static str),
+    Unproven(&'static str),
+}
+
+#[track_caller]
+pub fn assert_case(rule: &str, value: Value, conversation: Vec<Happening>, expected: Expected) {
+    let result = grade(json!({rule: value}), conversation);
+    let findings = &result["metadata"]["mcpEval"];
+    let says = |words| json::str_of(&result["reason"]).contains(words);
+    let is_right = match expected {
+        Expected::Holds => result["pass"] == true,
+        Expected::Broken(words) => findings["failed"] == true && says(words),
+        Expected::Unproven(words) => findings["unusable"] == true && says(words),
+    };
+    assert!(
+        is_right,
+        "{rule}: {value}\nshould give {expected:?}\nbut gave {result:#}"
+    );
+}
+
+/// A rule's table of cases. Each is `VALUE, [CONVERSATION] => EXPECTED;`, with the rule's value as
+/// JSON.
+macro_rules! cases {
+    ($($value:tt, [$($happening:expr),* $(,)?] => $expected:expr;)+) => {
+        #[test]
+        #[allow(unused_imports)]
+        fn cases() {
+            use serde_json::json;
+            use $crate::expect::testing::{Expected::*, *};
+            use $crate::trace::{Outcome, WarningCode};
+
+            let rule = module_path!().rsplit("::").next().unwrap();
+            $(assert_case(rule, json!($value), vec![$($happening),*], $expected);)+
+        }
+    };
+}
+pub(super) use cases;

@@ -1,0 +1,47 @@
+//! Finds the files that a path or a glob stands for.
+
+use std::path::{Path, PathBuf};
+
+use crate::failure::{Failure, Result};
+use crate::text;
+
+/// The files in `folder` whose names match a glob, in order.
+pub fn matching(folder: &Path, glob: &str) -> Result<Vec<PathBuf>> {
+    let entries = std::fs::read_dir(Path::new(".").join(folder))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut paths: Vec<_> = entries
+        .map(|entry| entry.file_name())
+        .filter(|name| text::glob_matches(glob, &name.to_string_lossy()))
+        .map(|name| folder.join(name))
+        .collect();
+    paths.sort();
+    if paths.is_empty() {
+        return Err(
+            Failure::config(format!("no file matches {}", folder.join(glob).display()))
+                .hint("Check the path."),
+        );
+    }
+    Ok(paths)
+}
+
+/// The file, or the files that it names with a `*`.
+pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+    match (
+        path.parent(),
+        path.file_name().map(|name| name.to_string_lossy()),
+    ) {
+        (Some(folder), Some(name)) if name.contains('*') => matching(folder, &name),
+        _ => Ok(vec![path.to_owned()]),
+    }
+}
+
+/// The file, or the .json files of a folder.
+pub fn json_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir() {
+        matching(path, "*.json")
+    } else {
+        Ok(vec![path.to_owned()])
+    }
+}

@@ -1,0 +1,147 @@
+//! Reads text, JSON and YAML files as people really save them.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::retry_while_locked;
+use crate::failure::{Failure, Result};
+use crate::json;
+
+/// UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = retry_while_locked(|| std::fs::read(path)).map_err(|error| {
+        Failure::config(format!("cannot read {}: {error}", path.display())).hint("Check the path.")
+    })?;
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let readable = text
+            .chars()
+            .take_while(|c| *c != char::REPLACEMENT_CHARACTER);
+        let line = readable.filter(|c| *c == '\n').count() + 1;
+        let message = format!("{}: line {line} is not {}", path.display(), encoding.name());
+        return Err(Failure::config(message).hint("Save the file as UTF-8."));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A JSON, JSON Lines or YAML file. JSON Lines reads as a list.
+pub fn read_data(path: &Path) -> Result<Value> {
+    let text = read_text(path)?;
+    if text.trim().is_empty() {
+        return Err(Failure::config(format!("{} is empty", path.display())));
+    }
+    let extension = path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let is_json = match extension.as_str() {
+        "yaml" | "yml" => false,
+        other => other.contains("json") || text.trim_start().starts_with(['{', '[']),
+    };
+    let invalid = |format: &str, why: String| {
+        Failure::config(format!("{} is not valid {format}: {why}", path.display()))
+            .hint("Correct the file there.")
+    };
+    if !is_json {
+        return parse_yaml(&text).map_err(|why| invalid("YAML", why));
+    }
+    parse_json(&text).map_err(|why| {
+        let failure = invalid("JSON", why);
+        if text.lines().any(is_comment_or_fence) {
+            failure.hint("JSON cannot have comments or Markdown fences. Remove them.")
+        } else {
+            failure
+        }
+    })
+}
+
+fn is_comment_or_fence(line: &str) -> bool {
+    ["//", "#", "```"]
+        .iter()
+        .any(|start| line.trim_start().starts_with(start))
+}
+
+fn parse_json(text: &str) -> Result<Value, String> {
+    json::parse(text).or_else(|whole| {
+        let lines = text
+            .lines()
+            .enumerate()
+            .map(|(index, line)| (index + 1, line.trim_start_matches('\u{feff}')));
+        let mut lines = lines.filter(|(_, line)| !line.trim().is_empty()).peekable();
+        if lines
+            .peek()
+            .is_none_or(|(_, first)| json::parse(first).is_err())
+        {
+            return Err(whole);
+        }
+        lines
+            .map(|(number, line)| {
+                json::parse(line)
+                    .map_err(|why| why.replace("at line 1 ", &format!("at line {number} ")))
+            })
+            .collect()
+    })
+}
+
+pub fn parse_yaml(text: &str) -> Result<Value, String> {
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Value> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+        read_data(&folder.path().join(name))
+    }
+
+    #[test]
+    fn every_way_of_saving_reads_the_same() {
+        let text = "{\"a\": \"é\"}\r\n\r\n{\"a\": 2}\r\n";
+        let marked = format!("\u{feff}{text}");
+        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| {
+            text.encode_utf16().flat_map(unit).collect::<Vec<_>>()
+        };
+        for bytes in [
+            text.into(),
+            marked.clone().into_bytes(),
+            utf16(&marked, u16::to_le_bytes),
+            utf16(&marked, u16::to_be_bytes),
+        ] {
+            assert_eq!(
+                read("cases.jsonl", bytes).unwrap(),
+                json!([{"a": "é"}, {"a": 2}])
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_file_gets_its_place() {
+        assert!(
+            read("a.jsonl", "{}\n\n{\"a\" 1}\n")
+                .unwrap_err()
+                .message
+                .contains("at line 3 column 6")
+        );
+        assert!(
+            read("a.json", b"{\n\"a\": \"\xe9\"}")
+                .unwrap_err()
+                .message
+                .contains("line 2 is not UTF-8")
+        );
+    }
+
+    #[test]
+    fn yaml_no_is_a_word() {
+        assert_eq!(
+            read("a.yaml", "language: no").unwrap(),
+            json!({"language": "no"})
+        );
+    }
+}

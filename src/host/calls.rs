@@ -1,0 +1,296 @@
+//! Enters a driver's calls in the trace, and runs each at most once.
+//!
+//! That takes two steps. All the calls of one reply are accepted first, so the trace has them even
+//! if the run ends before they are run.
+
+use serde_json::Value;
+
+use super::ToolHost;
+use super::catalog::Entry;
+use super::elicitation::FormFiller;
+use super::primitives::Builtin;
+use super::results::CallResult;
+use crate::catalog::Tool;
+use crate::content::{Arguments, Part, text_of};
+use crate::failure::{Failure, Result};
+use crate::json;
+use crate::mcp::CallError;
+use crate::text;
+use crate::trace::{Call, Event, Outcome, Primitive, Warning, WarningCode};
+
+pub struct CallRequest {
+    pub id: String,
+    pub target: CallTarget,
+    /// Under the server's own names for them.
+    pub arguments: Arguments,
+    /// Which reply of the current turn made the call, from 1.
+    pub step: u32,
+}
+
+pub enum CallTarget {
+    /// An index into the catalog's `shown`.
+    Listed(usize),
+    /// `known` has the names that the caller could have used.
+    Unknown { name: String, known: Vec<String> },
+}
+
+/// A call that is in the trace and has not run. Running it consumes it.
+pub struct PendingCall(Work);
+
+enum Work {
+    /// Nothing to send: the model erred, or asked for a list that we hold.
+    Answered(CallResult),
+    /// `index` is the call's place in the trace.
+    Tool {
+        index: usize,
+        tool: Tool,
+    },
+    Read {
+        index: usize,
+        primitive: Primitive,
+    },
+}
+
+impl ToolHost<'_> {
+    /// Enters the call in the trace as not executed, and checks its arguments.
+    pub fn accept(&mut self, request: CallRequest) -> PendingCall {
+        let mut call = Call {
+            id: request.id,
+            input: request.arguments.as_given(),
+            turn: self.trace.turns,
+            step: request.step,
+            start_ms: self.trace.elapsed_ms(),
+            ..Call::default()
+        };
+        let catalog = self.catalog();
+        let entry = match request.target {
+            CallTarget::Listed(index) => &catalog.entries[index],
+            CallTarget::Unknown { name, known } => {
+                let known = text::list(known, 40);
+                let message = format!("There is no tool named `{name}`. The tools are: {known}.");
+                return self.reject(Call { name, ..call }, Outcome::UnknownTool, message);
+            }
+        };
+        call.name = entry.tool.name().to_owned();
+        call.server = entry.tool.server.clone();
+        if let Arguments::Invalid { why, .. } = request.arguments {
+            let message = format!("The call was not run. Its arguments could not be read: {why}.");
+            return self.reject(call, Outcome::InvalidJson, message);
+        }
+        self.check_arguments(entry, &mut call);
+        PendingCall(match entry.builtin {
+            None => Work::Tool {
+                index: self.trace.add_call(Primitive::Tool, call),
+                tool: entry.tool.clone(),
+            },
+            Some(builtin) => self.accept_builtin(builtin, call),
+        })
+    }
+
+    /// Runs the call, and returns what the model should read. `user` answers the server's
+    /// questions.
+    pub async fn call(
+        &mut self,
+        PendingCall(work): PendingCall,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<CallResult> {
+        let (primitive, index, tool) = match work {
+            Work::Answered(result) => return Ok(result),
+            Work::Tool { index, tool } => (Primitive::Tool, index, Some(tool)),
+            Work::Read { index, primitive } => (primitive, index, None),
+        };
+        let start_ms = self.trace.elapsed_ms();
+        let traced = &mut self.trace.calls_mut(primitive)[index];
+        traced.start_ms = start_ms;
+        // This stands if the run is aborted while the call is out.
+        traced.set_result(
+            Outcome::Timeout,
+            true,
+            "The run stopped before the server answered.",
+        );
+        let call = traced.clone();
+
+        let answer = match &tool {
+            Some(tool) => self.call_tool(tool, &call, user).await,
+            None => self.send_read(primitive, &call, user).await,
+        };
+        let (mut result, failure) = match answer {
+            Ok(result) => (result, None),
+            Err(CallError { outcome, failure }) => {
+                (CallResult::error(outcome, &failure.message), Some(failure))
+            }
+        };
+        self.truncate(&mut result.parts, &call.name);
+        let latency_ms = self.trace.elapsed_ms() - start_ms;
+        let traced = &mut self.trace.calls_mut(primitive)[index];
+        traced.latency_ms = latency_ms;
+        traced.set_result(result.outcome, result.is_error, text_of(&result.parts));
+        match failure {
+            Some(failure) => Err(failure),
+            None => Ok(result),
+        }
+    }
+
+    /// A stub comes first, then `readOnly`, then the server.
+    async fn call_tool(
+        &mut self,
+        tool: &Tool,
+        call: &Call,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<CallResult, CallError> {
+        let stub = self
+            .config
+            .stubs
+            .iter()
+            .find(|stub| stub.applies_to(tool.name(), &call.input));
+        if let Some(result) = stub.and_then(CallResult::of_stub) {
+            return Ok(result);
+        }
+        if self.config.read_only && !tool.is_read_only() {
+            let message = "The call was blocked and not run: only read-only tools may run here.";
+            return Ok(CallResult::error(Outcome::Blocked, message));
+        }
+        if tool.server.is_none() {
+            let name = tool.name();
+            let failure = Failure::config(format!(
+                "the model called `{name}`, which is in `tools` but on no server"
+            ))
+            .hint("Answer it with a stub, or set `execute: false`.");
+            return Err(CallError {
+                outcome: Outcome::NotExecuted,
+                failure,
+            });
+        }
+        let mut result = self.send_tool(tool, call, user).await?;
+        if let Some(text) = stub.and_then(|stub| stub.append.clone()) {
+            result.parts.push(Part::Text(text));
+        }
+        Ok(result)
+    }
+
+    /// The model's mistake is its result.
+    fn reject(&mut self, mut call: Call, outcome: Outcome, message: String) -> PendingCall {
+        call.set_result(outcome, true, &message);
+        self.trace.add_call(Primitive::Tool, call);
+        PendingCall(Work::Answered(CallResult::error(outcome, message)))
+    }
+
+    /// Arguments that break the schema are noted and still sent, as a real client would send them.
+    fn check_arguments(&mut self, entry: &Entry, call: &mut Call) {
+        match entry.validator().check(&call.input) {
+            Ok(violations) => {
+                for violation in violations {
+                    call.schema_errors.push(violation.message);
+                    call.invalid_arguments.extend(violation.argument);
+                }
+            }
+            Err(why) => {
+                let message = format!(
+                    "the schema of `{}` is not valid JSON Schema, \
+                     so its arguments are not checked: {why}",
+                    call.name
+                );
+                self.trace
+                    .warn([Warning::new(WarningCode::SchemaInvalid, message)]);
+            }
+        }
+    }
+
+    fn accept_builtin(&mut self, builtin: Builtin, call: Call) -> Work {
+        let (primitive, name, input) = match builtin {
+            Builtin::ListResources | Builtin::ListPrompts => {
+                return self.answer_listing(builtin, call);
+            }
+            Builtin::ReadResource => (Primitive::Resource, &call.input["uri"], call.input.clone()),
+            Builtin::GetPrompt => {
+                let arguments = call.input["arguments"]
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default();
+                (
+                    Primitive::Prompt,
+                    &call.input["name"],
+                    Value::from(arguments),
+                )
+            }
+        };
+        let name = json::str_of(name).to_owned();
+        let linked_by = self
+            .trace
+            .tool_calls
+            .iter()
+            .rfind(|earlier| earlier.output.contains(&name));
+        let recent = linked_by.and_then(|earlier| earlier.server.as_deref());
+        let server = builtin.owner(&name, self.servers.catalogs(), recent);
+        let index = self.trace.add_call(
+            primitive,
+            Call {
+                name,
+                server,
+                input,
+                ..call
+            },
+        );
+        Work::Read { index, primitive }
+    }
+
+    fn answer_listing(&mut self, builtin: Builtin, call: Call) -> Work {
+        let mut parts = vec![Part::Text(builtin.listing(self.servers.catalogs()))];
+        self.truncate(&mut parts, &call.name);
+        self.trace.events.push(Event::UncountedCall {
+            name: call.name,
+            input: call.input,
+            output: text_of(&parts),
+        });
+        Work::Answered(CallResult::ok(parts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::host::testing::TestHost;
+
+    #[tokio::test]
+    async fn stubs_read_only_and_argument_checks_need_no_model() {
+        let mut test = TestHost::new(json!({
+            "tools": [{"name": "lend", "inputSchema": {"required": ["card"]}}],
+            "stubs": [{"tool": "lend", "args": {"card": 1}, "result": "Lent."}],
+            "readOnly": true,
+        }));
+        let mut host = test.start().await;
+        let pending = [
+            json!({"card": 1}),
+            json!({}),
+            json!("{"),
+            json!({"card": 1}),
+        ]
+        .map(|arguments| {
+            let arguments = Arguments::read(&arguments).0;
+            host.accept(CallRequest {
+                id: "c".into(),
+                target: CallTarget::Listed(0),
+                arguments,
+                step: 1,
+            })
+        });
+        for call in pending.into_iter().take(3) {
+            host.call(call, None).await.unwrap();
+        }
+        let calls = &test.trace.tool_calls;
+        let outcomes: Vec<_> = calls.iter().map(|call| call.outcome).collect();
+        assert_eq!(
+            outcomes,
+            [
+                Outcome::Stubbed,
+                Outcome::Blocked,
+                Outcome::InvalidJson,
+                Outcome::NotExecuted
+            ]
+        );
+        assert_eq!(calls[0].output, "Lent.");
+        assert_eq!(calls[1].invalid_arguments, ["card"]);
+    }
+}

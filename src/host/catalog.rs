@@ -1,0 +1,273 @@
+//! What a test offers its model: the servers' tools, filtered and under the overlay.
+
+use std::sync::{Arc, OnceLock};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::overlay;
+use super::primitives::Builtin;
+use crate::catalog::{self, ServerCatalog, Tool, Validator};
+use crate::config::{Config, Overlay};
+use crate::failure::{Failure, Result};
+use crate::json;
+use crate::runtime::cache::Cache;
+use crate::text::{self, glob_matches};
+use crate::trace::{CatalogNames, ToolDefinition, Warning, WarningCode};
+
+#[derive(Default)]
+pub struct ToolCatalog {
+    /// The tools as the model reads them. A call names one by its index here.
+    pub shown: Vec<Tool>,
+    /// What stands behind each of `shown`.
+    pub(super) entries: Vec<Entry>,
+    /// The servers' own tools among `shown`, for the trace.
+    pub definitions: Arc<Vec<ToolDefinition>>,
+    pub names: CatalogNames,
+    pub instructions: String,
+    pub warnings: Vec<Warning>,
+}
+
+pub(super) struct Entry {
+    /// In the server's own words.
+    pub tool: Tool,
+    /// Set when the tool is one of ours, which stands for resources or prompts.
+    pub builtin: Option<Builtin>,
+    validator: OnceLock<Validator>,
+}
+
+impl Entry {
+    pub fn validator(&self) -> &Validator {
+        self.validator
+            .get_or_init(|| Validator::new(self.tool.schema()))
+    }
+}
+
+/// The last catalog, with its compiled schemas, under the JSON text of its [`CatalogInputs`].
+/// Text, because `==` ignores the order of keys and a model does not.
+pub type CatalogCache = Cache<String, Arc<ToolCatalog>>;
+
+/// All that a catalog is made from.
+#[derive(Serialize)]
+pub struct CatalogInputs<'a> {
+    servers: &'a [Arc<ServerCatalog>],
+    has_servers: bool,
+    fixed_tools: Option<&'a Value>,
+    only: Option<&'a [String]>,
+    excluded: &'a [String],
+    stubbed: Vec<&'a str>,
+    overlay: Option<&'a Overlay>,
+    resources: bool,
+    prompts: bool,
+    is_first: bool,
+}
+
+impl<'a> CatalogInputs<'a> {
+    /// For a test's first catalog, which the names in the config are checked against.
+    pub fn first(config: &'a Config, servers: &'a [Arc<ServerCatalog>]) -> Self {
+        let mcp = config.mcp.as_ref();
+        Self {
+            servers,
+            has_servers: mcp.is_some(),
+            fixed_tools: config.tools.as_ref(),
+            only: mcp.and_then(|mcp| mcp.tools.as_deref()),
+            excluded: mcp.map_or(&[], |mcp| &mcp.exclude_tools),
+            stubbed: config.stubs.iter().map(|stub| stub.tool.as_str()).collect(),
+            overlay: config.overlay.as_ref(),
+            resources: config.resources,
+            prompts: config.prompts,
+            is_first: true,
+        }
+    }
+
+    /// For a catalog after a change, which may have lost tools that the config names.
+    pub fn later(config: &'a Config, servers: &'a [Arc<ServerCatalog>]) -> Self {
+        Self {
+            is_first: false,
+            ..Self::first(config, servers)
+        }
+    }
+
+    pub fn cached(&self, cache: &CatalogCache) -> Result<Arc<ToolCatalog>> {
+        cache.try_get(json::to_text(self), |_| self.build().map(Arc::new))
+    }
+
+    pub fn build(&self) -> Result<ToolCatalog> {
+        let live: Vec<_> = self
+            .servers
+            .iter()
+            .flat_map(|server| &server.tools)
+            .collect();
+        let fixed = self.fixed_tools_beside(&live)?;
+        let mut catalog = ToolCatalog {
+            names: CatalogNames {
+                servers: self
+                    .servers
+                    .iter()
+                    .map(|server| server.server.clone())
+                    .collect(),
+                resources: Builtin::ListResources.names(self.servers),
+                prompts: Builtin::ListPrompts.names(self.servers),
+                ..CatalogNames::default()
+            },
+            instructions: self.instructions(),
+            ..ToolCatalog::default()
+        };
+        if self.is_first {
+            let all: Vec<_> = live.iter().copied().chain(&fixed).collect();
+            catalog.warnings = self.check_names(&all)?;
+        }
+        for tool in live
+            .iter()
+            .copied()
+            .filter(|tool| self.passes_filters(tool))
+            .chain(&fixed)
+        {
+            catalog.add(tool, self.overlay);
+        }
+        if self.resources {
+            catalog.add_builtin(Builtin::ListResources);
+            catalog.add_builtin(Builtin::ReadResource);
+        }
+        if self.prompts {
+            catalog.add_builtin(Builtin::ListPrompts);
+            catalog.add_builtin(Builtin::GetPrompt);
+        }
+        if self.is_first && self.has_servers && catalog.shown.is_empty() {
+            return Err(nothing_on_offer(&live));
+        }
+        Ok(catalog)
+    }
+
+    /// The tools of the `tools` key. A server's tool wins over one of the same name.
+    fn fixed_tools_beside(&self, live: &[&Tool]) -> Result<Vec<Tool>> {
+        let Some(given) = self.fixed_tools else {
+            return Ok(Vec::new());
+        };
+        let mut fixed = catalog::read_tools(given).map_err(|failure| failure.within("`tools`"))?;
+        catalog::check_limits(&fixed).map_err(|why| {
+            Failure::config(why)
+                .within("`tools`")
+                .hint("Make the catalog smaller.")
+        })?;
+        fixed.retain(|tool| !live.iter().any(|live| live.name() == tool.name()));
+        Ok(fixed)
+    }
+
+    fn passes_filters(&self, tool: &Tool) -> bool {
+        let is_among = |globs: &[String]| globs.iter().any(|glob| glob_matches(glob, tool.name()));
+        self.only.is_none_or(is_among) && !is_among(self.excluded)
+    }
+
+    fn instructions(&self) -> String {
+        if let Some(instructions) = self
+            .overlay
+            .and_then(|overlay| overlay.instructions.clone())
+        {
+            return instructions;
+        }
+        let own = self
+            .servers
+            .iter()
+            .map(|server| server.instructions.as_str());
+        own.filter(|text| !text.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
+
+    /// A misspelt stub would let the real tool run, so that is an error. A filter in an existing
+    /// suite may name a tool that has gone, so that is a warning.
+    fn check_names(&self, tools: &[&Tool]) -> Result<Vec<Warning>> {
+        let names = || tools.iter().map(|tool| tool.name());
+        let matches_nothing = |glob: &str| !names().any(|name| glob_matches(glob, name));
+        if let Some(glob) = self.stubbed.iter().find(|glob| matches_nothing(glob)) {
+            return Err(Failure::config(format!(
+                "a stub names `{glob}`, which is not in the catalog"
+            ))
+            .hint(text::suggest(glob, names())));
+        }
+        if let Some(overlay) = self.overlay {
+            overlay::check(overlay, tools)?;
+        }
+        let mut warnings = Vec::new();
+        for glob in self.only.unwrap_or_default().iter().chain(self.excluded) {
+            if matches_nothing(glob) {
+                let advice = text::suggest(glob, names());
+                let message = format!("the tool filter `{glob}` matches nothing. {advice}");
+                warnings.push(Warning::new(WarningCode::FilterUnmatched, message));
+            }
+        }
+        Ok(warnings)
+    }
+}
+
+impl ToolCatalog {
+    fn add(&mut self, tool: &Tool, overlay: Option<&Overlay>) {
+        let shown = overlay::apply(
+            overlay.and_then(|overlay| overlay.tools.get(tool.name())),
+            tool,
+        );
+        Arc::make_mut(&mut self.definitions).push(ToolDefinition {
+            name: tool.name().to_owned(),
+            description: shown.description().to_owned(),
+            input_schema: shown.schema().clone(),
+        });
+        self.names.tools.push(tool.name().to_owned());
+        self.shown.push(shown);
+        self.entries.push(Entry {
+            tool: tool.clone(),
+            builtin: None,
+            validator: OnceLock::new(),
+        });
+    }
+
+    fn add_builtin(&mut self, builtin: Builtin) {
+        let tool = builtin.tool(|name| self.shown.iter().any(|tool| tool.name() == name));
+        self.shown.push(tool.clone());
+        self.entries.push(Entry {
+            tool,
+            builtin: Some(builtin),
+            validator: OnceLock::new(),
+        });
+    }
+}
+
+fn nothing_on_offer(live: &[&Tool]) -> Failure {
+    if live.is_empty() {
+        return Failure::server("the server lists no tools").hint(
+            "To test its resources or prompts alone, set `resources: true` or `prompts: true`.",
+        );
+    }
+    let names = text::list(live.iter().map(|tool| tool.name()), 60);
+    Failure::config("`mcp.tools` and `mcp.exclude_tools` leave no tool")
+        .hint(format!("The server has: {names}."))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_new_connection_shares_the_catalog_only_if_it_lists_the_same_text() {
+        let cache = CatalogCache::default();
+        let config = Config::default();
+        let catalog_of = |properties: Value| {
+            let listed = json!({"name": "a", "inputSchema": {"properties": properties}});
+            let server = ServerCatalog {
+                tools: vec![Tool {
+                    server: None,
+                    listed,
+                }],
+                ..ServerCatalog::default()
+            };
+            CatalogInputs::first(&config, &[Arc::new(server)])
+                .cached(&cache)
+                .unwrap()
+        };
+        let first = catalog_of(json!({"x": {}, "y": {}}));
+        assert!(Arc::ptr_eq(&first, &catalog_of(json!({"x": {}, "y": {}}))));
+        assert!(!Arc::ptr_eq(&first, &catalog_of(json!({"y": {}, "x": {}}))));
+    }
+}

@@ -1,0 +1,196 @@
+//! Turns what a server returned into what a model can read.
+
+use base64::Engine;
+use serde_json::Value;
+
+use crate::config::Stub;
+use crate::content::{Part, text_of};
+use crate::json::{self, str_of};
+use crate::limits;
+use crate::redact::Secrets;
+use crate::trace::Outcome;
+
+/// The image types that every API takes.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub struct CallResult {
+    pub outcome: Outcome,
+    pub is_error: bool,
+    pub parts: Vec<Part>,
+}
+
+impl CallResult {
+    pub fn ok(parts: Vec<Part>) -> Self {
+        Self {
+            outcome: Outcome::Ok,
+            is_error: false,
+            parts,
+        }
+    }
+
+    pub fn error(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self {
+            outcome,
+            is_error: true,
+            parts: vec![Part::Text(message.into())],
+        }
+    }
+
+    /// `None` for a stub that only adds to the server's answer.
+    pub fn of_stub(stub: &Stub) -> Option<Self> {
+        let given = stub.result.as_ref().or(stub.error.as_ref())?;
+        let is_mcp_result = json::items(&given["content"])
+            .iter()
+            .any(|block| block["type"].is_string());
+        Some(Self {
+            outcome: Outcome::Stubbed,
+            is_error: stub.error.is_some() || (is_mcp_result && given["isError"] == true),
+            parts: if is_mcp_result {
+                of_tool(given)
+            } else {
+                vec![Part::Text(json::as_text(given).into())]
+            },
+        })
+    }
+}
+
+/// The result of `tools/call`.
+pub fn of_tool(result: &Value) -> Vec<Part> {
+    let blocks = match &result["content"] {
+        Value::Null => &[][..],
+        Value::Array(blocks) => blocks,
+        other => std::slice::from_ref(other),
+    };
+    let mut parts: Vec<_> = blocks.iter().flat_map(block).collect();
+    let has_text = blocks
+        .iter()
+        .any(|block| block["type"] == "text" && !str_of(&block["text"]).trim().is_empty());
+    if let Some(structured) = result
+        .get("structuredContent")
+        .filter(|structured| !has_text && !structured.is_null())
+    {
+        parts.retain(|part| !matches!(part, Part::Text(text) if text.trim().is_empty()));
+        parts.push(Part::Text(structured.to_string()));
+    }
+    parts
+}
+
+/// The result of `resources/read`.
+pub fn of_resource(result: &Value) -> Vec<Part> {
+    match json::items(&result["contents"]) {
+        [only] => vec![resource_body(only)],
+        several => several.iter().flat_map(embedded).collect(),
+    }
+}
+
+/// The result of `prompts/get`.
+pub fn of_prompt(result: &Value) -> Vec<Part> {
+    let message = |message: &Value| {
+        [
+            vec![Part::Text(format!("[{}]", str_of(&message["role"])))],
+            block(&message["content"]),
+        ]
+        .concat()
+    };
+    json::items(&result["messages"])
+        .iter()
+        .flat_map(message)
+        .collect()
+}
+
+fn block(block: &Value) -> Vec<Part> {
+    match str_of(&block["type"]) {
+        "text" => vec![Part::Text(json::as_text(&block["text"]).into())],
+        "image" | "audio" => vec![binary(str_of(&block["mimeType"]), str_of(&block["data"]))],
+        "resource" => embedded(&block["resource"]),
+        "resource_link" => {
+            let about = ["name", "title", "description", "mimeType"]
+                .map(|key| str_of(&block[key]))
+                .into_iter()
+                .filter(|text| !text.is_empty());
+            vec![Part::Text(format!(
+                "[resource link: {}] {}",
+                str_of(&block["uri"]),
+                about.collect::<Vec<_>>().join(", ")
+            ))]
+        }
+        _ => vec![Part::Text(json::as_text(block).into())],
+    }
+}
+
+fn embedded(resource: &Value) -> Vec<Part> {
+    vec![
+        Part::Text(format!("[resource: {}]", str_of(&resource["uri"]))),
+        resource_body(resource),
+    ]
+}
+
+fn resource_body(resource: &Value) -> Part {
+    match resource["text"].as_str() {
+        Some(text) => Part::Text(text.into()),
+        None => binary(str_of(&resource["mimeType"]), str_of(&resource["blob"])),
+    }
+}
+
+/// An image, decoded text, or a placeholder. Base64 is never shown as text.
+fn binary(mime: &str, data: &str) -> Part {
+    let mime = mime
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase()
+        .replace("image/jpg", "image/jpeg");
+    if IMAGE_TYPES.contains(&mime.as_str()) && !data.is_empty() {
+        return Part::Image {
+            mime,
+            data: data.into(),
+        };
+    }
+    let is_text = mime.starts_with("text/") || mime.ends_with("json") || mime.ends_with("xml");
+    let decoded = is_text
+        .then(|| {
+            String::from_utf8(
+                base64::engine::general_purpose::STANDARD
+                    .decode(data)
+                    .ok()?,
+            )
+            .ok()
+        })
+        .flatten();
+    let kind = if mime.is_empty() {
+        "binary data"
+    } else {
+        &mime
+    };
+    Part::Text(decoded.unwrap_or_else(|| {
+        format!(
+            "[{kind}, about {} bytes, which the model cannot be shown]",
+            data.len() / 4 * 3
+        )
+    }))
+}
+
+/// Cuts text that is past the limit, and returns its length before the cut.
+pub fn cut(parts: &mut Vec<Part>, secrets: &Secrets) -> Option<usize> {
+    let whole = text_of(parts);
+    let length = whole.chars().count();
+    if length <= limits::RESULT_CHARS {
+        return None;
+    }
+    // Hidden first: half a secret would no longer be recognised.
+    let kept: String = secrets
+        .hide(&whole)
+        .chars()
+        .take(limits::RESULT_CHARS)
+        .collect();
+    parts.retain(|part| !matches!(part, Part::Text(_)));
+    parts.insert(
+        0,
+        Part::Text(format!(
+            "{kept}\n[truncated: the first {} of {length} characters are shown]",
+            limits::RESULT_CHARS
+        )),
+    );
+    Some(length)
+}

@@ -1,0 +1,97 @@
+//! Sends one call to its server, and reads the answer as a result for the model.
+
+use serde_json::{Value, json};
+
+use super::ToolHost;
+use super::elicitation::{ElicitationLog, FormFiller};
+use super::results::{self, CallResult};
+use crate::catalog::Tool;
+use crate::content::Part;
+use crate::mcp::{Answer, CallError, ServerRequest};
+use crate::trace::{Call, Outcome, Primitive, Warning, WarningCode};
+use crate::{json, limits};
+
+impl ToolHost<'_> {
+    pub(super) async fn send_tool(
+        &mut self,
+        tool: &Tool,
+        call: &Call,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<CallResult, CallError> {
+        let params = json!({"name": tool.name(), "arguments": call.input});
+        Ok(
+            match self
+                .send("tools/call", params, call, tool.requires_task(), user)
+                .await?
+            {
+                Answer::Refused(why) => CallResult::error(Outcome::ToolError, why),
+                Answer::Result(result) if result["isError"] == true => CallResult {
+                    outcome: Outcome::ToolError,
+                    is_error: true,
+                    parts: results::of_tool(&result),
+                },
+                Answer::Result(result) => CallResult::ok(results::of_tool(&result)),
+            },
+        )
+    }
+
+    /// Reads a resource, or gets a prompt.
+    pub(super) async fn send_read(
+        &mut self,
+        primitive: Primitive,
+        call: &Call,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<CallResult, CallError> {
+        let is_resource = primitive == Primitive::Resource;
+        let (method, params) = if is_resource {
+            ("resources/read", json!({"uri": call.name}))
+        } else {
+            // A prompt's arguments are always text, as in the form that a real client shows.
+            let arguments: Value = json::entries(&call.input)
+                .map(|(name, value)| (name.clone(), json::as_text(value)))
+                .collect();
+            (
+                "prompts/get",
+                json!({"name": call.name, "arguments": arguments}),
+            )
+        };
+        Ok(match self.send(method, params, call, false, user).await? {
+            Answer::Refused(why) => CallResult::error(Outcome::ToolError, why),
+            Answer::Result(result) if is_resource => CallResult::ok(results::of_resource(&result)),
+            Answer::Result(result) => CallResult::ok(results::of_prompt(&result)),
+        })
+    }
+
+    async fn send(
+        &mut self,
+        method: &str,
+        params: Value,
+        call: &Call,
+        as_task: bool,
+        user: Option<&dyn FormFiller>,
+    ) -> Result<Answer, CallError> {
+        let log = ElicitationLog::new(call, &self.trace.events, user);
+        let request = ServerRequest {
+            server: call.server.as_deref().unwrap_or_default(),
+            method,
+            params,
+            what: format!("the call to `{}`", call.name),
+            as_task,
+            handler: &log,
+        };
+        let answer = self.servers.send(request).await;
+        self.trace.elicitations.extend(log.into_entries());
+        answer
+    }
+
+    /// Cuts a result that is past the limit, with a warning.
+    pub(super) fn truncate(&mut self, parts: &mut Vec<Part>, name: &str) {
+        if let Some(length) = results::cut(parts, self.secrets) {
+            let limit = limits::RESULT_CHARS;
+            let message =
+                format!("a result of `{name}` had {length} characters, and was cut to {limit}");
+            self.trace
+                .warn([Warning::new(WarningCode::ResultTruncated, message)]);
+        }
+    }
+}

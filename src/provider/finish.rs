@@ -1,0 +1,126 @@
+//! Cleans up after a test, however it ended, and makes its response.
+
+use std::path::PathBuf;
+
+use super::catalogs::{self, MaskedCatalog};
+use super::play::TestRun;
+use super::response::{Response, describe};
+use super::test::{ResolvedTest, Test};
+use super::{Provider, spans};
+use crate::failure::{Failure, Fault, Result, StopReason};
+use crate::recording::{Recorder, prune};
+use crate::trace::Trace;
+
+impl Provider {
+    pub(super) async fn finish(
+        &self,
+        test: &Test,
+        run: TestRun,
+        ended: Result<StopReason>,
+    ) -> Response {
+        let TestRun {
+            mut trace,
+            recorder,
+            user,
+            servers,
+            resolved,
+        } = run;
+        let config = resolved.as_ref().map(|resolved| &resolved.config);
+        let output = config.and_then(|config| config.output_with(user.is_some()));
+        let model = config
+            .and_then(|config| config.model.model.clone())
+            .unwrap_or_default();
+
+        if let Some(servers) = servers {
+            trace.warn(servers.close().await);
+        }
+        let recording = recorder.path();
+        let ended = save_and_remove_sandbox(recorder, resolved, ended).await;
+        let ended = self.log_for_prune(test, recording, ended);
+
+        if let Some(user) = user {
+            trace.usage.user = user.usage();
+            trace.user_instructions = Some(user.brief);
+        }
+        match &ended {
+            Ok(reason) => trace.stop_reason = *reason,
+            Err(failure) => {
+                trace.stop_reason = failure.stop;
+                trace.fault = Some(failure.fault);
+            }
+        }
+        let catalog = self.mask_catalog(&mut trace);
+        trace.finish(self.secrets());
+        self.drop_what_was_published(test, &mut trace);
+
+        let spans = test.traceparent.as_ref().map(|_| spans::of(&trace, &model));
+        let mut response = Response::new(trace, output, ended.err(), self.secrets());
+        response.spans = spans;
+        response.tools = test
+            .wants_tools
+            .then(|| catalogs::for_promptfoo(&catalog.definitions));
+        response
+    }
+
+    /// Tells a `prune` that started this run which recording the test used.
+    fn log_for_prune(
+        &self,
+        test: &Test,
+        recording: Option<PathBuf>,
+        ended: Result<StopReason>,
+    ) -> Result<StopReason> {
+        if let Some(log) = test.env.get(prune::LOG_VARIABLE) {
+            let broke = ended
+                .as_ref()
+                .err()
+                .filter(|failure| failure.fault != Fault::Model);
+            let error = broke.map(|failure| describe(failure, self.secrets()));
+            prune::log(log.as_ref(), recording, error)?;
+        }
+        ended
+    }
+
+    fn mask_catalog(&self, trace: &mut Trace) -> MaskedCatalog {
+        let catalog = MaskedCatalog::of(trace, self.secrets(), &self.caches.masked_catalog);
+        trace.catalog.hash = catalog.hash.clone();
+        if catalog.definitions.is_empty() {
+            trace.tool_definitions = None;
+        } else {
+            trace.tool_definitions = Some(catalog.definitions.clone());
+            trace.tool_schemas = Some(catalog.schemas.clone());
+        }
+        catalog
+    }
+
+    /// A catalog's words and a server's instructions are large, and the same in most tests.
+    fn drop_what_was_published(&self, test: &Test, trace: &mut Trace) {
+        let mut published = self.published.lock();
+        let is_new = published.insert(trace.catalog.hash.clone());
+        if !is_new && test.has_no_judge {
+            trace.tool_definitions = None;
+        }
+        trace.server_instructions = trace
+            .server_instructions
+            .take()
+            .filter(|text| published.insert(text.clone()));
+    }
+}
+
+/// Both touch the disk, so they leave the thread that the other tests run on.
+async fn save_and_remove_sandbox(
+    recorder: Recorder,
+    resolved: Option<ResolvedTest>,
+    ended: Result<StopReason>,
+) -> Result<StopReason> {
+    let fault = ended.as_ref().err().map(|failure| failure.fault);
+    let saving = tokio::task::spawn_blocking(move || {
+        drop(resolved);
+        recorder.save(fault)
+    });
+    let saved = saving
+        .await
+        .unwrap_or_else(|error| Err(Failure::bug(&error.to_string())));
+    let reason = ended?;
+    saved?;
+    Ok(reason)
+}

@@ -1,0 +1,9 @@
+//! Replaces what must not be stored, or differs on every run, with markers that can be turned back.
+
+mod detect;
+mod path;
+mod replacer;
+mod secrets;
+
+pub use path::PathMask;
+pub use secrets::{MARKER_START, Secrets};

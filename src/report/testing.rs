@@ -1,0 +1,39 @@
+//! Made-up rows of promptfoo's export, for unit tests.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::results::Results;
+use super::row::PlacedRun;
+use super::run::Run;
+use crate::json;
+
+/// A run of the test `id` in the column `m`, with `more` laid over it.
+pub fn row(id: &str, success: bool, more: Value) -> Value {
+    let mut row = json!({"success": success, "provider": {"label": "m"}, "metadata": {"id": id}});
+    json::merge(&mut row, more);
+    row
+}
+
+/// Runs of one test in one column: `+` passed, `-` failed, and `?` was lost to the server.
+pub fn repeats(label: &str, id: &str, outcomes: &str) -> Vec<Value> {
+    let one = |outcome| {
+        let mut row = row(id, outcome == '+', json!({"provider": {"label": label}}));
+        if outcome == '?' {
+            row["response"] = json!({"metadata": {"fault": "server"}});
+        }
+        row
+    };
+    outcomes.chars().map(one).collect()
+}
+
+pub fn run(row: Value) -> Run {
+    PlacedRun::deserialize(row).unwrap().run
+}
+
+pub fn results(rows: impl IntoIterator<Item = Vec<Value>>) -> Results {
+    let rows: Vec<_> = rows.into_iter().flatten().collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!({"results": {"results": rows}}).to_string()).unwrap();
+    Results::read(&[file.path().to_owned()]).unwrap()
+}

@@ -1,0 +1,271 @@
+//! Reads a promptfoo config file, for the commands that look at a suite without running it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::config::Env;
+use crate::failure::{Failure, Result};
+use crate::files;
+use crate::json::{self, Object, str_of};
+use crate::syntax::template::{Scope, Unknown};
+
+pub struct Suite {
+    pub folder: PathBuf,
+    /// The file as it is, with its `$ref`s followed.
+    pub raw: Value,
+    /// The providers that are ours.
+    pub columns: Vec<Column>,
+    /// With `defaultTest` laid under each.
+    pub tests: Vec<Value>,
+    /// What only promptfoo can read, such as a script that writes tests.
+    pub unread: Vec<String>,
+}
+
+pub struct Column {
+    pub label: String,
+    pub config: Object,
+    pub env: Env,
+    /// The entry as it was written, with its `{{env.X}}` unfilled.
+    pub entry: Value,
+}
+
+/// How a suite names one of our exports.
+pub fn reference(export: &str) -> String {
+    format!("package:promptfoo-mcp-eval:{export}")
+}
+
+pub fn is_ours(given: &Value, export: &str) -> bool {
+    *given == reference(export)
+}
+
+impl Suite {
+    pub fn read(path: &Path) -> Result<Self> {
+        if !is_data(path) {
+            return Err(
+                Failure::config(format!("{} is not YAML or JSON", path.display()))
+                    .hint("Only promptfoo can run a config that is a script."),
+            );
+        }
+        let raw = read_with_refs(path)?;
+        let folder = std::path::absolute(path)
+            .ok()
+            .and_then(|path| Some(path.parent()?.to_owned()))
+            .unwrap_or_default();
+        let mut suite = Self {
+            folder,
+            raw: raw.clone(),
+            columns: Vec::new(),
+            tests: Vec::new(),
+            unread: Vec::new(),
+        };
+        let env = laid_over(&Env::of_process().with_file(Path::new(".env")), &raw["env"]);
+        for entry in suite.items(raw.get("providers").unwrap_or(&raw["targets"]), &env)? {
+            // A provider may also be written `ID: {config}`.
+            let keyed = json::entries(&entry)
+                .find(|(id, _)| is_ours(&id.as_str().into(), "Provider"))
+                .map(|(id, rest)| with(rest, "id", id.as_str().into()));
+            let entry = keyed.unwrap_or(entry);
+            if is_ours(&entry["id"], "Provider") {
+                let env = laid_over(&env, &entry["env"]);
+                let filled = with_env(&entry, &env);
+                let label = filled["label"].as_str().map_or_else(
+                    || format!("mcp-eval:{}", str_of(&filled["config"]["model"])),
+                    str::to_owned,
+                );
+                let config = with(&filled["config"], "basePath", json::to_value(&suite.folder))
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default();
+                suite.columns.push(Column {
+                    label,
+                    config,
+                    env,
+                    entry,
+                });
+            }
+        }
+        if suite.columns.is_empty() {
+            return Err(
+                Failure::config(format!("{} has no provider of ours", path.display()))
+                    .hint("Add one with `id: package:promptfoo-mcp-eval:Provider`."),
+            );
+        }
+        let default = suite
+            .items(&raw["defaultTest"], &env)?
+            .pop()
+            .unwrap_or_default();
+        let mut tests = suite.items(&raw["tests"], &env)?;
+        for scenario in suite.items(&raw["scenarios"], &env)? {
+            let settings = suite.items(&scenario["config"], &env)?;
+            let own = suite.items(&scenario["tests"], &env)?;
+            tests.extend(
+                settings
+                    .iter()
+                    .flat_map(|setting| own.iter().map(|test| over(setting, test))),
+            );
+        }
+        suite.tests = tests.iter().map(|test| over(&default, test)).collect();
+        Ok(suite)
+    }
+
+    /// A list whose items may be in files.
+    fn items(&mut self, value: &Value, env: &Env) -> Result<Vec<Value>> {
+        let reference = value.as_str().or(value["path"].as_str());
+        match (
+            value,
+            reference
+                .map(|reference| json::as_text(&with_env(&reference.into(), env)).into_owned()),
+        ) {
+            (Value::Null, _) => Ok(Vec::new()),
+            (Value::Array(list), _) => Ok(list
+                .iter()
+                .map(|item| self.items(item, env))
+                .collect::<Result<Vec<_>>>()?
+                .concat()),
+            (_, None) => Ok(vec![value.clone()]),
+            (_, Some(reference)) => {
+                let path = self.folder.join(reference.trim_start_matches("file://"));
+                if is_data(&path) && !reference.contains("**") && !reference.contains("s://") {
+                    let lists = files::expand(&path)?
+                        .iter()
+                        .map(|path| read_with_refs(path))
+                        .collect::<Result<Vec<_>>>()?;
+                    return Ok(lists
+                        .into_iter()
+                        .flat_map(|list| {
+                            if let Value::Array(list) = list {
+                                list
+                            } else {
+                                vec![list]
+                            }
+                        })
+                        .collect());
+                }
+                // Anything else with a colon is a provider's id.
+                self.unread.extend(
+                    (reference.contains("://")
+                        || !reference.contains(':') && reference.contains('.'))
+                    .then_some(reference),
+                );
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    /// The prompt templates. One that is a script is `None`.
+    pub fn prompts(&self) -> Vec<Option<String>> {
+        let read = |prompt: &Value| {
+            let text = prompt
+                .as_str()
+                .or(prompt["raw"].as_str())
+                .or(prompt["id"].as_str())?;
+            let Some(name) = text.strip_prefix("file://") else {
+                return Some(text.to_owned());
+            };
+            [".txt", ".md", ".j2", ".json", ".yaml", ".yml"]
+                .iter()
+                .any(|ending| name.ends_with(ending))
+                .then(|| files::read_text(&self.folder.join(name)).ok())?
+        };
+        match &self.raw["prompts"] {
+            Value::Null => vec![Some("{{prompt}}".into())],
+            Value::Array(list) => list.iter().map(read).collect(),
+            one => vec![read(one)],
+        }
+    }
+}
+
+/// A test's assertions, with those inside sets.
+pub fn assertions(test: &Value) -> Vec<&Value> {
+    json::items(&test["assert"])
+        .iter()
+        .flat_map(|one| {
+            if one["assert"].is_array() {
+                assertions(one)
+            } else {
+                vec![one]
+            }
+        })
+        .collect()
+}
+
+fn is_data(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| {
+        ["yaml", "yml", "json", "jsonl"]
+            .iter()
+            .any(|known| ending.eq_ignore_ascii_case(known))
+    })
+}
+
+fn read_with_refs(path: &Path) -> Result<Value> {
+    fn follow(value: &Value, root: &Value, depth: usize) -> Value {
+        match (
+            value,
+            value["$ref"]
+                .as_str()
+                .and_then(|to| root.pointer(to.strip_prefix('#')?)),
+        ) {
+            (_, Some(target)) if depth < 8 => follow(target, root, depth + 1),
+            (Value::Array(items), _) => {
+                items.iter().map(|item| follow(item, root, depth)).collect()
+            }
+            (Value::Object(object), _) => object
+                .iter()
+                .map(|(key, item)| (key.clone(), follow(item, root, depth)))
+                .collect(),
+            _ => value.clone(),
+        }
+    }
+    files::read_data(path).map(|root| follow(&root, &root, 0))
+}
+
+fn with(object: &Value, key: &str, value: Value) -> Value {
+    json::entries(object)
+        .map(|(key, item)| (key.clone(), item.clone()))
+        .chain([(key.to_owned(), value)])
+        .collect()
+}
+
+/// Fills in `{{env.X}}` alone, as promptfoo does when it loads a config.
+fn with_env(value: &Value, env: &Env) -> Value {
+    let lookup = |name: &str| env.get(name).map(str::to_owned);
+    let scope = Scope {
+        vars: &Object::new(),
+        env: &lookup,
+        unknown: Unknown::Keep,
+    };
+    let mut value = value.clone();
+    json::rewrite_strings(&mut value, &mut |text| {
+        text.contains("env.")
+            .then(|| scope.fill_text(text).ok())
+            .flatten()
+    });
+    value
+}
+
+fn laid_over(env: &Env, block: &Value) -> Env {
+    env.clone().with(&with_env(block, env))
+}
+
+/// A test over its defaults: assertions add up, and vars, options and metadata merge one level
+/// deep.
+fn over(default: &Value, test: &Value) -> Value {
+    let mut merged = json::entries(default)
+        .chain(json::entries(test))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect::<Value>();
+    for key in ["vars", "options", "metadata"] {
+        merged[key] = json::entries(&default[key])
+            .chain(json::entries(&test[key]))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+    }
+    let inherited = if test["options"]["disableDefaultAsserts"] == true {
+        &[]
+    } else {
+        json::items(&default["assert"])
+    };
+    merged["assert"] = json!([inherited, json::items(&test["assert"])].concat());
+    merged
+}

@@ -1,0 +1,141 @@
+//! A call that the model attempted, and the questions that a server asked during one.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::json::Object;
+use crate::redact::Secrets;
+
+/// JSON-RPC's code for an error inside the server.
+const INTERNAL_ERROR: i64 = -32603;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Primitive {
+    Tool,
+    Resource,
+    Prompt,
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Call {
+    pub id: String,
+    /// The server's name for a tool or prompt, or a resource's URI.
+    pub name: String,
+    pub server: Option<String>,
+    /// The arguments, or the model's raw text when that was no JSON object.
+    #[schemars(extend("type" = ["object", "string"]))]
+    pub input: Value,
+    pub output: String,
+    #[serde(rename = "is_error")]
+    pub is_error: bool,
+    pub outcome: Outcome,
+    /// The JSON-RPC code, when the server's error has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_code: Option<i64>,
+    pub schema_errors: Vec<String>,
+    /// The arguments that `schemaErrors` are about, such as `filter.year`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub invalid_arguments: Vec<String>,
+    pub turn: u32,
+    pub step: u32,
+    /// Its place among the test's calls of every primitive, from 1.
+    pub seq: u32,
+    /// Milliseconds from the start of the test.
+    pub start_ms: u64,
+    pub latency_ms: u64,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    ToolError,
+    UnknownTool,
+    InvalidJson,
+    Timeout,
+    ServerFailed,
+    Blocked,
+    Stubbed,
+    #[default]
+    NotExecuted,
+}
+
+impl Call {
+    pub fn set_result(&mut self, outcome: Outcome, is_error: bool, output: impl Into<String>) {
+        self.outcome = outcome;
+        self.is_error = is_error;
+        self.output = output.into();
+        self.error_code = self.stated_error_code();
+    }
+
+    /// The TypeScript SDK turns an error that a tool throws into a result that starts with
+    /// `MCP error CODE:`, so the text is the only place where every server's code can be found.
+    pub(super) fn stated_error_code(&self) -> Option<i64> {
+        if self.outcome != Outcome::ToolError {
+            return None;
+        }
+        let rest = self.output.strip_prefix("MCP error ")?;
+        rest.split([':', ' ']).next()?.parse().ok()
+    }
+
+    /// Whether the model got an answer from the server, or from a stub in its place.
+    pub fn was_answered(&self) -> bool {
+        matches!(
+            self.outcome,
+            Outcome::Ok | Outcome::ToolError | Outcome::Stubbed
+        )
+    }
+
+    /// Whether the server failed inside, on arguments that fit its own schema.
+    pub fn met_internal_error(&self) -> bool {
+        self.error_code == Some(INTERNAL_ERROR) && self.schema_errors.is_empty()
+    }
+
+    pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {
+        for text in [&mut self.id, &mut self.name, &mut self.output] {
+            secrets.hide_text(text);
+        }
+        for text in self
+            .schema_errors
+            .iter_mut()
+            .chain(&mut self.invalid_arguments)
+        {
+            secrets.hide_text(text);
+        }
+        secrets.hide_in(&mut self.input);
+    }
+}
+
+/// A question that a server put to the user during a call.
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Elicitation {
+    pub call_id: String,
+    pub server: String,
+    pub message: String,
+    pub requested_schema: Value,
+    pub action: ElicitationAction,
+    #[schemars(with = "Option<Object>")]
+    pub content: Value,
+    pub turn: u32,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ElicitationAction {
+    Accept,
+    Decline,
+    #[default]
+    Cancel,
+}
+
+impl Elicitation {
+    pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {
+        secrets.hide_text(&mut self.message);
+        secrets.hide_in(&mut self.requested_schema);
+        secrets.hide_in(&mut self.content);
+    }
+}
