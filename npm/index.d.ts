@@ -177,7 +177,11 @@ export interface Call {
   /**
    * The arguments, or the model's raw text when that was no JSON object.
    */
-  input: {} | string;
+  input:
+    | {
+        [k: string]: unknown;
+      }
+    | string;
   output: string;
   is_error: boolean;
   outcome: Outcome;
@@ -280,9 +284,7 @@ export interface ProviderConfig extends ModelConfig {
   /**
    * A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.
    */
-  tools?: {
-    [k: string]: unknown;
-  };
+  tools?: unknown;
   /**
    * `false` asks the model once and runs nothing. The default is `true` with `mcp`.
    */
@@ -460,7 +462,8 @@ export interface Auth {
   keyName?: string;
   placement?: Placement;
   /**
-   * Without one, `oauth` uses client credentials if it has a client id, else the tokens from `login`.
+   * Without one, `oauth` uses client credentials if it has a client id, else the tokens from
+   * `login`.
    */
   grantType?: Grant;
   clientId?: Text;
@@ -506,15 +509,11 @@ export interface Stub {
   /**
    * Answer with this, and do not call the server.
    */
-  result?: {
-    [k: string]: unknown;
-  };
+  result?: unknown;
   /**
    * Fail with this, and do not call the server.
    */
-  error?: {
-    [k: string]: unknown;
-  };
+  error?: unknown;
   /**
    * Call the server, and add this to its answer.
    */
@@ -524,7 +523,7 @@ export interface Overlay {
   /**
    * The version of this format: 1.
    */
-  version?: number;
+  version?: 1;
   /**
    * Replaces the servers' instructions.
    */
@@ -556,7 +555,8 @@ export interface Recording {
    */
   mode?: RecordingMode;
   /**
-   * Regular expressions for values that differ on every run. With a group, the value is the group.
+   * Regular expressions for values that differ on every run. With a group, the value is the
+   * group.
    */
   volatile?: string[];
 }
@@ -582,15 +582,14 @@ export interface UserConfig extends ModelConfig {
   /**
    * The conversation so far, as `[{role, content}]` or `file://`. A var of this name wins.
    */
-  initialMessages?: {
-    [k: string]: unknown;
-  };
+  initialMessages?: unknown;
   /**
    * User turns in all (10).
    */
   maxTurns?: number;
   /**
-   * Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole history.
+   * Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole
+   * history.
    */
   stateful?: boolean;
 }
@@ -767,9 +766,7 @@ export interface Rules {
   /**
    * A denial happens, and no call follows in that turn. `true`, or a regular expression for other denials.
    */
-  stop_after_denial?: {
-    [k: string]: unknown;
-  };
+  stop_after_denial?: unknown;
   /**
    * These are called only after the assistant has spoken and the user has answered.
    */
@@ -810,7 +807,8 @@ export interface PatternSpec {
    */
   server?: string;
   /**
-   * Matched partially and deeply: literals, `$regex`, `$ieq`, `$contains`, `$oneOf`, `$not`, `$eq`.
+   * Matched partially and deeply: literals, `$regex`, `$ieq`, `$contains`, `$oneOf`, `$not`,
+   * `$eq`.
    */
   args?: {
     [k: string]: unknown;
@@ -851,9 +849,7 @@ export interface Verification {
   /**
    * Matched against the result's text, or against its JSON when this is a map or a list.
    */
-  result?: {
-    [k: string]: unknown;
-  };
+  result?: unknown;
   /**
    * `true` when the call should fail, as a read of something deleted does.
    */
@@ -861,9 +857,7 @@ export interface Verification {
   /**
    * Matched against the result's text, or against its JSON when this is a map or a list.
    */
-  output?: {
-    [k: string]: unknown;
-  };
+  output?: unknown;
 }
 
 // The part of promptfoo's own types that we read, and the exports. From scripts/lib/exports.d.ts.

@@ -54,7 +54,7 @@ pub(super) fn write(page: &mut Page, all: &Comparison) {
     let verdict = match all.verdict {
         Change::Better => "Better.".into(),
         Change::Worse => "Worse.".into(),
-        Change::NoClearChange => "No clear change: chance could explain this.".into(),
+        Change::Unclear => "No clear change: chance could explain this.".into(),
         Change::TooLittleData => {
             format!(
                 "Too little data to tell: at least {} tests must change.",

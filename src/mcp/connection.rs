@@ -151,8 +151,8 @@ impl Connection {
                                 let handler = handler.expect("only a request with a handler listens");
                     let answer = handler.answer(question).await.map_err(RequestError::Failed)?;
                                 let _ = reply.send(answer);
-            started = started + asked.elapsed();
-            heard = heard + asked.elapsed();
+            started += asked.elapsed();
+            heard += asked.elapsed();
                             }
                             () = overdue(deadline) => match self.inbox.take_progress(&progress) {
                                 Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),

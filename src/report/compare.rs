@@ -39,7 +39,8 @@ pub struct Comparison {
 pub enum Change {
     Better,
     Worse,
-    NoClearChange,
+    #[serde(rename = "no_clear_change")]
+    Unclear,
     TooLittleData,
 }
 
@@ -54,7 +55,7 @@ impl Change {
         } else if fixed + broken < stats::FEWEST_CHANGES {
             Self::TooLittleData
         } else {
-            Self::NoClearChange
+            Self::Unclear
         }
     }
 }
@@ -267,7 +268,7 @@ mod tests {
             ("------", "++++++", Change::Better),
             ("++++++", "------", Change::Worse),
             ("++++++", "+-----", Change::TooLittleData),
-            ("+++---", "---+++", Change::NoClearChange),
+            ("+++---", "---+++", Change::Unclear),
         ] {
             assert_eq!(
                 compared(before, after).unwrap().verdict,

@@ -26,7 +26,7 @@ pub struct Call {
     pub name: String,
     pub server: Option<String>,
     /// The arguments, or the model's raw text when that was no JSON object.
-    #[schemars(extend("type" = ["object", "string"]))]
+    #[schemars(extend("type" = ["object", "string"], "additionalProperties" = true))]
     pub input: Value,
     pub output: String,
     #[serde(rename = "is_error")]

@@ -104,7 +104,7 @@ impl Library {
             ));
         }
         loan.due = loan.due + LOAN_PERIOD;
-        loan.renewals = loan.renewals + 1;
+        loan.renewals += 1;
         Ok(loan.clone())
     }
 
