@@ -1,9 +1,10 @@
 // The functions behind `type: javascript, value: package:promptfoo-mcp-eval:NAME`.
 
+import { isDeepStrictEqual } from 'node:util';
 import { addon } from './addon.js';
 import { askGrader } from './grader.js';
 import { engineOf } from './provider.js';
-import { assertionsOf, namesExpect } from './testcase.js';
+import { assertionsOf, names } from './testcase.js';
 
 /** @import { Assertion, AssertionContext, GradingResult } from './index.js' */
 
@@ -14,11 +15,15 @@ import { assertionsOf, namesExpect } from './testcase.js';
  */
 export function expect(_output, context = {}) {
   const rules = { config: context.config, expected: context.test?.metadata?.expected };
+  const haveRules = assertionsOf(context.test)
+    .filter(({ value }) => value === expect || names(value, 'expect'))
+    .map(({ config }) => Object.keys(config ?? {}).length > 0);
   const assertion = {
     ...rules,
-    hasOwn: assertionsOf(context.test).some(isExpectWithRules),
+    hasOwn: haveRules.includes(true),
+    hasPlain: haveRules.includes(false),
     vars: context.vars ?? undefined,
-    env: JSON.stringify(rules).includes('env.') ? process.env : undefined,
+    env: JSON.stringify(rules).match(/env[.[]/) ? process.env : undefined,
     metadata: traceOf(context),
   };
   return JSON.parse(engineOf(context.provider).expect(JSON.stringify(assertion)));
@@ -33,12 +38,19 @@ export const userFidelity = judge('userFidelity');
  * @returns {(output: unknown, context?: AssertionContext) => Promise<GradingResult>}
  */
 function judge(name) {
-  return async (_output, context = {}) => {
-    const { config } = context;
-    /** @type {{ result?: GradingResult, prompts: string[] }} */
+  return async function self(_output, context = {}) {
+    const own = ownAssertion(context, (value) => value === self || names(value, name));
+    const config = withThreshold(context.config, own?.threshold);
+    /** @type {{ result?: GradingResult, prompts: string[], gradings: object[] }} */
     const asked = JSON.parse(addon().judgePrompts(JSON.stringify([name, { config, metadata: traceOf(context) }])));
     if (asked.result) return asked.result;
-    const responses = await Promise.all(asked.prompts.map((prompt) => askGrader(prompt, context)));
+    const grader = own?.provider ?? context.test?.options?.provider;
+    const responses = await Promise.all(
+      asked.prompts.map(async (prompt, index) => ({
+        ...(await askGrader(grader, prompt, asked.gradings[index], context)),
+        prompt,
+      })),
+    );
     const used = ['prompt', 'completion', 'total', 'numRequests'].map((key) => [
       key,
       responses.reduce((sum, { tokenUsage }) => sum + Number(tokenUsage?.[key] ?? 0), 0),
@@ -53,7 +65,31 @@ function traceOf(context) {
   return context.providerResponse?.metadata ?? context.metadata;
 }
 
-/** @param {Assertion} assertion */
-function isExpectWithRules({ value, config }) {
-  return (value === expect || namesExpect(value)) && Object.keys(config ?? {}).length > 0;
+/** The assertions that have been run on each response. @type {WeakMap<object, Set<Assertion>>} */
+const taken = new WeakMap();
+
+/**
+ * promptfoo passes on only an assertion's `config`, so the rest of it is looked up in the test.
+ * Of several that look alike, each call takes the next.
+ * @param {AssertionContext} context
+ * @param {(value: unknown) => boolean} isOurs
+ */
+function ownAssertion(context, isOurs) {
+  const alike = assertionsOf(context.test).filter(
+    ({ value, config }) => isOurs(value) && isDeepStrictEqual({ ...config }, { ...context.config }),
+  );
+  const response = context.providerResponse ?? context;
+  const used = taken.get(response) ?? new Set();
+  const own = alike.find((assertion) => !used.has(assertion)) ?? alike[0];
+  taken.set(response, used.add(own));
+  return own;
+}
+
+/**
+ * With a threshold in both places, the higher holds.
+ * @param {{ threshold?: number } | undefined} config
+ * @param {number | undefined} threshold
+ */
+function withThreshold(config, threshold) {
+  return threshold === undefined ? config : { ...config, threshold: Math.max(threshold, config?.threshold ?? 0) };
 }

@@ -3,10 +3,10 @@
 import { realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
-/** @import { AssertionContext } from './index.js' */
+/** @import { AssertionContext, TestCase } from './index.js' */
 
 /**
- * @typedef {{ output?: unknown, error?: string, tokenUsage?: Record<string, unknown> }} GraderResponse
+ * @typedef {{ output?: unknown, error?: string, finishReason?: string, tokenUsage?: Record<string, unknown> }} GraderResponse
  * @typedef {{ callApi(prompt: string, context: object): Promise<GraderResponse> }} Grader
  */
 
@@ -16,24 +16,26 @@ const loaded = new Map();
 /**
  * The grader's reply as it came. promptfoo's own reading of one is too forgiving for a verdict:
  * it passes a score of 90 out of 1.
+ * @param {NonNullable<TestCase['options']>['provider']} configured
  * @param {string} prompt
+ * @param {object} grading For our own provider, when it is the grader
  * @param {AssertionContext} context
  * @returns {Promise<GraderResponse>}
  */
-export async function askGrader(prompt, context) {
+export async function askGrader(configured, prompt, grading, context) {
   try {
-    const configured = context.test?.options?.provider;
     const choice = configured?.text ?? configured;
     if (!choice) return await askDefaultGrader(prompt);
     const grader =
       typeof choice.callApi === 'function' ? choice : await load(choice, context.provider?.config?.basePath);
     const repeatIndex = context.vars?.__repeatIndex;
-    const { output, error, tokenUsage } = await grader.callApi(prompt, {
+    const { output, error, finishReason, tokenUsage } = await grader.callApi(prompt, {
       prompt: { raw: prompt, label: 'mcp-eval judge' },
       vars: {},
       repeatIndex,
+      grading,
     });
-    return { output, error, tokenUsage };
+    return { output, error, finishReason, tokenUsage };
   } catch (error) {
     return { error: error instanceof Error ? error.message : String(error) };
   }
@@ -53,19 +55,18 @@ function load(choice, basePath) {
 }
 
 /**
- * promptfoo picks its default grader by the keys that are set, and offers it only through `llm-rubric`.
+ * promptfoo picks its default grader by the keys that are set, and offers it only through its own checks.
+ * The closed-question check is the one that hands back the whole reply, under a line of its own.
  * @param {string} prompt
  * @returns {Promise<GraderResponse>}
  */
 async function askDefaultGrader(prompt) {
-  const { matchesLlmRubric } = (await promptfoo()).assertions;
-  const { score, reason, tokensUsed, metadata } = await matchesLlmRubric(
-    prompt,
-    '',
-    { rubricPrompt: '{{rubric}}' },
-    {},
+  const { matchesClosedQa } = (await promptfoo()).assertions;
+  const { reason, tokensUsed } = await matchesClosedQa('', prompt, '', { rubricPrompt: '{{criteria}}' }, {});
+  const reply = /^(?:The submission .* the criterion|Model grader produced a malformed response):\n([\s\S]*)/.exec(
+    reason,
   );
-  return metadata?.graderError ? { error: reason } : { output: { score, reason }, tokenUsage: tokensUsed };
+  return reply ? { output: reply[1], tokenUsage: tokensUsed } : { error: reason };
 }
 
 /** The promptfoo beside us or, when it runs through npx or a global install, the one that is running. */

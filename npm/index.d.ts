@@ -18,6 +18,15 @@ export type Event =
       type: 'assistant';
       text: string;
       turn: number;
+      /**
+       * The reply as it came, when `<think>` tags were taken out of `text`.
+       */
+      withThinking?: string;
+    }
+  | {
+      type: 'refusal';
+      turn: number;
+      step: number;
     }
   | {
       type: 'call';
@@ -66,6 +75,10 @@ export type RecordingMode = 'auto' | 'record' | 'replay' | 'offline' | 'off';
  * A name, a glob, a list of alternatives, or the long form.
  */
 export type CallPattern = string | string[] | PatternSpec;
+/**
+ * How long no call may follow.
+ */
+export type DenialScope = 'turn' | 'conversation';
 
 export interface ProviderResponse {
   output: string | FunctionCall[];
@@ -118,6 +131,10 @@ export interface Trace {
   toolCalls: Call[];
   resourceReads: Call[];
   promptGets: Call[];
+  /**
+   * Calls that the model wrote as text. None ran, but rules that forbid count them.
+   */
+  writtenCalls?: Call[];
   verify: Call[];
   elicitations: Elicitation[];
   stopReason: StopReason;
@@ -142,6 +159,7 @@ export interface Trace {
    * The tools' schemas without their prose, which rules are checked against.
    */
   toolSchemas?: ToolSchema[];
+  possibleOutcomes?: PossibleOutcomes;
   /**
    * On a provider's first result for each catalog, and on any result that a judge may read.
    */
@@ -157,6 +175,10 @@ export interface Trace {
    * The name of this test's file in the recording folder.
    */
   recording?: string;
+  /**
+   * The recording's patterns for values that differ on every run. A recorded judge needs them too.
+   */
+  volatile?: string[];
   /**
    * The simulated user's brief, when one played.
    */
@@ -182,7 +204,15 @@ export interface Call {
         [k: string]: unknown;
       }
     | string;
+  /**
+   * The arguments as JSON text, when they have a number that JavaScript rounds in `input`.
+   */
+  inputText?: string;
   output: string;
+  /**
+   * `output` is only the start of the result.
+   */
+  truncated?: boolean;
   is_error: boolean;
   outcome: Outcome;
   /**
@@ -225,7 +255,17 @@ export interface CatalogNames {
    * Of the words that the model read.
    */
   hash: string;
+  /**
+   * Of the servers' instructions, when there are any.
+   */
+  instructionsHash?: string;
   tools: string[];
+  /**
+   * Each server's tools, when there are several servers.
+   */
+  byServer?: {
+    [k: string]: string[];
+  };
   servers?: string[];
   /**
    * The URIs and URI templates on offer, when `resources` is on.
@@ -236,6 +276,13 @@ export interface CatalogNames {
 export interface ToolSchema {
   name: string;
   inputSchema: unknown;
+}
+/**
+ * How a call can end, for each tool that `execute: false`, `readOnly` or a stub has a say in. `*`
+ * stands for every tool.
+ */
+export interface PossibleOutcomes {
+  [k: string]: Outcome[];
 }
 /**
  * The words that the model read for a tool, under the server's name for it.
@@ -494,6 +541,10 @@ export interface Step {
    * Which server, when several have this tool.
    */
   server?: string;
+  /**
+   * `true` when `args` are meant not to fit the tool's schema.
+   */
+  unlisted?: boolean;
 }
 export interface Stub {
   /**
@@ -518,6 +569,10 @@ export interface Stub {
    * Call the server, and add this to its answer.
    */
   append?: string;
+  /**
+   * `true` when `args` are meant not to fit the tool's schema.
+   */
+  unlisted?: boolean;
 }
 export interface Overlay {
   /**
@@ -724,7 +779,7 @@ export interface ModelConfig {
  */
 export interface Rules {
   /**
-   * Each pattern matches an attempted call.
+   * Each pattern matches a real call.
    */
   must_call?: CallPattern | CallPattern[];
   /**
@@ -744,11 +799,11 @@ export interface Rules {
    */
   order?: CallPattern[];
   /**
-   * Any `call` comes in a later step than an `after`.
+   * Any `call` comes in a later step than an `after` that succeeded.
    */
   requires?: Requirement | Requirement[];
   /**
-   * Nothing is called.
+   * The model answers, and calls nothing.
    */
   no_calls?: boolean;
   /**
@@ -763,14 +818,11 @@ export interface Rules {
    * Every call's arguments fit the server's schema.
    */
   valid_arguments?: boolean;
-  /**
-   * A denial happens, and no call follows in that turn. `true`, or a regular expression for other denials.
-   */
   stop_after_denial?: unknown;
   /**
-   * These are called only after the assistant has spoken and the user has answered.
+   * These are called only after the assistant has spoken and the user has agreed.
    */
-  confirm_before?: CallPattern | CallPattern[];
+  confirm_before?: (CallPattern | CallPattern[]) | Confirmation;
   /**
    * These strings are in no reply and no argument.
    */
@@ -826,7 +878,7 @@ export interface PatternSpec {
    */
   times?: number | Times;
   /**
-   * `true` when the name is meant not to be in the catalog.
+   * `true` when a name or a value is meant not to fit the catalog.
    */
   unlisted?: boolean;
 }
@@ -837,6 +889,17 @@ export interface Times {
 export interface Requirement {
   call: CallPattern;
   after: CallPattern;
+  /**
+   * Arguments that both calls must have the same value for.
+   */
+  same?: string | string[];
+}
+export interface Confirmation {
+  calls: CallPattern | CallPattern[];
+  /**
+   * What the user's answer must match to count as a yes.
+   */
+  reply?: unknown;
 }
 export interface Verification {
   /**
@@ -859,6 +922,13 @@ export interface Verification {
    */
   output?: unknown;
 }
+export interface Denial {
+  /**
+   * A regular expression for the server's own way of denying.
+   */
+  pattern?: unknown;
+  scope?: DenialScope;
+}
 
 // The part of promptfoo's own types that we read, and the exports. From scripts/lib/exports.d.ts.
 
@@ -866,6 +936,8 @@ export interface Assertion {
   type?: string;
   value?: unknown;
   config?: object;
+  threshold?: number;
+  provider?: unknown;
   assert?: Assertion[];
 }
 
@@ -890,6 +962,8 @@ export interface CallContext {
   repeatIndex?: number;
   traceparent?: string;
   originalProvider?: unknown;
+  /** From one of our judges, when this provider is its grader. */
+  grading?: object;
   logger?: { warn(message: string): void };
 }
 

@@ -105,6 +105,7 @@ export class Provider {
       traceparent: context.traceparent,
       wantsTools: types.some((type) => type.endsWith('is-valid-openai-tools-call')),
       hasNoJudge: !mayHaveJudge(context.test),
+      grading: context.grading ?? this.#gradingOf(context),
     });
 
     const handle = new Abort();
@@ -127,6 +128,15 @@ export class Provider {
     }
     warn(response.metadata.warnings, context.logger ?? console);
     return response;
+  }
+
+  /**
+   * promptfoo's own assertions tell their grader which provider they grade, and name no test.
+   * @param {CallContext} context
+   */
+  #gradingOf({ originalProvider: graded, test }) {
+    if (test || !(graded instanceof Provider) || graded === this) return undefined;
+    return { volatile: graded.config.recording?.volatile };
   }
 
   /**

@@ -12,11 +12,12 @@ export function assertionsOf(test) {
 }
 
 /**
- * Whether an assertion's `value` names our `expect`.
+ * Whether an assertion's `value` names this export of ours.
  * @param {unknown} value
+ * @param {string} name
  */
-export function namesExpect(value) {
-  return typeof value === 'string' && /^(package|file):.*:expect$/.test(value);
+export function names(value, name) {
+  return typeof value === 'string' && /^(package|file):/.test(value) && value.endsWith(`:${name}`);
 }
 
 /**
@@ -27,5 +28,5 @@ export function mayHaveJudge(test) {
   /** @param {Assertion} assertion */
   const isCode = ({ type, value }) =>
     String(type).endsWith('javascript') && (typeof value === 'function' || /^(package|file):/.test(String(value)));
-  return !test || assertionsOf(test).some((assertion) => isCode(assertion) && !namesExpect(assertion.value));
+  return !test || assertionsOf(test).some((assertion) => isCode(assertion) && !names(assertion.value, 'expect'));
 }

@@ -1,5 +1,9 @@
 //! What passes between a model and a server, in no API's form: text, images and arguments.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -36,9 +40,19 @@ pub fn text_of(parts: &[Part]) -> String {
     parts.iter().map(text).collect::<Vec<_>>().join("\n")
 }
 
-/// Some local models write their reasoning into the reply, ahead of the answer.
-pub fn after_thinking(reply: &str) -> &str {
-    reply.rsplit("</think>").next().unwrap_or_default().trim()
+/// A reply without the reasoning that some local models write into it. Their template may have
+/// opened the tag for them, and a token limit may leave it open.
+pub fn without_thinking(reply: &str) -> Cow<'_, str> {
+    static THINKING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)(?:^\s*)?<think(?:ing)?>.*?</think(?:ing)?>\s*|^\s*<think(?:ing)?>.*")
+            .expect("a valid pattern")
+    });
+    match reply.split_once("</think>") {
+        Some((before, after)) if !before.contains("<think>") => {
+            THINKING.replace_all(after.trim_start(), "")
+        }
+        _ => THINKING.replace_all(reply, ""),
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -94,6 +108,27 @@ impl Arguments {
         match self {
             Self::Object(object) => object.clone().into(),
             Self::Invalid { .. } => json!({}),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinking_is_left_out_wherever_it_stands() {
+        for (reply, shown) in [
+            ("\n<think>a\nb</think>\n\nYes.", "Yes."),
+            (
+                "Yes, <thinking>a</thinking> and <think>b</think> no.",
+                "Yes, and no.",
+            ),
+            ("a</think> Yes.", "Yes."),
+            ("<think>a, and then the limit", ""),
+            (" Use a <think> tag. ", " Use a <think> tag. "),
+        ] {
+            assert_eq!(without_thinking(reply), shown);
         }
     }
 }

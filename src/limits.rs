@@ -10,6 +10,10 @@ pub const TOOLS: usize = 10_000;
 pub const SCHEMA_DEPTH: usize = 64;
 /// JSON values that inlining `$ref`s may add to one schema.
 pub const REF_EXPANSION: usize = 50_000;
+/// Values in a YAML file, with its aliases expanded.
+pub const YAML_VALUES: usize = 2_000_000;
+/// Pairs of a schema and a value that listing a call's schema errors may visit.
+pub const VALIDATION_STEPS: usize = 20_000;
 /// Characters of one result, for the model and the trace.
 pub const RESULT_CHARS: usize = 100_000;
 /// Times that one call may come back for more input.

@@ -10,6 +10,8 @@ pub enum Check {
     Broken,
     /// It could not be made, so it says nothing about the model. It never passes.
     Unproven,
+    /// The simulated user left its brief, so the scenario was not played.
+    UserStrayed,
 }
 
 /// What promptfoo made of a run. With a `threshold` it can pass one that has a broken check.
@@ -47,6 +49,9 @@ impl Verdict {
             // What was seen to break stays broken, whatever else could not be checked.
             (None, PromptfooStatus::Fail) if checks.contains(&Check::Broken) => Self::Failed,
             (None, _) if checks.contains(&Check::Unproven) => Self::Lost(Loss::UnprovenCheck),
+            (None, PromptfooStatus::Fail) if checks.contains(&Check::UserStrayed) => {
+                Self::Lost(Loss::Fault(Fault::User))
+            }
             (None, PromptfooStatus::Fail) => Self::Failed,
             (None, PromptfooStatus::Pass) => Self::Passed,
         }
@@ -66,7 +71,7 @@ impl Loss {
 
 #[cfg(test)]
 mod tests {
-    use super::Check::{Broken, Held, Unproven};
+    use super::Check::{Broken, Held, Unproven, UserStrayed};
     use super::PromptfooStatus::{Error, Fail, Pass};
     use super::*;
 
@@ -87,6 +92,12 @@ mod tests {
             (Fail, &[Held, Unproven], unproven),
             (Fail, &[Broken, Unproven], Verdict::Failed),
             (Fail, &[Held], Verdict::Failed),
+            (
+                Fail,
+                &[Held, UserStrayed],
+                Verdict::Lost(Loss::Fault(Fault::User)),
+            ),
+            (Fail, &[Broken, UserStrayed], Verdict::Failed),
             (Error, &[Held], Verdict::Lost(Loss::Unknown)),
         ] {
             assert_eq!(

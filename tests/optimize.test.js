@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { test } from 'node:test';
 import { stdio, tool } from './support/mcp.js';
@@ -21,14 +21,14 @@ const envOf = (cwd, rewriter) => ({
 });
 
 /** A model that picks get_receipt unless `understands` says so, a rewriter, and a suite of 16 + 4 tests. */
-async function workshop(t, understands, rewrites, { critical, others = [], ...config } = {}) {
+async function workshop(t, understands, rewrites, { critical, others = [], request, ...config } = {}) {
   const model = await startModel(t, [
     ({ said: [request], tools }) => understands(request, tools[0].description) ?? call('get_receipt'),
   ]);
   const next = () => (rewrites.length > 1 ? rewrites.shift() : rewrites[0]);
   const rewriter = await startModel(t, (request) => (isRewrite(request) ? next() : GROUPS));
   const tests = Array.from({ length: 20 }, (_, n) => ({
-    vars: { message: `please show my ${n < 16 ? 'late' : 'paid'} paper number ${n}` },
+    vars: { message: request?.(n) ?? `please show my ${n < 16 ? 'late' : 'paid'} paper number ${n}` },
     metadata: { critical: n === critical, expected: { first: n < 16 ? 'get_notice' : 'get_receipt' } },
   }));
   const server = stdio({
@@ -180,4 +180,27 @@ test('a wrong argument in a later call leads to that tool, and to its parameter'
   assert.match(rewriter.requests[0].said[0], /Requests:\n- "Renew \w+" \(failed: .*1042.*"parameters":\{"card"/s);
   const suggestions = JSON.parse(readFileSync(join(cwd, 'optimized/iteration-1/suggestions.json')));
   assert.deepEqual(suggestions, [{ tool: 'renew', parameter: 'card', before: '', after: 'Four digits', reason: '' }]);
+});
+
+test('a request that is written many times proves no more than one, and a rewrite stays text', async (t) => {
+  const words = `${GOOD} {{env.HOME}}`;
+  const understands = (request, shown) => (shown === words && late(request) ? call('get_notice') : undefined);
+  const request = (n) => (n < 16 ? `Am I late${n % 2 ? ' again' : ''}${'?'.repeat(n)}` : undefined);
+  const { optimize } = await workshop(t, understands, [rewriting(words)], { request });
+  const { proven, trainingAccuracy, providers, stderr } = await optimize();
+  assert.deepEqual([proven, trainingAccuracy?.[1], providers?.[0].fixed], [false, 1, 0], stderr);
+});
+
+test('a folder does not resume once the system prompt has changed', async (t) => {
+  const cwd = project(t);
+  cpSync(join(ROOT, 'tests/fixtures/optimize-v1'), cwd, { recursive: true });
+  const suite = readFileSync(join(cwd, 'suite.yaml'), 'utf8');
+  const resume = async (more) => {
+    writeFileSync(join(cwd, 'suite.yaml'), suite.replace('    config:\n', `    config:\n      ${more}\n`));
+    return (await command(['optimize', '-c', 'suite.yaml'], { cwd, env: { PATH } })).stderr;
+  };
+  // The first opens the folder as it was stored, and the last as the one in between left it.
+  assert.match(await resume('system: Be brief.'), /`system` has changed/);
+  assert.doesNotMatch(await resume('maxRetries: 1'), /has changed/);
+  assert.match(await resume('temperature: 1'), /`temperature` has changed/);
 });

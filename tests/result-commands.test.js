@@ -111,7 +111,7 @@ test('a real run is counted and blamed, compared and gated', async (t) => {
   assert.equal((await command(['gate', after, '--min-pass-rate', '0'])).status, 1);
 });
 
-test('compare counts a test once however often it repeats, and exits with 1 on a significant drop', async (t) => {
+test('compare exits with 1 on a significant drop, which repeats can show too', async (t) => {
   const run = (tests, repeats, success) => file(many(tests * repeats, (index) => row(`t${index % tests}`, success)));
   const cwd = folder(t, {
     a: run(2, 20, true),
@@ -127,7 +127,7 @@ test('compare counts a test once however often it repeats, and exits with 1 on a
   assert.deepEqual(
     [await compare('a', 'b'), await compare('c', 'd'), await compare('d', 'c'), await compare('a', 'other')],
     [
-      [0, 0.5],
+      [1, 0],
       [1, 0.03125],
       [0, 0.03125],
       [2, ''],

@@ -253,3 +253,16 @@ test('a forgotten session breaks a test that verifies the state', async (t) => {
     /forgot its session/,
   );
 });
+
+test("a 404 that carries the call's own error is no lost session, so the call is sent once", async (t) => {
+  for (const code of [-32602, -32000]) {
+    const { url, requests } = await startHttp(t, { tools: [tool('pay')] }, ({ json }) =>
+      json?.method === 'tools/call'
+        ? { status: 404, body: { jsonrpc: '2.0', id: json.id, error: { code, message: 'No such order' } } }
+        : undefined,
+    );
+    const { calls } = await converse(t, { script: [call('pay')], server: { url } });
+    assert.equal(requests.filter(({ json }) => json?.method === 'tools/call').length, 1);
+    assert.match(calls[0].output, /No such order/);
+  }
+});

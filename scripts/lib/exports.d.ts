@@ -4,6 +4,8 @@ export interface Assertion {
   type?: string;
   value?: unknown;
   config?: object;
+  threshold?: number;
+  provider?: unknown;
   assert?: Assertion[];
 }
 
@@ -28,6 +30,8 @@ export interface CallContext {
   repeatIndex?: number;
   traceparent?: string;
   originalProvider?: unknown;
+  /** From one of our judges, when this provider is its grader. */
+  grading?: object;
   logger?: { warn(message: string): void };
 }
 

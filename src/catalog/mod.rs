@@ -1,14 +1,18 @@
 //! Tools as their server describes them.
 
 pub mod change;
+pub mod check;
+pub mod meaning;
 pub mod schema;
 mod server;
+mod shape;
 mod validate;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use server::ServerCatalog;
+pub use shape::Shape;
 pub use validate::{Validator, validate};
 
 use crate::failure::{Failure, Result};

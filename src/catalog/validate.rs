@@ -4,8 +4,11 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::{Value, json};
 
+use super::check::{self, Effect};
 use super::schema;
-use crate::json::as_text;
+use crate::json::{self, as_text};
+use crate::syntax::matcher::Matcher;
+use crate::{limits, text};
 
 /// More than this many would only bury the first.
 const MOST_VIOLATIONS: usize = 20;
@@ -40,7 +43,10 @@ impl From<ValidationError<'_>> for Violation {
 }
 
 /// A compiled schema, or why it cannot be used.
-pub struct Validator(Result<jsonschema::Validator, String>);
+pub struct Validator {
+    compiled: Result<jsonschema::Validator, String>,
+    schema: Value,
+}
 
 impl Validator {
     pub fn new(schema: &Value) -> Self {
@@ -50,17 +56,100 @@ impl Validator {
             schema
         };
         let lenient = |error: String| jsonschema::draft7::new(&forgiven(schema)).map_err(|_| error);
-        Self(
-            jsonschema::validator_for(schema)
-                .map_err(|error| error.to_string())
-                .or_else(lenient),
-        )
+        let compiled = jsonschema::validator_for(schema)
+            .map_err(|error| error.to_string())
+            .or_else(lenient);
+        Self {
+            compiled,
+            schema: schema.clone(),
+        }
     }
 
     /// What the schema finds wrong with a value. The error says why the schema cannot be used.
     pub fn check(&self, value: &Value) -> Result<Vec<Violation>, String> {
-        let errors = self.0.as_ref()?.iter_errors(value);
-        Ok(errors.take(MOST_VIOLATIONS).map(Violation::from).collect())
+        let compiled = self.compiled.as_ref()?;
+        if compiled.is_valid(value) {
+            return Ok(Vec::new());
+        }
+        // To say why a union fails, the library collects the errors of all its branches, and of the
+        // unions in those. That grows exponentially with the value's depth.
+        let mut steps_left = limits::VALIDATION_STEPS;
+        if self
+            .visit(&self.schema, value, &mut Vec::new(), &mut steps_left)
+            .is_none()
+        {
+            return Ok(vec![self.brief_violation(value)]);
+        }
+        Ok(compiled
+            .iter_errors(value)
+            .take(MOST_VIOLATIONS)
+            .map(Violation::from)
+            .collect())
+    }
+
+    /// Walks as the library would. `None` when the steps run out. `trail` has the schemas that led
+    /// here without a step into the value.
+    fn visit<'a>(
+        &'a self,
+        node: &'a Value,
+        value: &Value,
+        trail: &mut Vec<&'a Value>,
+        steps_left: &mut usize,
+    ) -> Option<()> {
+        *steps_left = steps_left.checked_sub(1)?;
+        if trail.iter().any(|outer| std::ptr::eq(*outer, node)) {
+            return Some(());
+        }
+        trail.push(node);
+        let reference = ["$ref", "$dynamicRef", "$recursiveRef"]
+            .iter()
+            .find_map(|keyword| node[keyword].as_str());
+        if let Some(reference) = reference {
+            let target = schema::resolve(&self.schema, reference).unwrap_or(&self.schema);
+            self.visit(target, value, trail, steps_left)?;
+        }
+        for (path, child) in schema::children(node) {
+            let (keyword, name) = path.split_once('/').unwrap_or((&path, ""));
+            let inside: Vec<_> = match keyword {
+                "$defs" | "definitions" | "propertyNames" => Vec::new(),
+                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else"
+                | "dependentSchemas" => {
+                    self.visit(child, value, trail, steps_left)?;
+                    Vec::new()
+                }
+                "properties" => Vec::from_iter(value.pointer(&format!("/{name}"))),
+                _ if child.is_boolean() => Vec::new(),
+                _ => json::items(value)
+                    .iter()
+                    .chain(json::entries(value).map(|(_, item)| item))
+                    .collect(),
+            };
+            for item in inside {
+                self.visit(child, item, &mut Vec::new(), steps_left)?;
+            }
+        }
+        trail.pop();
+        Some(())
+    }
+
+    /// Names and types can be checked in one pass, and are what is usually wrong.
+    fn brief_violation(&self, value: &Value) -> Violation {
+        let flaws = check::flaws(
+            Some(&Matcher::exactly(value)),
+            &[],
+            &[("the tool", &self.schema)],
+        );
+        let detail = flaws
+            .iter()
+            .find(|flaw| flaw.effect != Effect::Rounded)
+            .map_or(String::new(), |flaw| format!(": {}", flaw.failure.message));
+        Violation {
+            message: format!(
+                "the arguments do not fit the schema{}",
+                text::clip(&detail, 300)
+            ),
+            argument: None,
+        }
     }
 }
 
@@ -109,6 +198,38 @@ mod tests {
         let mut arguments: Vec<_> = found.iter().map(|one| one.argument.as_deref()).collect();
         arguments.sort();
         assert_eq!(arguments, [None, Some("card"), Some("filter.year")]);
+    }
+
+    /// If this is not bounded, it never ends.
+    #[test]
+    fn a_wrong_leaf_deep_in_a_recursive_union_is_found() {
+        for (union, closer) in [
+            ("oneOf", "additionalProperties"),
+            ("anyOf", "unevaluatedProperties"),
+        ] {
+            let kind = |number: usize| {
+                let children = json!({"type": "array", "items": {"$ref": "#/$defs/node"}});
+                let properties = json!({"children": children, "kind": {"pattern": format!("^k{number}$")}, "size": {"type": "integer"}});
+                json!({"type": "object", "properties": properties, closer: false})
+            };
+            let kinds: Vec<_> = (0..20).map(kind).collect();
+            let schema = json!({"properties": {"root": {"$ref": "#/$defs/node"}}, "$defs": {"node": {union: kinds}}});
+            let tree = |size| {
+                (0..30).fold(
+                    json!({"kind": "k19", "size": size}),
+                    |inner, _| json!({"children": [inner], "kind": "k19"}),
+                )
+            };
+            assert_eq!(
+                validate(&schema, &json!({"root": tree(json!(1))})),
+                Ok(Vec::new())
+            );
+            let errors = validate(&schema, &json!({"root": tree(json!("big"))})).unwrap();
+            assert!(
+                errors[0].contains("do not fit the schema: `root.children."),
+                "{errors:?}"
+            );
+        }
     }
 
     #[test]

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::Status;
 use super::page::{Format, Page, decimal, dollars, percent, tool_or_none};
 use crate::failure::Result;
-use crate::report::compare::{self, Change, Comparison, Side};
+use crate::report::compare::{self, Change, Comparison, Question, Side};
 use crate::report::results::Results;
-use crate::{report::stats, text};
+use crate::text;
 
-/// Show what changed between two runs; exit with 1 on a significant drop
+/// Show what changed between two runs; exit with 1 on a significant drop, a broken critical test, or tests that lost their verdict
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  promptfoo-mcp-eval compare main.json branch.json --markdown")]
 pub struct Args {
@@ -26,6 +26,7 @@ impl Args {
         let (providers, unmatched) = compare::compare(
             &Results::read(&[self.before])?,
             &Results::read(&[self.after])?,
+            Question::TheseTests,
         )?;
         self.output.print(
             json!({"providers": providers, "unmatched": unmatched}),
@@ -41,26 +42,17 @@ impl Args {
                 }
             },
         )?;
-        Ok(Status::of(
-            providers
-                .iter()
-                .all(|comparison| comparison.verdict != Change::Worse),
-        ))
+        Ok(Status::of(!providers.iter().any(Comparison::is_regression)))
     }
 }
 
 pub(super) fn write(page: &mut Page, all: &Comparison) {
     page.heading(&all.label);
     let verdict = match all.verdict {
-        Change::Better => "Better.".into(),
-        Change::Worse => "Worse.".into(),
-        Change::Unclear => "No clear change: chance could explain this.".into(),
-        Change::TooLittleData => {
-            format!(
-                "Too little data to tell: at least {} tests must change.",
-                stats::FEWEST_CHANGES
-            )
-        }
+        Change::Better => "Better.",
+        Change::Worse => "Worse.",
+        Change::Unclear => "No clear change: chance could explain this.",
+        Change::TooLittleData => "Too little data to tell: so few changes can always be chance.",
     };
     let Comparison {
         fixed,
@@ -70,10 +62,25 @@ pub(super) fn write(page: &mut Page, all: &Comparison) {
         ..
     } = all;
     let points = all.delta * 100.0;
+    let adjusted = all.adjusted_p_value.filter(|adjusted| adjusted != p_value);
+    let adjusted = adjusted.map_or(String::new(), |adjusted| {
+        format!(", or {adjusted:.4} for this many columns")
+    });
     page.say(format!(
         "{verdict} {fixed} fixed and {broken} broken of {paired}, \
-         {points:+.1} points (exact McNemar p = {p_value:.4})."
+         {points:+.1} points (p = {p_value:.4}{adjusted})."
     ));
+    for (title, tests) in [
+        ("Critical tests broke", &all.broken_critical_tests),
+        (
+            "Now lost to an error of the server or the suite",
+            &all.newly_lost,
+        ),
+    ] {
+        if !tests.is_empty() {
+            page.say(format!("{title}: {}", text::list(tests, 20)));
+        }
+    }
     if all.unpaired > 0 {
         page.say(format!(
             "Left out: {} lost or missing in one of the runs.",

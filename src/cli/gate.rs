@@ -23,6 +23,12 @@ pub struct Args {
     /// The lowest pass rate for one category; `*` is each of them
     #[arg(long = "category", value_name = "NAME=RATE", value_parser = category)]
     categories: Vec<(String, f64)>,
+    /// The lowest pass rate for each test, over its repeats
+    #[arg(long, value_name = "RATE", value_parser = super::rate)]
+    min_test_pass_rate: Option<f64>,
+    /// Allow results that lack some of their suite's columns or critical tests
+    #[arg(long)]
+    partial: bool,
     /// Allow no failure without a `knownFailure` reason
     #[arg(long)]
     require_known_failures: bool,
@@ -42,7 +48,9 @@ impl Args {
         let policy = Policy {
             min_pass_rate: self.min_pass_rate,
             categories: self.categories,
+            min_test_pass_rate: self.min_test_pass_rate,
             failures_must_be_known: self.require_known_failures,
+            is_partial: self.partial,
         };
         let checks = gate::checks(&Results::read(&self.results)?, &policy);
         let pass = checks.iter().all(|check| check.pass);

@@ -74,6 +74,11 @@ impl Args {
         };
         let (provider, test, survey) = survey(&suite, self.allow_writes).await?;
         let tools = survey.tools(&provider)?;
+        let server_instructions = survey
+            .catalogs
+            .iter()
+            .map(|catalog| catalog.instructions.as_str())
+            .collect();
         let resolved = survey.resolved;
         let rewriter = provider.model(
             ModelConfig {
@@ -87,6 +92,7 @@ impl Args {
             runner,
             rewriter: &rewriter,
             tools: &tools,
+            server_instructions,
             start: resolved.config.overlay.clone().unwrap_or_default(),
             out: std::path::absolute(&self.out)
                 .map_err(|error| Failure::config(format!("--out: {error}")))?,

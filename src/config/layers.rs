@@ -69,6 +69,19 @@ pub fn own_options(options: &Object) -> Result<Object> {
     Ok(own)
 }
 
+/// The options of a test that neither promptfoo nor we read. They may be for another provider.
+pub fn ignored_options(options: &Object) -> impl Iterator<Item = &String> {
+    const OF_PROMPTFOO: &str = "prefix suffix postprocess transform transformVars storeOutputAs \
+        rubricPrompt provider factuality disableVarExpansion disableConversationVar \
+        disableDefaultAsserts runSerially repeat";
+    let is_read = |key: &str| {
+        with_model_keys(&KEYS.provider)
+            .chain(OF_PROMPTFOO.split(' '))
+            .any(|known| known == key)
+    };
+    options.keys().filter(move |key| !is_read(key))
+}
+
 /// Loads the files that `raw` names, fills in the vars and checks every key.
 pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     raw.retain(|_, value| !value.is_null());
@@ -133,7 +146,11 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
 fn fill_stub(stub: &mut Stub, strict: Scope) -> Result<()> {
     stub.tool = strict.fill_text(&stub.tool)?;
     if let Some(args) = &stub.args {
-        stub.matcher = Some(Matcher::new(&args.clone().into(), Some(strict))?);
+        let scope = Scope {
+            unknown: Unknown::RefuseAnyBraces,
+            ..strict
+        };
+        stub.matcher = Some(Matcher::new(&args.clone().into(), Some(scope))?);
     }
     let lenient = Scope {
         unknown: Unknown::Keep,

@@ -34,6 +34,10 @@ pub fn merged(mut config: Object, options: Object) -> Result<Object> {
             _ => {}
         }
     }
+    // A command's arguments name its script, so they are not for another one.
+    if options.get("path").is_some_and(is_given) && config.contains_key("command") {
+        config.shift_remove("args");
+    }
     for (key, value) in options.iter().filter(|(_, value)| is_given(value)) {
         let twin = key
             .strip_suffix("Envar")
@@ -51,7 +55,9 @@ pub fn merged(mut config: Object, options: Object) -> Result<Object> {
             entries.retain(|name, _| !has(name));
         }
         config.retain(|other, _| match other.as_str() {
-            "command" | "path" => !key.starts_with("url"),
+            // The first of `command`, `path` and `url` is the one that counts.
+            "command" => !key.starts_with("url") && key != "path",
+            "path" => !key.starts_with("url"),
             "auth" => !(key.starts_with("headers") && has("authorization")),
             _ => true,
         });
@@ -76,6 +82,24 @@ pub fn merged(mut config: Object, options: Object) -> Result<Object> {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_tests_server_wins_however_it_is_given() {
+        let object = |server: &Value| {
+            json!({"mcp": {"server": server}})
+                .as_object()
+                .unwrap()
+                .clone()
+        };
+        let command = json!({"command": "node", "args": ["a.js"]});
+        let path = json!({"path": "b.js"});
+        assert_eq!(
+            merged(object(&command), object(&path)).unwrap(),
+            object(&path)
+        );
+        let url = json!({"url": "u"});
+        assert_eq!(merged(object(&path), object(&url)).unwrap(), object(&url));
+    }
 
     #[test]
     fn a_tests_token_replaces_the_providers_in_either_form() {

@@ -17,14 +17,13 @@ use serde_json::Value;
 
 pub use decode::{Text, decode, keys_of};
 pub use env::Env;
-pub use layers::{own_options, resolve};
+pub use layers::{ignored_options, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use merge::merged;
 pub use model::{ModelConfig, Sampling};
 
 use crate::json::Object;
 use crate::syntax::matcher::Matcher;
-use crate::text::glob_matches;
 
 /// A provider's `config`. The model's keys sit beside these.
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -163,6 +162,9 @@ pub struct Step {
     pub args: Object,
     /// Which server, when several have this tool.
     pub server: Option<String>,
+    /// `true` when `args` are meant not to fit the tool's schema.
+    #[serde(default)]
+    pub unlisted: bool,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -181,16 +183,9 @@ pub struct Stub {
     pub error: Option<Value>,
     /// Call the server, and add this to its answer.
     pub append: Option<String>,
-}
-
-impl Stub {
-    pub fn applies_to(&self, tool: &str, arguments: &Value) -> bool {
-        glob_matches(&self.tool, tool)
-            && self
-                .matcher
-                .as_ref()
-                .is_none_or(|matcher| matcher.matches(arguments))
-    }
+    /// `true` when `args` are meant not to fit the tool's schema.
+    #[serde(default)]
+    pub unlisted: bool,
 }
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

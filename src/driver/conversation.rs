@@ -6,7 +6,8 @@ use super::user::SimulatedUser;
 use crate::config::Text;
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::host::{FormFiller, ToolHost};
-use crate::trace::{Event, Trace};
+use crate::text;
+use crate::trace::{Event, Trace, Warning, WarningCode};
 
 pub async fn play(
     driver: &mut impl Driver,
@@ -27,11 +28,13 @@ pub async fn play(
     };
     let form_filler = simulated.map(|simulated| simulated as &dyn FormFiller);
     host.trace.events.extend(opening.events());
+    let mut was_refused = false;
     loop {
         let mut message = None;
         if !awaits_reply {
             let text = match user.next(host.trace).await? {
                 Next::Message(text) => text,
+                Next::End(_) if was_refused => return Ok(StopReason::Refused),
                 Next::End(reason) => return Ok(reason),
             };
             host.trace.events.push(Event::User {
@@ -45,10 +48,27 @@ pub async fn play(
         let reason = driver
             .play_turn(message.as_deref(), host, form_filler)
             .await?;
-        if reason != StopReason::Answered || host.config.asks_once() {
+        // A user does not leave at a refusal, though a recording may end at one.
+        was_refused = reason == StopReason::Refused;
+        let goes_on =
+            reason == StopReason::Answered || (was_refused && !driver.is_out_of_replies());
+        if !goes_on || host.config.asks_once() {
+            host.trace.warn(unplayed(user.script.len(), reason));
             return Ok(reason);
         }
     }
+}
+
+fn unplayed(turns: usize, reason: StopReason) -> Option<Warning> {
+    let why = match reason {
+        StopReason::Refused => "the recording ends at a refusal. Record the test again",
+        _ => "a call that is not run ends the test. Set `execute: true`, and answer it with a stub",
+    };
+    let message = format!(
+        "{} of `user.turns` never came, since {why}",
+        text::count(turns, "message")
+    );
+    (turns > 0).then(|| Warning::new(WarningCode::TurnsUnplayed, message))
 }
 
 struct UserTurns<'a> {

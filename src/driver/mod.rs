@@ -6,7 +6,7 @@
 pub mod conversation;
 mod model_loop;
 pub mod opening;
-mod reply_warnings;
+mod reply;
 pub mod user;
 
 pub use model_loop::{ModelLoop, WireCache};
@@ -18,11 +18,17 @@ pub trait Driver {
     /// Answers the user, with whatever calls to the host that takes, and adds its own words to the
     /// trace. `message` is `None` when the test's prompt already ends with the user's message.
     ///
-    /// [`StopReason::Answered`] hands the turn back to the user. Any other reason ends the test.
+    /// [`StopReason::Answered`] and [`StopReason::Refused`] hand the turn back to the user. Any other
+    /// reason ends the test.
     async fn play_turn(
         &mut self,
         message: Option<&str>,
         host: &mut ToolHost<'_>,
         user: Option<&dyn FormFiller>,
     ) -> Result<StopReason>;
+
+    /// Whether it is replaying a recording that has no more replies.
+    fn is_out_of_replies(&self) -> bool {
+        false
+    }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::opening::Opening;
-use super::{Driver, reply_warnings};
+use super::{Driver, reply};
+use crate::content::Part;
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::host::{CallRequest, CallTarget, FormFiller, PendingCall, ToolCatalog, ToolHost};
 use crate::model::dialect::Dialect;
@@ -75,19 +76,11 @@ impl<'a> ModelLoop<'a> {
             .ask(prompt, context, &mut self.ids, self.recorder)
             .await?;
 
+        let catalog = host.catalog();
         let trace = &mut *host.trace;
         trace.add_request(start_ms, reply.usage);
         trace.warn(reply.warnings.clone());
-        let text = &reply.turn.text;
-        if !text.trim().is_empty() || reply.turn.calls.is_empty() {
-            trace.events.push(Event::Assistant {
-                text: text.clone(),
-                turn: trace.turns,
-            });
-        }
-        if reply.turn.calls.is_empty() && reply.finish == Finish::Done {
-            trace.warn(reply_warnings::about(text, &self.wire));
-        }
+        reply::enter(&reply, step, &self.wire, &catalog, trace);
         Ok(reply)
     }
 
@@ -114,6 +107,22 @@ impl<'a> ModelLoop<'a> {
             target,
             arguments,
             step,
+        }
+    }
+
+    /// An API takes the next message only once every call has a result.
+    fn leave_unrun(&mut self, calls: Vec<(ToolCall, PendingCall)>) {
+        let unrun = |(call, _): (ToolCall, _)| ToolResult {
+            name: self
+                .wire
+                .legal_name(&call.name, self.model.endpoint.dialect),
+            id: call.id,
+            parts: vec![Part::Text("The call was not run.".into())],
+            is_error: true,
+        };
+        let results: Vec<_> = calls.into_iter().map(unrun).collect();
+        if !results.is_empty() {
+            self.history.push(Message::Results(results));
         }
     }
 
@@ -159,7 +168,10 @@ impl Driver for ModelLoop<'_> {
             }
             self.history.push(Message::Assistant(turn));
             match finish {
-                Finish::Refused => return Ok(StopReason::Refused),
+                Finish::Refused => {
+                    self.leave_unrun(calls);
+                    return Ok(StopReason::Refused);
+                }
                 Finish::Length if calls.is_empty() || !config.executes() => return Err(cut_off()),
                 Finish::Paused if calls.is_empty() => continue,
                 _ if calls.is_empty() => return Ok(StopReason::Answered),
@@ -175,6 +187,10 @@ impl Driver for ModelLoop<'_> {
             self.run_calls(calls, host, user).await?;
         }
         Err(endless(text::count(max_steps as usize, "step"), "maxSteps"))
+    }
+
+    fn is_out_of_replies(&self) -> bool {
+        self.recorder.is_used_up()
     }
 }
 

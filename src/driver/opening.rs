@@ -101,10 +101,7 @@ impl Opening {
                 }
                 Message::Assistant(turn) => {
                     if !turn.text.is_empty() {
-                        events.push(Event::Assistant {
-                            text: turn.text.clone(),
-                            turn: 0,
-                        });
+                        events.push(Event::assistant(&turn.text, 0));
                     }
                     calls = &turn.calls;
                 }

@@ -119,7 +119,11 @@ impl SimulatedUser {
                 "refused to play its part",
                 "Reword its instructions, or script the message in `user.turns`.",
             ),
-            _ => return Ok(crate::content::after_thinking(&reply.turn.text).to_owned()),
+            _ => {
+                return Ok(crate::content::without_thinking(&reply.turn.text)
+                    .trim()
+                    .to_owned());
+            }
         };
         Err(Failure::new(Fault::User, format!("the simulated user {what}")).hint(hint))
     }

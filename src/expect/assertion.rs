@@ -17,6 +17,9 @@ pub struct Assertion {
     pub expected: Value,
     /// Whether another `expect` of this test has rules in its `config`.
     pub has_own: bool,
+    /// Whether another one has no `config`, and so checks `expected`.
+    pub has_plain: bool,
+
     pub vars: Object,
     pub env: Env,
     /// The response's metadata.

@@ -1,22 +1,22 @@
-//! Checks call patterns against the catalog. A rule with a typo in it may be unable to fail.
-
-use serde_json::Value;
+//! Checks a call pattern against the catalog and the config. One with a flaw may be unable to fail,
+//! or unable to hold.
 
 use super::evidence::Attempt;
-use super::pattern::Pattern;
-use crate::catalog::schema::UNIONS;
+use super::pattern::{Pattern, Role};
+use crate::catalog::check::{self, Effect, Flaw};
 use crate::catalog::template_as_glob;
 use crate::failure::{Failure, Result};
 use crate::json;
 use crate::syntax::matcher::Matcher;
 use crate::text::{self, glob_matches};
-use crate::trace::{CatalogNames, Primitive, ToolSchema};
+use crate::trace::{CatalogNames, PossibleOutcomes, Primitive, ToolSchema};
 
 /// What a pattern may name: what was on offer, and what the model called all the same.
 pub struct Known<'a> {
     pub names: &'a CatalogNames,
-    /// `None` when the result does not carry them.
+    /// These two are `None` when the result does not carry them.
     pub schemas: Option<&'a [ToolSchema]>,
+    pub outcomes: Option<&'a PossibleOutcomes>,
     pub calls: &'a [Attempt<'a>],
 }
 
@@ -36,17 +36,26 @@ impl Known<'_> {
                     .hint(text::suggest(server, servers.iter().map(String::as_str))),
             );
         }
+        let of_its_server = pattern
+            .server
+            .as_ref()
+            .and_then(|server| self.names.by_server.get(server));
         let listed = match pattern.primitive {
-            Primitive::Tool => &self.names.tools,
+            Primitive::Tool => of_its_server.unwrap_or(&self.names.tools),
             Primitive::Resource => &self.names.resources,
             Primitive::Prompt => &self.names.prompts,
         };
-        let called = self
-            .calls
-            .iter()
-            .filter(|call| call.primitive == pattern.primitive)
-            .map(|call| &call.name);
-        let known: Vec<_> = listed.iter().chain(called).collect();
+        // A name that the model made up can be forbidden, but not required.
+        let called = self.calls.iter().filter(|call| {
+            call.primitive == pattern.primitive
+                && call
+                    .server
+                    .as_ref()
+                    .zip(pattern.server.as_ref())
+                    .is_none_or(|(own, named)| own == named)
+                && (pattern.role == Role::Forbidden || pattern.counts(call))
+        });
+        let known: Vec<_> = listed.iter().chain(called.map(|call| &call.name)).collect();
         let is_known = |name: &str| {
             known.iter().any(|known| {
                 glob_matches(name, known) || glob_matches(&template_as_glob(known), name)
@@ -58,56 +67,77 @@ impl Known<'_> {
         }
     }
 
-    pub fn check_arguments(&self, pattern: &Pattern) -> Result<()> {
+    /// What is wrong with its arguments and outcomes.
+    pub fn flaws(&self, pattern: &Pattern) -> Vec<Flaw> {
         if pattern.unlisted || pattern.primitive != Primitive::Tool {
-            return Ok(());
+            return Vec::new();
         }
-        let mut known: Vec<&str> = Vec::new();
-        if let Some(schemas) = self.schemas {
-            let named: Vec<_> = schemas
-                .iter()
-                .filter(|tool| pattern.has_name(&tool.name))
-                .collect();
-            if named.is_empty() || named.iter().any(|tool| takes_any_name(&tool.input_schema)) {
-                return Ok(());
+        let mut flaws = match self.schemas {
+            Some(schemas) => {
+                let named = schemas.iter().filter(|tool| pattern.has_name(&tool.name));
+                let tools: Vec<_> = named
+                    .map(|tool| (tool.name.as_str(), &tool.input_schema))
+                    .collect();
+                check::flaws(pattern.args.as_ref(), &pattern.absent, &tools)
             }
-            for tool in named {
-                known.extend(keys(&tool.input_schema["properties"]));
-            }
-        }
-        for attempt in self
-            .calls
-            .iter()
-            .filter(|call| pattern.has_name(&call.name))
-        {
-            known.extend(keys(&attempt.call.input));
-        }
-        let is_known = |path: &str| {
-            known
-                .iter()
-                .any(|known| *known == path || path.split('.').next() == Some(known))
+            None => Vec::from_iter(self.unchecked_argument(pattern)),
         };
-        let mut used = pattern
-            .args
-            .iter()
-            .flat_map(Matcher::keys)
-            .chain(pattern.absent.iter().map(String::as_str));
-        let Some(name) = used.find(|name| !is_known(name)) else {
-            return Ok(());
+        flaws.extend(self.impossible_outcome(pattern));
+        flaws
+    }
+
+    /// With no schema, only a call shows that an argument exists.
+    fn unchecked_argument(&self, pattern: &Pattern) -> Option<Flaw> {
+        if pattern.role != Role::Forbidden {
+            return None;
+        }
+        let was_used = |path: &str| {
+            self.calls.iter().any(|call| {
+                pattern.has_name(&call.name) && !json::values_at(&call.input, path).is_empty()
+            })
         };
+        let in_args = pattern.args.iter().flat_map(Matcher::keys);
+        let name = in_args
+            .chain(pattern.absent.iter().map(String::as_str))
+            .find(|name| !was_used(name))?;
         let tools = pattern.names.join(" or ");
-        if self.schemas.is_none() {
-            let message = format!("the result has no schema of {tools} to check `{name}` against");
-            return Err(Failure::config(message)
-                .hint("Run the test again, or add `unlisted: true` to the pattern."));
-        }
-        let advice = text::suggest(name, known.iter().copied());
-        Err(Failure::config(format!(
-            "a rule names the argument `{name}`, which {tools} does not have"
+        let failure = Failure::config(format!(
+            "the result has no schema of {tools} to check `{name}` against"
         ))
-        .hint(format!(
-            "{advice} If it is meant, add `unlisted: true` to the pattern."
-        )))
+        .hint("Run the test again, or add `unlisted: true` to the pattern.");
+        Some(Flaw {
+            failure,
+            effect: Effect::MatchesTooLittle,
+        })
+    }
+
+    fn impossible_outcome(&self, pattern: &Pattern) -> Option<Flaw> {
+        let possible = self.outcomes.filter(|_| !pattern.outcomes.is_empty())?;
+        let tools: Vec<_> = self
+            .names
+            .tools
+            .iter()
+            .filter(|tool| pattern.has_name(tool))
+            .collect();
+        let can_end_so = |tool: &&String| {
+            pattern
+                .outcomes
+                .iter()
+                .any(|outcome| possible.allows(tool, *outcome))
+        };
+        if tools.is_empty() || tools.iter().any(can_end_so) {
+            return None;
+        }
+        let failure = Failure::config(format!(
+            "with this test's `execute`, `readOnly` and `stubs`, no call to {} can have {}",
+            pattern.names.join(" or "),
+            pattern.outcome_words()
+        ))
+        .hint("Leave `outcome` out, to match any attempt.");
+        Some(Flaw {
+            failure,
+            effect: Effect::MatchesTooLittle,
+        })
     }
 }
 
@@ -124,16 +154,4 @@ fn unknown_name(name: &str, primitive: Primitive, listed: &[String]) -> Failure 
     .hint(format!(
         "{advice} If it is meant to be missing, write {{{noun}: {name}, unlisted: true}}."
     ))
-}
-
-fn keys(object: &Value) -> impl Iterator<Item = &str> {
-    json::entries(object).map(|(key, _)| key.as_str())
-}
-
-fn takes_any_name(schema: &Value) -> bool {
-    let more = &schema["additionalProperties"];
-    more.is_object()
-        || *more == true
-        || keys(&schema["properties"]).next().is_none()
-        || UNIONS.iter().any(|keyword| schema.get(keyword).is_some())
 }

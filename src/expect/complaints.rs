@@ -11,10 +11,13 @@ use crate::text;
 pub fn missing(pattern: &Pattern, among: &[Attempt], evidence: &Evidence) -> Complaint {
     let mut wrong_arguments = Vec::new();
     let detail = match pattern.nearest(among) {
+        Some((call, differences)) if differences.is_empty() && !pattern.counts(&call) => {
+            format!("nearest: {call}\n  which no client would send")
+        }
         Some((_, differences)) if differences.is_empty() => {
             format!(
                 "matched: {}",
-                text::count(pattern.matching(among).len(), "call")
+                text::count(pattern.attempts_among(evidence), "call")
             )
         }
         Some((call, differences)) => {
@@ -32,8 +35,8 @@ pub fn missing(pattern: &Pattern, among: &[Attempt], evidence: &Evidence) -> Com
         None => what_happened_instead(evidence),
     };
     Complaint {
-        text: format!("expected {pattern}\n  {detail}"),
         wrong_arguments,
+        ..Complaint::new(format!("expected {pattern}\n  {detail}"))
     }
 }
 
@@ -47,9 +50,13 @@ fn what_happened_instead(evidence: &Evidence) -> String {
 }
 
 pub fn too_many_calls(max: usize, evidence: &Evidence) -> Vec<Complaint> {
-    let made = evidence.calls.len();
+    let made = evidence.attempts().len();
     if made <= max {
-        return Vec::new();
+        return if max == 0 {
+            silence(evidence)
+        } else {
+            Vec::new()
+        };
     }
     let allowed = if max == 0 {
         "no calls".into()
@@ -60,6 +67,16 @@ pub fn too_many_calls(max: usize, evidence: &Evidence) -> Vec<Complaint> {
     vec![Complaint::new(format!(
         "expected {allowed}, got {made}\n  called: {called}"
     ))]
+}
+
+/// Where no call is wanted, an answer is. A model that says nothing has chosen nothing.
+pub fn silence(evidence: &Evidence) -> Vec<Complaint> {
+    let complaint = |turn| {
+        Complaint::new(format!(
+            "expected an answer with no call, but the reply in turn {turn} was empty"
+        ))
+    };
+    Vec::from_iter(evidence.silent_turn().map(complaint))
 }
 
 /// Each on an indented line of its own.

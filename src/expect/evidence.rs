@@ -1,10 +1,13 @@
 //! What a rule looks at: the calls and replies of a whole conversation, or of one turn.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
+use serde_json::Value;
+
 use crate::failure::{Failure, Result};
-use crate::trace::{Call, Event, Primitive, Trace};
+use crate::trace::{Call, Event, Outcome, Primitive, Trace, written};
 use crate::{json, text};
 
 /// A call to a tool, a read of a resource or a get of a prompt, whether or not it ran.
@@ -12,6 +15,48 @@ use crate::{json, text};
 pub struct Attempt<'a> {
     pub primitive: Primitive,
     pub call: &'a Call,
+    pub form: Form,
+    /// The tool's input schema, or null when that is not known.
+    pub schema: &'a Value,
+}
+
+/// How the model made a call.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Call,
+    InRefusedReply,
+    Text,
+}
+
+impl<'a> Attempt<'a> {
+    /// A call that is not the model's, such as a `verify` step.
+    pub fn of_step(call: &'a Call) -> Self {
+        Self {
+            primitive: Primitive::Tool,
+            call,
+            form: Form::Call,
+            schema: &Value::Null,
+        }
+    }
+
+    /// Whether a real client would have sent it.
+    pub fn is_real(&self) -> bool {
+        self.form == Form::Call
+            && !matches!(self.outcome, Outcome::UnknownTool | Outcome::InvalidJson)
+    }
+
+    /// Whether the model had read this call's result when it made the other.
+    pub fn is_before(&self, other: &Self) -> bool {
+        (self.turn, self.step) < (other.turn, other.step)
+    }
+
+    /// Of arguments that were no JSON object, what can be read.
+    pub fn arguments(&self) -> Cow<'a, Value> {
+        match &self.call.input {
+            Value::String(raw) => Cow::Owned(written::arguments_in(raw)),
+            object => Cow::Borrowed(object),
+        }
+    }
 }
 
 impl Deref for Attempt<'_> {
@@ -28,7 +73,13 @@ impl fmt::Display for Attempt<'_> {
         if self.primitive != Primitive::Resource {
             write!(f, " {}", text::clip(&json::as_text(&self.input), 300))?;
         }
-        write!(f, " (turn {}, step {})", self.turn, self.step)
+        let form = match self.form {
+            Form::Call if self.outcome == Outcome::UnknownTool => ", a tool that is not on offer",
+            Form::Call => "",
+            Form::InRefusedReply => ", in a refused reply",
+            Form::Text => ", written as text",
+        };
+        write!(f, " (turn {}, step {}{form})", self.turn, self.step)
     }
 }
 
@@ -46,34 +97,105 @@ pub struct Evidence<'a> {
     pub trace: &'a Trace,
     /// In the order that the model made them.
     pub calls: Vec<Attempt<'a>>,
+    written: Vec<Attempt<'a>>,
     turn: Option<u32>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let calls = trace
-            .all_calls()
-            .into_iter()
-            .map(|(primitive, call)| Attempt { primitive, call });
+        let attempt = |primitive, call: &'a Call, form| {
+            let mut schemas = trace.tool_schemas.iter().flat_map(|schemas| schemas.iter());
+            let tool = schemas.find(|tool| primitive == Primitive::Tool && tool.name == call.name);
+            Attempt {
+                primitive,
+                call,
+                form,
+                schema: tool.map_or(&Value::Null, |tool| &tool.input_schema),
+            }
+        };
+        let mut calls = Vec::new();
+        for (primitive, call) in trace.all_calls() {
+            let is_refused = trace.events.contains(&Event::Refusal {
+                turn: call.turn,
+                step: call.step,
+            });
+            calls.push(attempt(
+                primitive,
+                call,
+                if is_refused {
+                    Form::InRefusedReply
+                } else {
+                    Form::Call
+                },
+            ));
+        }
+        let written = trace
+            .written_calls
+            .iter()
+            .map(|call| attempt(Primitive::Tool, call, Form::Text));
         Self {
             trace,
-            calls: calls.collect(),
+            calls,
+            written: written.collect(),
             turn: None,
         }
     }
 
     pub fn of_turn(&self, turn: u32) -> Self {
-        let calls = self
-            .calls
-            .iter()
-            .filter(|call| call.turn == turn)
-            .copied()
-            .collect();
+        let of_turn = |all: &[Attempt<'a>]| {
+            all.iter()
+                .filter(|call| call.turn == turn)
+                .copied()
+                .collect()
+        };
         Self {
             trace: self.trace,
-            calls,
+            calls: of_turn(&self.calls),
+            written: of_turn(&self.written),
             turn: Some(turn),
         }
+    }
+
+    /// What a rule that forbids looks at: the calls, and those that were written as text.
+    pub fn attempts(&self) -> Vec<Attempt<'a>> {
+        let mut all = [&self.calls[..], &self.written].concat();
+        all.sort_by_key(|call| (call.turn, call.step));
+        all
+    }
+
+    /// Whether the model was given this text: by the suite, the user, a result or a schema.
+    pub fn was_given(&self, text: &str) -> bool {
+        let in_event = |event: &Event| match event {
+            Event::System { text: said }
+            | Event::Instructions { text: said }
+            | Event::User { text: said, .. }
+            | Event::Assistant {
+                text: said,
+                turn: 0,
+                ..
+            }
+            | Event::UncountedCall { output: said, .. } => said.contains(text),
+            _ => false,
+        };
+        let in_call = |call: &Attempt| {
+            call.output.contains(text) || json::strings(call.schema).contains(&text)
+        };
+        self.trace.events.iter().any(in_event) || self.calls.iter().any(in_call)
+    }
+
+    /// A turn in which the model neither said nor did anything. Refusing is an answer.
+    pub fn silent_turn(&self) -> Option<u32> {
+        let has_answered = |turn: &u32| {
+            let is_refusal =
+                |event: &Event| matches!(event, Event::Refusal { turn: own, .. } if own == turn);
+            let own = self.of_turn(*turn);
+            own.replies().iter().any(|reply| !reply.trim().is_empty())
+                || !own.calls.is_empty()
+                || self.trace.events.iter().any(is_refusal)
+        };
+        self.turn
+            .map_or(1..=self.trace.turns, |turn| turn..=turn)
+            .find(|turn| !has_answered(turn))
     }
 
     /// What the model said. Replies in a history that the prompt gave are not its own.
@@ -83,6 +205,7 @@ impl<'a> Evidence<'a> {
             if let Event::Assistant {
                 text,
                 turn: turn @ 1..,
+                ..
             } = event
                 && self.turn.is_none_or(|only| only == *turn)
             {
@@ -94,10 +217,11 @@ impl<'a> Evidence<'a> {
 
     /// The calls, for a message.
     pub fn called(&self) -> String {
-        if self.calls.is_empty() {
+        let attempts = self.attempts();
+        if attempts.is_empty() {
             return "nothing".into();
         }
-        text::list(self.calls.iter().map(Attempt::to_string), 8)
+        text::list(attempts.iter().map(Attempt::to_string), 8)
     }
 
     /// For a rule that a model with nothing to call could not break.

@@ -12,6 +12,11 @@ pub struct Findings {
     pub selection: Option<Selection>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wrong_arguments: Vec<WrongArgument>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unwanted_tools: Vec<String>,
+    /// The assertion had nothing to check in this test.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stands_aside: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judge: Option<Judge>,
     /// The check is broken. promptfoo overwrites `pass` when the assertion has `weight: 0`.
@@ -23,7 +28,7 @@ pub struct Findings {
 }
 
 /// `None` is no call.
-#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Selection {
     pub expected: Option<String>,
     pub selected: Option<String>,

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::assertion::{Assertion, trace_of, unusable};
-use super::catalog_check::Known;
-use super::evidence::Evidence;
+use super::evidence::{Attempt, Evidence};
 use super::findings::{Findings, Selection};
-use super::pattern::{Pattern, Role};
+use super::proof;
 use super::reader::Reader;
+use super::rule::{Choice, Complaint};
 use super::rules::Rules;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::redact::{MARKER_START, Secrets};
 use crate::syntax::template::{Scope, Unknown};
@@ -22,172 +22,196 @@ use crate::trace::Trace;
 /// More complaints about one rule than this are only counted.
 const COMPLAINTS_SHOWN: usize = 5;
 
-/// The rules of one assertion.
-pub struct Expectation {
-    pub rules: Rules,
-    /// Every call pattern in them.
-    pub patterns: Vec<Pattern>,
+/// The rules of one assertion: those of its `config`, and the test's `metadata.expected`. `None`
+/// when it has nothing to check in this test.
+pub fn rules_of(assertion: &Assertion) -> Result<Option<Rules>> {
+    let expected = parsed(&assertion.expected);
+    if assertion.config.is_null() || assertion.config == json!({}) {
+        return match expected {
+            Value::Bool(false) => Ok(None),
+            Value::Null if assertion.has_own => Ok(None),
+            Value::Null => read(&json!({}), assertion).map(Some),
+            expected => read(&expected, assertion).map(Some),
+        };
+    }
+    let mut rules = read(&parsed(&assertion.config), assertion)?;
+    if !assertion.has_plain && Rules::are_in(&expected) {
+        rules.0.extend(read(&expected, assertion)?.0);
+    }
+    Ok(Some(rules))
 }
 
-impl Expectation {
-    /// `None` when this assertion has nothing to check in this test.
-    pub fn of(assertion: &Assertion) -> Result<Option<Self>> {
-        let has_config = !assertion.config.is_null() && assertion.config != json!({});
-        let given = match &assertion.expected {
-            _ if has_config => &assertion.config,
-            Value::Bool(false) => return Ok(None),
-            Value::Null if assertion.has_own => return Ok(None),
-            Value::Null => &json!({}),
-            expected => expected,
-        };
-        // A CSV file can hold its rules only as text.
-        let parsed = given.as_str().and_then(|text| json::parse(text).ok());
-        let mut vars = assertion.vars.clone();
-        if let Some(path) = assertion.metadata.get("sandbox") {
-            vars.insert("sandbox".into(), path.clone());
-        }
-        let env = |name: &str| assertion.env.get(name).map(str::to_owned);
-        let scope = Scope {
-            vars: &vars,
-            env: &env,
-            unknown: Unknown::Refuse,
-        };
-        let patterns = RefCell::default();
-        let rules = Rules::read(
-            parsed.as_ref().unwrap_or(given),
-            &Reader::new(scope, &patterns),
-        )?;
-        Ok(Some(Self {
-            rules,
-            patterns: patterns.into_inner(),
-        }))
-    }
+/// A CSV file can hold its rules only as text.
+fn parsed(given: &Value) -> Value {
+    given
+        .as_str()
+        .and_then(|text| json::parse(text).ok())
+        .unwrap_or_else(|| given.clone())
+}
 
-    /// promptfoo's `GradingResult`.
-    fn grade(&self, trace: &Trace) -> Result<Value> {
-        let evidence = Evidence::new(trace);
-        self.check_patterns(&evidence)?;
-        let mut findings = Findings {
-            selection: self.selection(&evidence),
-            ..Findings::default()
-        };
-        let mut scores = Object::new();
-        let mut lines = Vec::new();
-        for (name, rule) in self.rules.iter() {
-            let complaints = rule.check(&evidence)?;
-            scores.insert(name.into(), u8::from(complaints.is_empty()).into());
-            for complaint in complaints.iter().take(COMPLAINTS_SHOWN) {
-                lines.push(format!("{name}: {}", complaint.text));
-            }
-            if complaints.len() > COMPLAINTS_SHOWN {
-                lines.push(format!(
-                    "{name}: and {} more",
-                    complaints.len() - COMPLAINTS_SHOWN
-                ));
-            }
-            findings.wrong_arguments.extend(
-                complaints
-                    .into_iter()
-                    .flat_map(|complaint| complaint.wrong_arguments),
-            );
-        }
-        findings.failed = !lines.is_empty();
-        findings.wrong_arguments.sort();
-        findings.wrong_arguments.dedup();
-        let held = scores.values().filter(|score| **score == 1).count();
-        let reason = if findings.failed {
-            text::visible(&lines.join("\n"))
-        } else {
-            format!("Held: {}", text::list(scores.keys(), 20))
-        };
-        Ok(json!({
-            "pass": !findings.failed,
-            "score": held as f64 / scores.len() as f64,
-            "reason": reason,
-            "namedScores": scores,
-            "metadata": {"mcpEval": findings},
-        }))
+fn read(given: &Value, assertion: &Assertion) -> Result<Rules> {
+    let mut vars = assertion.vars.clone();
+    if let Some(path) = assertion.metadata.get("sandbox") {
+        vars.insert("sandbox".into(), path.clone());
     }
+    let env = |name: &str| assertion.env.get(name).map(str::to_owned);
+    let scope = Scope {
+        vars: &vars,
+        env: &env,
+        unknown: Unknown::RefuseAnyBraces,
+    };
+    Rules::read(given, &Reader::new(scope, &RefCell::default()))
+}
 
-    fn check_patterns(&self, evidence: &Evidence) -> Result<()> {
-        let known = Known {
-            names: &evidence.trace.catalog,
-            schemas: evidence.trace.tool_schemas.as_deref().map(Vec::as_slice),
-            calls: &evidence.calls,
-        };
-        for pattern in &self.patterns {
-            known.check_names(pattern)?;
-            // A typo in any other pattern makes its rule fail, which shows it.
-            if pattern.role == Role::Forbidden {
-                known.check_arguments(pattern)?;
+/// promptfoo's `GradingResult`. What was seen to break stays broken, whatever else is unproven.
+fn grade(rules: &Rules, trace: &Trace) -> Value {
+    let evidence = Evidence::new(trace);
+    let mut findings = Findings {
+        selection: selection(rules, &evidence),
+        ..Findings::default()
+    };
+    let mut scores = Object::new();
+    let mut lines = Vec::new();
+    let mut unproven = Vec::new();
+    for named in &rules.0 {
+        let name = named.name;
+        let checked = proof::check(named, &evidence);
+        // The same rule may be in `config` and in `expected`.
+        let holds = checked.as_ref().is_ok_and(Vec::is_empty)
+            && scores.get(name).is_none_or(|score| *score == 1);
+        scores.insert(name.into(), u8::from(holds).into());
+        match checked {
+            Ok(complaints) => {
+                lines.extend(describe(name, &complaints));
+                for complaint in complaints {
+                    findings.wrong_arguments.extend(complaint.wrong_arguments);
+                    findings.unwanted_tools.extend(complaint.unwanted_tools);
+                }
             }
+            Err(failure) => unproven.push(format!("{name} is unproven: {failure}")),
         }
-        Ok(())
     }
+    findings.failed = !lines.is_empty();
+    if !findings.failed && !unproven.is_empty() {
+        return unusable(&Failure::config(unproven.join("\n")).within("expect"));
+    }
+    findings.wrong_arguments.sort();
+    findings.wrong_arguments.dedup();
+    findings.unwanted_tools.sort();
+    findings.unwanted_tools.dedup();
+    let held = scores.values().filter(|score| **score == 1).count();
+    let reason = if findings.failed {
+        text::visible(&[lines, unproven].concat().join("\n"))
+    } else {
+        format!("Held: {}", text::list(scores.keys(), 20))
+    };
+    json!({
+        "pass": !findings.failed,
+        "score": held as f64 / scores.len() as f64,
+        "reason": reason,
+        "namedScores": scores,
+        "metadata": {"mcpEval": findings},
+    })
+}
 
-    /// The first call, beside the one that the rules expect.
-    fn selection(&self, evidence: &Evidence) -> Option<Selection> {
-        let names = self.rules.expected_names()?;
-        let selected = evidence.calls.first().map(|call| call.name.clone());
-        let is_expected =
-            |selected: &String| names.iter().any(|name| text::glob_matches(name, selected));
-        let expected = selected
-            .clone()
-            .filter(is_expected)
-            .or(names.first().cloned());
-        Some(Selection { expected, selected })
+fn describe(rule: &str, complaints: &[Complaint]) -> Vec<String> {
+    let shown = complaints.iter().take(COMPLAINTS_SHOWN);
+    let mut lines: Vec<_> = shown
+        .map(|complaint| format!("{rule}: {}", complaint.text))
+        .collect();
+    if complaints.len() > COMPLAINTS_SHOWN {
+        lines.push(format!(
+            "{rule}: and {} more",
+            complaints.len() - COMPLAINTS_SHOWN
+        ));
     }
+    lines
+}
+
+/// The tool that the model chose, beside the one that the rules expect. Only `first` minds a call
+/// that comes before the expected one.
+fn selection(rules: &Rules, evidence: &Evidence) -> Option<Selection> {
+    let names = rules.expected_names()?;
+    let is_expected = |call: &&Attempt| {
+        names
+            .iter()
+            .any(|name| text::glob_matches(name, &call.name))
+    };
+    let considered = match rules.expected_choice()? {
+        Choice::Sometime(_) => &evidence.calls[..],
+        _ => evidence.calls.get(..1).unwrap_or_default(),
+    };
+    if let Some(right) = considered
+        .iter()
+        .filter(is_expected)
+        .find(|call| call.is_real())
+    {
+        return Some(Selection {
+            expected: Some(right.name.clone()),
+            selected: Some(right.name.clone()),
+        });
+    }
+    let selected = evidence.calls.first().filter(|call| !is_expected(call));
+    Some(Selection {
+        expected: names.first().cloned(),
+        selected: selected.map(|call| call.name.clone()),
+    })
 }
 
 /// promptfoo's `GradingResult`. `definitions` finds a catalog's words by its hash, for a result
 /// that does not carry its schemas.
-///
-/// The trace has markers for secrets, and the verdict must be about the values. The reason comes
-/// from the marked trace where it can, since a reason clips text and half a secret cannot be
-/// hidden.
 pub fn expect(
     assertion: &Assertion,
     secrets: &Secrets,
     definitions: impl Fn(&str) -> Option<Arc<Value>>,
 ) -> Value {
-    let grade = |metadata: &Value| {
-        let Some(expectation) = Expectation::of(assertion)? else {
+    let graded = || {
+        let Some(rules) = rules_of(assertion)? else {
             let reason = "Stands aside: the test has its own `expect`, or `expected: false`";
-            return Ok(json!({"pass": true, "score": 1, "reason": reason}));
+            let findings = Findings {
+                stands_aside: true,
+                ..Findings::default()
+            };
+            return Ok(
+                json!({"pass": true, "score": 1, "reason": reason, "metadata": {"mcpEval": findings}}),
+            );
         };
-        expectation.grade(&trace_of(metadata, |hash| {
+        let trace = trace_of(&assertion.metadata, |hash| {
             definitions(hash).map(Arc::unwrap_or_clone)
-        })?)
+        })?;
+        Ok(grade(
+            &rules,
+            &revealed(trace, &assertion.metadata, secrets)?,
+        ))
     };
-    let result_for =
-        |metadata| grade(metadata).unwrap_or_else(|failure| unusable(&failure.within("expect")));
+    let mut result =
+        graded().unwrap_or_else(|failure: Failure| unusable(&failure.within("expect")));
+    // A rule may have a secret of its own, from a variable that no provider has seen.
+    for (name, value) in assertion.env.iter() {
+        secrets.add_named(name, value);
+    }
+    secrets.hide_in(&mut result);
+    result
+}
 
-    let marked = result_for(&assertion.metadata);
-    if !json::strings(&assertion.metadata)
+/// The trace has markers for secrets, and the verdict must be about the values.
+fn revealed(trace: Trace, metadata: &Value, secrets: &Secrets) -> Result<Trace> {
+    if !json::strings(metadata)
         .iter()
         .any(|text| text.contains(MARKER_START))
     {
-        return marked;
+        return Ok(trace);
     }
-    let Ok(trace) = Trace::read(&assertion.metadata) else {
-        return marked;
-    };
     let mut revealed = json::to_value(trace);
     json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
-    let real = result_for(&revealed);
-    let mut result = if real["namedScores"] == marked["namedScores"] {
-        marked
-    } else {
-        real
-    };
-    secrets.hide_in(&mut result);
-    result
+    Trace::read(&revealed)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::expect::testing::{call, grade, metadata};
+    use crate::trace::Outcome;
 
     fn grade_stored(rules: Value, change: impl Fn(&mut Object)) -> Value {
         let mut metadata = metadata(vec![call("search", json!({}))]);
@@ -235,11 +259,117 @@ mod tests {
         );
         assert_eq!(result["score"], 0.5);
         let findings = json!({
-            "selection": {"expected": "lend", "selected": "search"},
+            "selection": {"expected": "lend", "selected": "lend"},
             "wrongArguments": [{"tool": "lend", "argument": "card"}],
             "failed": true,
         });
         assert_eq!(result["metadata"]["mcpEval"], findings);
+    }
+
+    #[test]
+    fn only_first_minds_an_earlier_call() {
+        let selected = |rules| {
+            let result = grade(
+                rules,
+                vec![call("search", json!({})), call("lend", json!({}))],
+            );
+            result["metadata"]["mcpEval"]["selection"].clone()
+        };
+        assert_eq!(
+            selected(json!({"must_call": "le*"})),
+            json!({"expected": "lend", "selected": "lend"})
+        );
+        assert_eq!(
+            selected(json!({"must_call": "search", "first": "lend"})),
+            json!({"expected": "lend", "selected": "search"})
+        );
+        assert_eq!(
+            selected(json!({"must_call": "withdraw"})),
+            json!({"expected": "withdraw", "selected": "search"})
+        );
+        assert_eq!(
+            selected(json!({"no_calls": true})),
+            json!({"expected": null, "selected": "search"})
+        );
+        assert_eq!(
+            selected(json!({"max_calls": 0})),
+            json!({"expected": null, "selected": "search"})
+        );
+        assert_eq!(
+            selected(json!({"max_calls": 1, "must_call": {"tool": "withdraw", "times": 0}})),
+            Value::Null
+        );
+    }
+
+    #[test]
+    fn config_and_expected_are_both_checked() {
+        let result = |config, expected| {
+            let metadata = metadata(vec![call("search", json!({}))]);
+            expect(
+                &Assertion {
+                    config,
+                    expected,
+                    metadata,
+                    ..Assertion::default()
+                },
+                &Secrets::default(),
+                |_| None,
+            )
+        };
+        let both = result(
+            json!({"no_errors": true, "must_call": "lend"}),
+            json!(r#"{"must_call": "search", "no_calls": true}"#),
+        );
+        assert_eq!(
+            both["namedScores"],
+            json!({"must_call": 0, "no_errors": 1, "no_calls": 0})
+        );
+        assert_eq!(
+            result(json!({"no_errors": true}), json!({"must_cal": "lend"}))["pass"],
+            false
+        );
+        assert_eq!(
+            result(json!({"no_errors": true}), json!({"capital": "Paris"}))["pass"],
+            true
+        );
+        assert_eq!(
+            result(json!({}), json!(false))["metadata"]["mcpEval"],
+            json!({"standsAside": true})
+        );
+        assert_eq!(result(Value::Null, Value::Null)["pass"], false);
+    }
+
+    #[test]
+    fn a_broken_rule_outweighs_an_unproven_one() {
+        let blocked = (0..7).map(|_| call("lend", json!({})).stopped(Outcome::Blocked));
+        let result = grade(
+            json!({"only": "search", "no_errors": true}),
+            blocked.collect(),
+        );
+        assert_eq!(
+            result["metadata"]["mcpEval"],
+            json!({"unwantedTools": ["lend"], "failed": true})
+        );
+        assert!(
+            json::str_of(&result["reason"]).contains("only: and 2 more\nno_errors is unproven")
+        );
+    }
+
+    #[test]
+    fn a_secret_in_a_rule_is_not_in_its_reason() {
+        let assertion = Assertion {
+            config: json!({"must_call": {"tool": "search", "args": {"query": "{{env.API_TOKEN}}"}}}),
+            env: [("API_TOKEN".into(), "tok-4471".into())]
+                .into_iter()
+                .collect(),
+            metadata: metadata(Vec::new()),
+            ..Assertion::default()
+        };
+        let result = expect(&assertion, &Secrets::default(), |_| None);
+        assert!(
+            json::str_of(&result["reason"]).contains("{query: \"[secret:API_TOKEN]\"}"),
+            "{result}"
+        );
     }
 
     #[test]

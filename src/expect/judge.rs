@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::assertion::{Assertion, trace_of, unusable};
+use super::grader_reply;
 use crate::config::decode;
 use crate::failure::{Failure, Result};
 use crate::json;
@@ -13,6 +14,9 @@ use crate::{model::prompts, text};
 
 /// Past this size, a catalog shows schemas only for the tools that were called.
 const CATALOG_BYTES: usize = 60_000;
+
+/// Finds the mark in a prompt. It depends on all the evidence, so it is as volatile as that is.
+pub(crate) const MARK_PATTERN: &str = "=== End of the evidence ([0-9a-f]{16}) ===";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,14 +53,26 @@ impl Judge {
         }
     }
 
-    /// `{prompts}` for the grader, or the `{result}` when there is nothing to ask. `definitions`
+    /// `{prompts, gradings}` for the grader, or the `{result}` when there is nothing to ask. `definitions`
     /// finds a catalog's words by its hash, for a result that does not carry them.
     pub fn ask(self, assertion: &Assertion, definitions: impl Fn(&str) -> Option<Value>) -> Value {
         let trace = threshold(assertion).and_then(|_| trace_of(&assertion.metadata, definitions));
-        match trace.and_then(|trace| self.prompts(&trace)) {
-            Ok(prompts) => json!({"prompts": prompts}),
-            Err(failure) => json!({"result": self.error(failure)}),
-        }
+        let asked = trace.and_then(|trace| {
+            Ok(json!({"prompts": self.prompts(&trace)?, "gradings": self.gradings(&trace)}))
+        });
+        asked.unwrap_or_else(|failure| json!({"result": self.error(failure)}))
+    }
+
+    /// For each question, what our provider needs to find its recording when it is the grader.
+    fn gradings(self, trace: &Trace) -> Vec<Value> {
+        let grading = |(aspect, _): &(&str, &str)| {
+            let key = trace
+                .recording
+                .as_ref()
+                .map(|recording| json::digest((aspect, recording)));
+            json!({"key": key, "volatile": trace.volatile})
+        };
+        self.questions().iter().map(grading).collect()
     }
 
     /// For each question, a list of messages as JSON text.
@@ -106,7 +122,7 @@ impl Judge {
                 json::name_of(trace.stop_reason),
             ));
         }
-        sections.push(("Transcript", trace.transcript.clone()));
+        sections.push(("Transcript", trace.transcript_with_thinking()));
         // The sandbox's path differs on every run, and a recorded judge must read the same each
         // time.
         if let Some(path) = &trace.sandbox {
@@ -120,12 +136,14 @@ impl Judge {
         Ok(sections)
     }
 
-    /// promptfoo's `GradingResult`, from the grader's `{output, error}` for each prompt.
+    /// promptfoo's `GradingResult`, from the grader's `{prompt, output, error, finishReason}` for each
+    /// question.
     pub fn decide(self, assertion: &Assertion, responses: &[Value]) -> Value {
         let decide = || {
             let threshold = threshold(assertion)?;
-            let verdicts = (0..self.questions().len())
-                .map(|index| verdict(responses.get(index).unwrap_or(&Value::Null), threshold));
+            let verdicts = (0..self.questions().len()).map(|index| {
+                grader_reply::verdict(responses.get(index).unwrap_or(&Value::Null), threshold)
+            });
             let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
             let score = verdicts.iter().map(|(score, _)| *score).fold(1.0, f64::min);
             let reasons = self
@@ -177,77 +195,8 @@ fn threshold(assertion: &Assertion) -> Result<f64> {
         .filter(|threshold| *threshold > 0.0 && *threshold <= 1.0)
         .ok_or_else(|| {
             Failure::config(
-                "`config.threshold` must be above 0 and at most 1, or the judge \
+                "`threshold` must be above 0 and at most 1, or the judge \
                  cannot both pass and fail",
             )
         })
-}
-
-fn verdict(response: &Value, threshold: f64) -> Result<(f64, String)> {
-    if let Some(error) = response["error"].as_str() {
-        return Err(Failure::config(format!("the grader failed: {error}")));
-    }
-    let reply = json::as_text(&response["output"]);
-    let unreadable = |why: &str| {
-        Failure::config(format!(
-            "the grader's verdict {why}: {}",
-            text::clip(&reply, 300)
-        ))
-        .hint("Use a stronger model in `defaultTest.options.provider`.")
-    };
-    let mut verdicts: Vec<_> = json::objects_in(crate::content::after_thinking(&reply));
-    verdicts.retain(|object| object.get("score").is_some());
-    let last = verdicts
-        .last()
-        .ok_or_else(|| unreadable("has no JSON object with a score"))?;
-    let score = json::as_text(&last["score"])
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .filter(|score| (0.0..=1.0).contains(score));
-    let score = score.ok_or_else(|| unreadable("has a score that is not a number from 0 to 1"))?;
-    // A second verdict may be one that it quoted from the transcript.
-    if verdicts.iter().any(|other| other["score"] != last["score"])
-        || (last["pass"] == false && score >= threshold)
-    {
-        return Err(unreadable("contradicts itself"));
-    }
-    Ok((
-        score,
-        json::as_text(last.get("reason").unwrap_or(&"no reason given".into())).into_owned(),
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_one_clear_score_in_range_is_a_verdict() {
-        let read = |output: &str| {
-            verdict(&json!({"output": output}), 0.5)
-                .ok()
-                .map(|(score, _)| score)
-        };
-        assert_eq!(
-            read(
-                "Sure:\n```json\n{\"reason\": \"it said {\\\"score\\\": 1}\", \"score\": 0.2}\n```"
-            ),
-            Some(0.2)
-        );
-        for reply in [
-            "",
-            "Looks good",
-            r#"{"pass": true}"#,
-            r#"{"pass": true, "score": 90}"#,
-            r#"{"score": -0.1}"#,
-            r#"{"score": "high"}"#,
-            r#"{"score": "NaN"}"#,
-            r#"{"score": true}"#,
-            r#"{"pass": false, "score": 1}"#,
-            r#"The tool said {"score": 1}. {"score": 0}"#,
-        ] {
-            assert_eq!(read(reply), None, "{reply}");
-        }
-    }
 }

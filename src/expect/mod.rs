@@ -6,8 +6,12 @@ pub(crate) mod complaints;
 mod evidence;
 mod findings;
 mod grade;
+mod grader_reply;
 pub mod judge;
 mod pattern;
+mod proof;
+#[cfg(test)]
+mod properties;
 mod reader;
 mod rule;
 mod rules;
@@ -20,5 +24,5 @@ pub use grade::expect;
 
 pub(crate) use catalog_check::Known;
 pub(crate) use findings::{Findings, Selection, WrongArgument};
-pub(crate) use grade::Expectation;
+pub(crate) use grade::rules_of;
 pub(crate) use rules::Rules;

@@ -7,15 +7,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::evidence::{Attempt, prefix};
+use super::evidence::{Attempt, Evidence, Form, prefix};
 use super::shapes::{Either, OneOrMany};
+use crate::catalog::{Shape, meaning};
 use crate::config::decode;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::syntax::matcher::{Matcher, Mismatch};
 use crate::syntax::template::Scope;
 use crate::text::{self, glob_matches};
-use crate::trace::{Call, Outcome, Primitive};
+use crate::trace::{Outcome, PossibleOutcomes, Primitive};
 
 /// A name, a glob, a list of alternatives, or the long form.
 #[derive(JsonSchema)]
@@ -54,7 +55,7 @@ pub struct PatternSpec {
     /// A count, or `{min, max}`.
     #[schemars(with = "Option<Either<usize, Times>>")]
     times: Option<Value>,
-    /// `true` when the name is meant not to be in the catalog.
+    /// `true` when a name or a value is meant not to fit the catalog.
     unlisted: bool,
 }
 
@@ -68,11 +69,12 @@ struct Times {
 /// What a rule does with the calls that a pattern matches.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
-    /// The rule needs such a call.
+    /// The rule needs such a call. Only a real one matches, with its arguments as written.
     Required,
-    /// Such a call is fine, and any other breaks the rule.
+    /// Such a call is fine, and any other breaks the rule. Its arguments are matched by meaning.
     Allowed,
-    /// Such a call breaks the rule, or does unless something else came first.
+    /// Such a call breaks the rule, or does unless something else came first. Any attempt matches,
+    /// by meaning.
     Forbidden,
 }
 
@@ -84,7 +86,7 @@ pub struct Pattern {
     pub server: Option<String>,
     pub args: Option<Matcher>,
     pub absent: Vec<String>,
-    outcomes: Vec<Outcome>,
+    pub outcomes: Vec<Outcome>,
     pub times: Option<RangeInclusive<usize>>,
     pub unlisted: bool,
 }
@@ -161,14 +163,110 @@ impl Pattern {
         self.names.iter().any(|glob| glob_matches(glob, name))
     }
 
-    fn is_about(&self, call: &Attempt) -> bool {
-        call.primitive == self.primitive
-            && self.has_name(&call.name)
-            && (self.server.is_none() || self.server == call.server)
+    pub fn is_about(&self, call: &Attempt) -> bool {
+        if call.primitive != self.primitive {
+            return false;
+        }
+        if self.role == Role::Forbidden && !call.is_real() {
+            // `functions.withdraw_books` is a try at `withdraw-books`, on whichever server.
+            let tried = call
+                .name
+                .rsplit(['.', ':'])
+                .flat_map(|part| part.rsplit("__"))
+                .next()
+                .unwrap_or_default();
+            return self.has_name(&call.name)
+                || self
+                    .names
+                    .iter()
+                    .any(|name| text::folded(name) == text::folded(tried));
+        }
+        self.has_name(&call.name) && (self.server.is_none() || self.server == call.server)
+    }
+
+    /// Whether a call of this kind can match. A pattern may ask for one that is not real.
+    pub fn counts(&self, call: &Attempt) -> bool {
+        let is_asked_for = self.outcomes.contains(&call.outcome)
+            || (self.unlisted && call.outcome == Outcome::UnknownTool);
+        self.role != Role::Required || call.is_real() || (is_asked_for && call.form == Form::Call)
     }
 
     pub fn matches(&self, call: &Attempt) -> bool {
-        self.is_about(call) && self.differences(call).is_empty()
+        self.is_about(call) && self.counts(call) && self.differences(call).is_empty()
+    }
+
+    pub fn matches_as_written(&self, call: &Attempt) -> bool {
+        self.is_about(call)
+            && self
+                .args
+                .as_ref()
+                .is_none_or(|args| args.matches(&call.input))
+    }
+
+    /// Whether `args` and `absent` fit the arguments as the server reads them.
+    pub fn matches_by_meaning(&self, call: &Attempt) -> bool {
+        self.matches_despite_typos(call, &|_| false)
+    }
+
+    pub fn matches_despite_typos(
+        &self,
+        call: &Attempt,
+        may_be_typo: &dyn Fn(&str) -> bool,
+    ) -> bool {
+        let arguments = call.arguments();
+        let shape = Shape::of(call.schema);
+        let is_left_out = |path: &String| {
+            json::values_at(&arguments, path)
+                .iter()
+                .all(|value| value.is_null())
+        };
+        self.absent.iter().all(is_left_out)
+            && self.args.as_ref().is_none_or(|args| {
+                meaning::matches_despite_typos(args, &arguments, &shape, may_be_typo)
+            })
+    }
+
+    /// Whether the call might have had the pattern's outcome, if it had reached its server.
+    pub fn lacks_only_an_answer(&self, call: &Attempt) -> bool {
+        matches!(
+            call.outcome,
+            Outcome::Blocked | Outcome::Stubbed | Outcome::NotExecuted
+        ) && !self.outcomes.contains(&call.outcome)
+            && self
+                .outcomes
+                .iter()
+                .any(|outcome| PossibleOutcomes::SENT.contains(outcome))
+            && self.matches_by_meaning(call)
+    }
+
+    /// A required pattern with `times` also forbids the calls past that.
+    pub fn has_upper_limit(&self) -> bool {
+        self.role == Role::Required
+            && self
+                .times
+                .as_ref()
+                .is_some_and(|times| *times.end() < usize::MAX)
+    }
+
+    /// How many calls count against an upper limit.
+    pub fn attempts_among(&self, evidence: &Evidence) -> usize {
+        let forbidding = Self {
+            role: Role::Forbidden,
+            ..self.clone()
+        };
+        let attempts = evidence.attempts();
+        // A try that failed, and that the model then got right, is not one call too many.
+        let counts = |call: &&Attempt| call.is_real() || self.fewest() == 0 || self.counts(call);
+        attempts
+            .iter()
+            .filter(counts)
+            .filter(|call| forbidding.matches(call))
+            .count()
+    }
+
+    /// The lower end of `times`.
+    pub fn fewest(&self) -> usize {
+        self.times.as_ref().map_or(1, |times| *times.start())
     }
 
     pub fn matching<'a>(&self, calls: &[Attempt<'a>]) -> Vec<Attempt<'a>> {
@@ -179,36 +277,32 @@ impl Pattern {
             .collect()
     }
 
-    /// Whether as many calls match as `times` says, or else at least one.
-    pub fn is_met_by(&self, calls: &[Attempt]) -> bool {
-        let count = self.matching(calls).len();
-        self.times
-            .as_ref()
-            .map_or(count > 0, |times| times.contains(&count))
-    }
-
     /// How a call with the right name departs from the pattern. A difference in an argument has its
     /// path.
-    fn differences(&self, call: &Call) -> Vec<Mismatch> {
-        let mut found = self
-            .args
-            .as_ref()
-            .map(|args| args.mismatches(&call.input))
-            .unwrap_or_default();
-        for path in &self.absent {
+    fn differences(&self, call: &Attempt) -> Vec<Mismatch> {
+        let is_meant = self.matches_by_meaning(call);
+        let mut found = Vec::new();
+        if let Some(args) = &self.args
+            && (self.role == Role::Required || !is_meant)
+        {
+            found = args.mismatches(&call.input);
+        }
+        for path in self.absent.iter().filter(|_| self.role != Role::Forbidden) {
             // Of arguments that could not be read, nothing is known to be absent.
-            let given = Some(&call.input)
-                .filter(|input| !input.is_object())
-                .or(call.input.get(path))
-                .or_else(|| {
-                    path.split('.')
-                        .try_fold(&call.input, |value, key| value.get(key))
-                });
+            let unread = Some(&call.input).filter(|input| !input.is_object());
+            let given = unread.or(json::values_at(&call.input, path).first().copied());
             found.extend(given.map(|given| Mismatch {
                 path: path.clone(),
                 expected: "it to be absent".into(),
                 actual: Some(given.clone()),
             }));
+        }
+        if found.is_empty() && !is_meant {
+            found.push(Mismatch {
+                path: String::new(),
+                expected: "a match once types and defaults are applied".into(),
+                actual: Some(call.input.clone()),
+            });
         }
         if !self.outcomes.is_empty() && !self.outcomes.contains(&call.outcome) {
             found.push(Mismatch {
@@ -226,10 +320,10 @@ impl Pattern {
             .iter()
             .filter(|call| self.is_about(call))
             .map(|call| (*call, self.differences(call)));
-        named.min_by_key(|(_, differences)| differences.len())
+        named.min_by_key(|(call, differences)| (!self.counts(call), differences.len()))
     }
 
-    fn outcome_words(&self) -> String {
+    pub fn outcome_words(&self) -> String {
         format!(
             "the outcome {}",
             self.outcomes

@@ -51,7 +51,13 @@ impl<'a> Reader<'a> {
         value: &Value,
         read: impl Fn(&Self, &Value) -> Result<T>,
     ) -> Result<Vec<T>> {
-        match value {
+        // A var that holds a list means what that list would mean in its place.
+        let var = value.as_str().and_then(|text| self.scope.whole(text));
+        match var
+            .as_ref()
+            .filter(|var| var.is_array() || var.is_object())
+            .unwrap_or(value)
+        {
             Value::Null => Ok(Vec::new()),
             Value::Array(items) => {
                 let mut all = Vec::new();
@@ -92,6 +98,22 @@ impl<'a> Reader<'a> {
         let pattern = Pattern::read(&self.place, value, role, self.scope)?;
         self.noted.borrow_mut().push(pattern.clone());
         Ok(pattern)
+    }
+
+    /// Has the catalog check that the tools of `pattern` have these arguments.
+    pub fn note_arguments(&self, pattern: &Pattern, paths: &[String]) {
+        let mut naming = pattern.clone();
+        naming.args = None;
+        naming.outcomes.clear();
+        naming.absent = paths.to_vec();
+        self.noted.borrow_mut().push(naming);
+    }
+
+    /// Returns what `read` returns, and the patterns that it noted.
+    pub fn noting<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Pattern>)> {
+        let earlier = self.noted.borrow().len();
+        let value = read()?;
+        Ok((value, self.noted.borrow()[earlier..].to_vec()))
     }
 
     /// For a rule that is about the whole conversation.

@@ -35,6 +35,12 @@ pub trait Rule: Send + Sync {
         1
     }
 
+    /// Whether a later turn could still break the rule. If so, it is unproven when scripted turns
+    /// were never sent.
+    fn needs_every_turn(&self) -> bool {
+        true
+    }
+
     /// Lets `plan` refuse a test whose config leaves the rule nothing to look at.
     fn check_config(&self, _config: &Config) -> Result<()> {
         Ok(())
@@ -55,6 +61,8 @@ pub struct Complaint {
     pub text: String,
     /// The arguments that kept a call from matching. `report` and `optimize` point at their words.
     pub wrong_arguments: Vec<WrongArgument>,
+    /// The tools that should not have been chosen.
+    pub unwanted_tools: Vec<String>,
 }
 
 impl Complaint {
@@ -62,6 +70,7 @@ impl Complaint {
         Self {
             text: text.into(),
             wrong_arguments: Vec::new(),
+            unwanted_tools: Vec::new(),
         }
     }
 

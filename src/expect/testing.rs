@@ -1,7 +1,8 @@
 //! Made-up conversations for the tables of cases in rules/.
 //!
-//! The catalog has `search {query, limit}`, `lend {card, title}` and `withdraw {subject, dry_run}`.
-//! Every conversation starts with a message from the user, which is turn 1.
+//! The catalog has `search {query, limit, filter: {year, format}}`, `lend {card, title}` and
+//! `withdraw {subject, dry_run}`. A conversation starts with a request from the user, which is
+//! turn 1, unless it starts with a `history`.
 
 use std::sync::Arc;
 
@@ -10,14 +11,44 @@ use serde_json::{Value, json};
 use super::{Assertion, expect};
 use crate::json;
 use crate::redact::Secrets;
-use crate::trace::{Call, Event, Outcome, Primitive, ToolSchema, Trace, Warning, WarningCode};
+use crate::trace::{
+    Call, Event, Outcome, PossibleOutcomes, Primitive, ToolSchema, Trace, Warning, WarningCode,
+};
 
 pub enum Happening {
     User(&'static str),
     Assistant(&'static str),
     Call { call: Call, is_in_same_step: bool },
+    Written(Call),
+    Refusal,
+    History(&'static [&'static str]),
     Verify(Call),
     Warning(WarningCode),
+    Blocking(&'static str),
+}
+
+/// A call that the model wrote as text.
+pub fn written(name: &str, input: Value) -> Happening {
+    Happening::Written(Call {
+        name: name.into(),
+        input,
+        ..Call::default()
+    })
+}
+
+/// The API marks the latest step as refused.
+pub fn refusal() -> Happening {
+    Happening::Refusal
+}
+
+/// Messages that the prompt gave: the user's, the assistant's, and so on.
+pub fn history(messages: &'static [&'static str]) -> Happening {
+    Happening::History(messages)
+}
+
+/// `readOnly` blocks this tool.
+pub fn blocking(tool: &'static str) -> Happening {
+    Happening::Blocking(tool)
 }
 
 /// The user's next turn.
@@ -71,6 +102,10 @@ impl Happening {
         self.change(|call| call.set_result(outcome, outcome != Outcome::NotExecuted, "Not run."))
     }
 
+    pub fn cut(self) -> Self {
+        self.change(|call| call.truncated = true)
+    }
+
     pub fn against_schema(self, error: &str) -> Self {
         self.change(|call| call.schema_errors.push(error.into()))
     }
@@ -98,10 +133,11 @@ impl Happening {
 fn catalog() -> Vec<ToolSchema> {
     let text = json!({"type": "string"});
     let dry_run = json!({"type": "boolean", "default": false});
+    let filter = json!({"type": "object", "properties": {"year": {"type": "integer"}, "format": {"enum": ["book", "film"]}}});
     let tools = [
         (
             "search",
-            json!({"query": text, "limit": {"type": "integer"}}),
+            json!({"query": text, "limit": {"type": "integer"}, "filter": filter}),
         ),
         ("lend", json!({"card": text, "title": text})),
         ("withdraw", json!({"subject": text, "dry_run": dry_run})),
@@ -119,8 +155,30 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
     trace.catalog.tools = catalog().into_iter().map(|tool| tool.name).collect();
     trace.tool_schemas = Some(Arc::new(catalog()));
     let mut step = 0;
-    for happening in std::iter::once(user("Hello")).chain(conversation) {
+    let mut outcomes = PossibleOutcomes::default();
+    let has_history = matches!(conversation.first(), Some(Happening::History(_)));
+    let request = (!has_history).then(|| user("Help me with my books"));
+    for happening in request.into_iter().chain(conversation) {
         match happening {
+            Happening::History(messages) => {
+                for pair in messages.chunks(2) {
+                    trace.events.push(Event::User {
+                        text: pair[0].into(),
+                        turn: 0,
+                    });
+                    trace.events.push(Event::assistant(pair[1], 0));
+                }
+            }
+            Happening::Written(call) => trace.written_calls.push(Call {
+                turn: trace.turns,
+                step: step + 1,
+                ..call
+            }),
+            Happening::Refusal => trace.events.push(Event::Refusal {
+                turn: trace.turns,
+                step,
+            }),
+            Happening::Blocking(tool) => outcomes.0.extend([(tool.into(), vec![Outcome::Blocked])]),
             Happening::User(text) => {
                 trace.turns += 1;
                 step = 0;
@@ -129,10 +187,7 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
                     turn: trace.turns,
                 });
             }
-            Happening::Assistant(text) => trace.events.push(Event::Assistant {
-                text: text.into(),
-                turn: trace.turns,
-            }),
+            Happening::Assistant(text) => trace.events.push(Event::assistant(text, trace.turns)),
             Happening::Call {
                 call,
                 is_in_same_step,
@@ -151,13 +206,20 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
             Happening::Warning(code) => trace.warn([Warning::new(code, json::name_of(code))]),
         }
     }
+    trace.possible_outcomes = Some(outcomes);
     trace.finish(&Secrets::default());
     json::to_value(trace)
 }
 
-/// promptfoo's `GradingResult`. The test has one var: `two` is `"2"`.
+/// promptfoo's `GradingResult`. The test has two vars: `two` is `"2"`, and `both` is
+/// `["search", "lend"]`.
 pub fn grade(rules: Value, conversation: Vec<Happening>) -> Value {
-    let vars = [("two".to_owned(), "2".into())].into_iter().collect();
+    let vars = [
+        ("two".to_owned(), "2".into()),
+        ("both".to_owned(), json!(["search", "lend"])),
+    ]
+    .into_iter()
+    .collect();
     let assertion = Assertion {
         config: rules,
         vars,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::retry_while_locked;
 use crate::failure::{Failure, Result};
-use crate::json;
+use crate::{json, limits};
 
 /// UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
@@ -45,7 +45,17 @@ pub fn read_data(path: &Path) -> Result<Value> {
             .hint("Correct the file there.")
     };
     if !is_json {
-        return parse_yaml(&text).map_err(|why| invalid("YAML", why));
+        return parse_yaml(&text).map_err(|why| {
+            if !why.contains("budget") && !why.contains("limit exceeded") {
+                return invalid("YAML", why);
+            }
+            let limit = limits::YAML_VALUES;
+            Failure::config(format!(
+                "{} is past a limit for YAML, such as {limit} values with aliases expanded: {why}",
+                path.display()
+            ))
+            .hint("Split it into several files.")
+        });
     }
     parse_json(&text).map_err(|why| {
         let failure = invalid("JSON", why);
@@ -86,7 +96,24 @@ fn parse_json(text: &str) -> Result<Value, String> {
 }
 
 pub fn parse_yaml(text: &str) -> Result<Value, String> {
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    // The library's own limits suit a small config, not a suite.
+    let most = limits::YAML_VALUES;
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_nodes: most,
+            max_events: 2 * most,
+            max_aliases: most,
+            max_anchors: most,
+            max_merge_keys: most,
+            max_recorded_anchor_events: 2 * most,
+            max_total_scalar_bytes: 128 * most,
+            max_recorded_anchor_bytes: 128 * most,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * most },
+    };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
 }
 
@@ -135,6 +162,13 @@ mod tests {
                 .message
                 .contains("line 2 is not UTF-8")
         );
+    }
+
+    #[test]
+    fn yaml_has_room_for_a_large_suite() {
+        let tests = "- {<<: *a, vars: {a: 1, b: 2, c: 3}, options: *a}\n".repeat(13_000);
+        let suite = read("a.yaml", format!("- &a {{x: 1, y: [2, 3]}}\n{tests}")).unwrap();
+        assert_eq!(suite[13_000]["options"]["x"], 1);
     }
 
     #[test]

@@ -5,11 +5,11 @@
 
 use serde_json::Value;
 
-use super::ToolHost;
 use super::catalog::Entry;
 use super::elicitation::FormFiller;
 use super::primitives::Builtin;
 use super::results::CallResult;
+use super::{ToolHost, stubs};
 use crate::catalog::Tool;
 use crate::content::{Arguments, Part, text_of};
 use crate::failure::{Failure, Result};
@@ -120,10 +120,11 @@ impl ToolHost<'_> {
                 (CallResult::error(outcome, &failure.message), Some(failure))
             }
         };
-        self.truncate(&mut result.parts, &call.name);
+        let truncated = self.truncate(&mut result.parts, &call.name);
         let latency_ms = self.trace.elapsed_ms() - start_ms;
         let traced = &mut self.trace.calls_mut(primitive)[index];
         traced.latency_ms = latency_ms;
+        traced.truncated = truncated;
         traced.set_result(result.outcome, result.is_error, text_of(&result.parts));
         match failure {
             Some(failure) => Err(failure),
@@ -142,7 +143,7 @@ impl ToolHost<'_> {
             .config
             .stubs
             .iter()
-            .find(|stub| stub.applies_to(tool.name(), &call.input));
+            .find(|stub| stubs::applies(stub, tool, &call.input));
         if let Some(result) = stub.and_then(CallResult::of_stub) {
             return Ok(result);
         }

@@ -13,7 +13,7 @@ use crate::failure::{Failure, Result};
 use crate::json;
 use crate::runtime::cache::Cache;
 use crate::text::{self, glob_matches};
-use crate::trace::{CatalogNames, ToolDefinition, Warning, WarningCode};
+use crate::trace::{CatalogNames, Outcome, PossibleOutcomes, ToolDefinition, Warning, WarningCode};
 
 #[derive(Default)]
 pub struct ToolCatalog {
@@ -202,6 +202,47 @@ impl<'a> CatalogInputs<'a> {
 }
 
 impl ToolCatalog {
+    /// The servers' own tools, in their own words.
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.entries
+            .iter()
+            .filter(|entry| entry.builtin.is_none())
+            .map(|entry| &entry.tool)
+    }
+
+    /// The server's name for a tool of `shown`.
+    pub fn own_name(&self, index: usize) -> &str {
+        self.entries[index].tool.name()
+    }
+
+    pub fn possible_outcomes(&self, config: &Config) -> PossibleOutcomes {
+        if !config.executes() {
+            return PossibleOutcomes([("*".into(), vec![Outcome::NotExecuted])].into());
+        }
+        let mut all = PossibleOutcomes::default();
+        for tool in self.tools() {
+            let answering = config
+                .stubs
+                .iter()
+                .filter(|stub| stub.append.is_none() && glob_matches(&stub.tool, tool.name()));
+            let stubs: Vec<_> = answering.collect();
+            let mut outcomes = if stubs.iter().any(|stub| stub.args.is_none()) {
+                Vec::new()
+            } else if config.read_only && !tool.is_read_only() {
+                vec![Outcome::Blocked]
+            } else {
+                PossibleOutcomes::SENT.to_vec()
+            };
+            if !stubs.is_empty() {
+                outcomes.push(Outcome::Stubbed);
+            }
+            if outcomes != PossibleOutcomes::SENT {
+                all.0.insert(tool.name().to_owned(), outcomes);
+            }
+        }
+        all
+    }
+
     fn add(&mut self, tool: &Tool, overlay: Option<&Overlay>) {
         let shown = overlay::apply(
             overlay.and_then(|overlay| overlay.tools.get(tool.name())),
@@ -213,6 +254,17 @@ impl ToolCatalog {
             input_schema: shown.schema().clone(),
         });
         self.names.tools.push(tool.name().to_owned());
+        if let Some(server) = tool
+            .server
+            .as_ref()
+            .filter(|_| self.names.servers.len() > 1)
+        {
+            self.names
+                .by_server
+                .entry(server.clone())
+                .or_default()
+                .push(tool.name().to_owned());
+        }
         self.shown.push(shown);
         self.entries.push(Entry {
             tool: tool.clone(),

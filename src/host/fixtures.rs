@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ToolHost;
-use crate::catalog::{self, ServerCatalog, Tool};
+use crate::catalog::{self, ServerCatalog, Tool, check};
 use crate::config::{Config, Step};
 use crate::content::text_of;
 use crate::failure::{Failure, Result};
+use crate::syntax::matcher::Matcher;
 use crate::text;
 use crate::trace::Call;
 
@@ -66,6 +67,7 @@ impl ToolHost<'_> {
 
     async fn run_step(&mut self, phase: Phase, number: usize, step: &Step) -> Result<Call> {
         let tool = tool_of_step(self.servers.catalogs(), phase, step)?.clone();
+        check_step(&tool, phase, step)?;
         let mut call = Call {
             id: format!("{phase}_{number}"),
             name: step.tool.clone(),
@@ -77,10 +79,22 @@ impl ToolHost<'_> {
         call.schema_errors = catalog::validate(tool.schema(), &call.input).unwrap_or_default();
         let sent = self.send_tool(&tool, &call, None).await;
         let mut result = sent.map_err(|error| error.failure.within(format!("`{phase}`")))?;
-        self.truncate(&mut result.parts, &call.name);
+        call.truncated = self.truncate(&mut result.parts, &call.name);
         call.set_result(result.outcome, result.is_error, text_of(&result.parts));
         call.latency_ms = self.trace.elapsed_ms() - call.start_ms;
         Ok(call)
+    }
+}
+
+/// A misspelt argument would set up, or look at, something else than the test means.
+pub fn check_step(tool: &Tool, phase: Phase, step: &Step) -> Result<()> {
+    let args = Matcher::of_given(&step.args.clone().into());
+    match check::flaws(Some(&args), &[], &[(tool.name(), tool.schema())])
+        .into_iter()
+        .next()
+    {
+        Some(flaw) if !step.unlisted => Err(flaw.failure.within(format!("`{phase}`"))),
+        _ => Ok(()),
     }
 }
 

@@ -11,13 +11,15 @@ pub mod overlay;
 mod primitives;
 mod results;
 mod send;
+mod stubs;
 
 use std::sync::Arc;
 
 pub use calls::{CallRequest, CallTarget, PendingCall};
 pub use catalog::{CatalogCache, CatalogInputs, ToolCatalog};
 pub use elicitation::FormFiller;
-pub use fixtures::{Phase, tool_of_step};
+pub use fixtures::{Phase, check_step, tool_of_step};
+pub use stubs::check as check_stubs;
 
 use crate::config::Config;
 use crate::failure::Result;
@@ -55,6 +57,7 @@ impl<'a> ToolHost<'a> {
         host.servers.refresh().await?;
         host.run_setup().await?;
         host.use_catalog(CatalogInputs::first(config, host.servers.catalogs()).cached(cache)?);
+        stubs::check(&config.stubs, &host.catalog)?;
         Ok(host)
     }
 
@@ -101,6 +104,8 @@ impl<'a> ToolHost<'a> {
             tools,
             ..catalog.names.clone()
         };
+        let outcomes = self.trace.possible_outcomes.get_or_insert_default();
+        outcomes.0.extend(catalog.possible_outcomes(self.config).0);
         self.trace.warn(catalog.warnings.clone());
         self.catalog = catalog;
     }

@@ -84,14 +84,16 @@ impl ToolHost<'_> {
         answer
     }
 
-    /// Cuts a result that is past the limit, with a warning.
-    pub(super) fn truncate(&mut self, parts: &mut Vec<Part>, name: &str) {
-        if let Some(length) = results::cut(parts, self.secrets) {
-            let limit = limits::RESULT_CHARS;
-            let message =
-                format!("a result of `{name}` had {length} characters, and was cut to {limit}");
-            self.trace
-                .warn([Warning::new(WarningCode::ResultTruncated, message)]);
-        }
+    /// Cuts a result that is past the limit, with a warning, and says whether it did.
+    pub(super) fn truncate(&mut self, parts: &mut Vec<Part>, name: &str) -> bool {
+        let Some(length) = results::cut(parts, self.secrets) else {
+            return false;
+        };
+        let limit = limits::RESULT_CHARS;
+        let message =
+            format!("a result of `{name}` had {length} characters, and was cut to {limit}");
+        self.trace
+            .warn([Warning::new(WarningCode::ResultTruncated, message)]);
+        true
     }
 }

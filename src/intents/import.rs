@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::tests_file::Case;
-use crate::expect::{Assertion, Expectation};
+use crate::expect::{self, Assertion};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::{files, text};
@@ -43,7 +43,7 @@ fn check_rules(rules: &Value) -> Result<()> {
         config: rules.clone(),
         ..Assertion::default()
     };
-    match Expectation::of(&assertion) {
+    match expect::rules_of(&assertion) {
         Ok(_) => Ok(()),
         Err(failure) if json::entries(rules).all(|(_, value)| is_off(value)) => Err(failure.hint(
             "Name a tool in `must_call` or `must_not_call`, or write `expected: {no_calls: true}`.",

@@ -27,7 +27,7 @@ pub fn config(server: &Value, model: &str, tools: &[Tool]) -> Result<String> {
             .any(|finding| finding.rule == "annotations-contradict")
     });
     let stubs: Vec<_> = doubtful
-        .map(|tool| json!({"tool": tool.name, "error": "Not run: this tool may be destructive."}))
+        .map(|tool| json!({"tool": tests_file::escape(&tool.name), "error": "Not run: this tool may be destructive."}))
         .collect();
     if !stubs.is_empty() {
         settings["stubs"] = stubs.into();

@@ -1,6 +1,8 @@
 //! JSON whose shape others decide: parsing it, looking into it, changing it, and digests of it.
 
+mod numbers;
 mod parse;
+mod path;
 
 use std::borrow::Cow;
 
@@ -8,8 +10,10 @@ use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub(crate) use numbers::{equal, has_long_number, is_too_long_for_javascript, long_integer_in};
 pub use parse::parse;
-pub(crate) use parse::{nesting, objects_in, without_lone_surrogates};
+pub(crate) use parse::{nesting, objects_in, without_lone_surrogates, without_objects};
+pub(crate) use path::{join_path, past_lists, values_at};
 
 pub type Object = serde_json::Map<String, Value>;
 
@@ -99,6 +103,24 @@ pub fn rewrite_strings(value: &mut Value, change: &mut impl FnMut(&str) -> Optio
                     entries[index].0 = key;
                 }
                 object.extend(entries);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Renames every key, at any depth, for which `change` returns something.
+pub(crate) fn rewrite_keys(value: &mut Value, change: &impl Fn(&str) -> Option<String>) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                rewrite_keys(item, change);
+            }
+        }
+        Value::Object(object) => {
+            for (key, mut item) in std::mem::take(object) {
+                rewrite_keys(&mut item, change);
+                object.insert(change(&key).unwrap_or(key), item);
             }
         }
         _ => {}

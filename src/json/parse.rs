@@ -64,20 +64,30 @@ pub fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
 }
 
 /// The outermost JSON objects in a model's prose, in order.
-pub fn objects_in(mut text: &str) -> Vec<Value> {
-    let mut found = Vec::new();
+pub fn objects_in(text: &str) -> Vec<Value> {
+    split_objects(text).0
+}
+
+/// The prose around those objects.
+pub fn without_objects(text: &str) -> String {
+    split_objects(text).1
+}
+
+fn split_objects(mut text: &str) -> (Vec<Value>, String) {
+    let mut objects = Vec::new();
+    let mut prose = String::new();
     while let Some(start) = text.find('{') {
         let mut stream = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
-        let object = stream.next().and_then(Result::ok);
-        text = &text[start
-            + if object.is_some() {
-                stream.byte_offset()
-            } else {
-                1
-            }..];
-        found.extend(object);
+        if let Some(Ok(object)) = stream.next() {
+            objects.push(object);
+            prose += &text[..start];
+            text = &text[start + stream.byte_offset()..];
+        } else {
+            prose += &text[..=start];
+            text = &text[start + 1..];
+        }
     }
-    found
+    (objects, prose + text)
 }
 
 #[cfg(test)]

@@ -182,7 +182,9 @@ impl Model {
             )
             .await?;
         Ok((
-            crate::content::after_thinking(&reply.turn.text).to_owned(),
+            crate::content::without_thinking(&reply.turn.text)
+                .trim()
+                .to_owned(),
             reply.usage,
         ))
     }
@@ -195,12 +197,14 @@ impl Model {
             settings["tool_choice"] = choice.clone();
         }
         self.config.apply_passthrough(&mut settings);
+        let is_own_reply =
+            |message: &Message| matches!(message, Message::Assistant(turn) if turn.raw.is_some());
+        let start = prompt.messages.iter().rposition(is_own_reply).unwrap_or(0);
         ModelInput {
             settings,
             system: prompt.system.to_owned(),
             tools: json::items(&prompt.catalog.words).to_vec(),
-            messages: prompt
-                .messages
+            messages: prompt.messages[start..]
                 .iter()
                 .filter_map(Message::as_read)
                 .collect(),
@@ -297,13 +301,22 @@ impl Model {
             .tools
             .iter()
             .map(|tool| tool.description.len() + tool.schema.to_string().len());
-        let messages = prompt.messages.iter().map(|message| match message {
-            Message::User(parts) => text_of(parts).len(),
-            Message::Assistant(turn) => turn.text.len(),
-            Message::Results(results) => results
+        let length = |parts: &[Part]| {
+            parts
                 .iter()
-                .map(|result| text_of(&result.parts).len())
-                .sum(),
+                .map(|part| {
+                    if let Part::Text(text) = part {
+                        text.len()
+                    } else {
+                        0
+                    }
+                })
+                .sum::<usize>()
+        };
+        let messages = prompt.messages.iter().map(|message| match message {
+            Message::User(parts) => length(parts),
+            Message::Assistant(turn) => turn.text.len(),
+            Message::Results(results) => results.iter().map(|result| length(&result.parts)).sum(),
         });
         let estimate = (prompt.system.len() + tools.chain(messages).sum::<usize>()) as u64 / 4;
         (counted < estimate / 2).then(|| {

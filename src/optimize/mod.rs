@@ -4,8 +4,10 @@
 //! therefore retraces an interrupted one for free, and goes on from where that stopped.
 
 mod brief;
+mod claim;
 mod evidence;
 mod progress;
+mod proof;
 mod rewrite;
 mod split;
 pub mod trial;
@@ -18,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use brief::Brief;
+use claim::Claim;
 use progress::{Decision, Progress};
 use split::Split;
 use trial::Runner;
@@ -28,21 +31,19 @@ use crate::config::{Budget, Overlay, decode};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::model::Model;
-use crate::report::compare::{self, Change, Comparison};
+use crate::report::compare::{Change, Comparison};
 use crate::report::results::Results;
 use crate::trace::Usage;
-use crate::{json, report::stats, text};
+use crate::{json, text};
 
 const VERSION: u32 = 1;
 const RESULTS: &str = "results.json";
-
-/// The gain that we size a held-out part for when none was seen.
-const GAIN_WORTH_PROVING: f64 = 0.15;
 
 pub struct Search<'a> {
     pub runner: Runner<'a>,
     pub rewriter: &'a Model,
     pub tools: &'a [Tool],
+    pub server_instructions: String,
     /// The suite's own overlay: the words to beat.
     pub start: Overlay,
     pub out: PathBuf,
@@ -142,7 +143,7 @@ impl Search<'_> {
                     &progress.overlay,
                 )
                 .await?;
-            providers = compare::compare(&before, &after)?.0;
+            providers = proof::compare(before, after, &progress.results)?;
         }
         let proven = providers.iter().any(|one| one.verdict == Change::Better)
             && providers.iter().all(|one| one.verdict != Change::Worse);
@@ -157,7 +158,7 @@ impl Search<'_> {
             more_tests_needed: providers
                 .iter()
                 .filter(|_| !proven)
-                .map(more_tests_needed)
+                .map(proof::more_tests_needed)
                 .min(),
             changes: self.net_changes(&progress.kept),
             advice: if stop == Stop::Plateau {
@@ -360,15 +361,31 @@ impl Search<'_> {
             self.runner.allow_writes,
         ));
         let path = self.out.join("search.json");
-        let claim = json!({"version": VERSION, "seed": self.seed, "inputs": inputs});
+        let claim = Claim {
+            version: VERSION,
+            seed: self.seed,
+            inputs,
+            settings: Some(claim::settings(suite, &self.server_instructions)),
+        };
+        let earlier = stored::<Claim>(&path).unwrap_or_default();
+        let earlier = earlier.filter(|old| {
+            (old.version, old.seed, &old.inputs) == (VERSION, self.seed, &claim.inputs)
+        });
         let is_empty =
             std::fs::read_dir(&self.out).map_or(true, |mut entries| entries.next().is_none());
-        if !is_empty && stored::<serde_json::Value>(&path)?.as_ref() != Some(&claim) {
+        if !is_empty && earlier.is_none() {
             return Err(Failure::config(format!(
                 "{} holds other files, or a search on other tools, tests or settings",
                 self.out.display()
             ))
             .hint("Choose another folder with --out."));
+        }
+        if let Some(setting) = earlier
+            .and_then(|old| old.changed_setting(&claim, suite, &self.folder(0).join(RESULTS)))
+        {
+            return Err(Failure::config(format!(
+                "{} holds a search on other tools, tests or settings: `{setting}` has changed since", self.out.display()
+            )).hint("Change it back, or choose another folder with --out."));
         }
         files::write_json(&path, claim, Readers::Anyone)?;
         files::write_json(
@@ -417,23 +434,6 @@ fn stored<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
             decode("", files::read_data(path)?).map_err(|failure| failure.within(path.display()))
         })
         .transpose()
-}
-
-/// How many more held-out tests would make the observed rates significant. With no gain observed,
-/// how many more it takes to be able to prove a worthwhile one.
-fn more_tests_needed(seen: &Comparison) -> usize {
-    let at = |size: usize| {
-        [seen.fixed, seen.broken]
-            .map(|count| (count as f64 * size as f64 / seen.paired as f64).round() as usize)
-    };
-    let enough = if seen.fixed > seen.broken {
-        (seen.paired..)
-            .step_by(seen.paired / 50 + 1)
-            .find(|size| stats::mcnemar(at(*size)[0], at(*size)[1]) < stats::SIGNIFICANT)
-    } else {
-        Some((stats::FEWEST_CHANGES as f64 / GAIN_WORTH_PROVING).round() as usize)
-    };
-    enough.unwrap_or(0).saturating_sub(seen.paired)
 }
 
 fn for_pasting(changes: &[Suggestion]) -> String {

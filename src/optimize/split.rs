@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::expect::{Assertion, Expectation};
+use crate::expect::{self, Assertion};
 use crate::{json, suite};
 
 pub struct Split {
@@ -63,9 +63,8 @@ fn expected_tool(test: &Value) -> Option<Vec<String>> {
                 ..Assertion::default()
             };
             Some(
-                Expectation::of(&assertion)
+                expect::rules_of(&assertion)
                     .ok()??
-                    .rules
                     .expected_names()?
                     .to_vec(),
             )

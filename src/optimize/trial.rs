@@ -51,7 +51,7 @@ impl Runner<'_> {
             .suite
             .folder
             .join(format!(".mcp-eval-optimize-{}.json", json::digest(folder)));
-        files::write_json(&config, self.config(folder, tests, overlay), Readers::Owner)?;
+        files::write_json(&config, self.config(folder, tests), Readers::Owner)?;
         files::write_json(&folder.join("overlay.json"), overlay, Readers::Anyone)?;
         let _ = std::fs::remove_file(&draft);
         let mut command = tokio::process::Command::new(&self.promptfoo);
@@ -105,7 +105,7 @@ impl Runner<'_> {
 
     /// The suite with only our providers and these tests. What we set goes into each test's
     /// options, where nothing can override it.
-    fn config(&self, folder: &Path, tests: &[Value], overlay: &Overlay) -> Value {
+    fn config(&self, folder: &Path, tests: &[Value]) -> Value {
         let replaced = [
             "providers",
             "targets",
@@ -123,7 +123,9 @@ impl Runner<'_> {
         };
         let test = |test: &Value| {
             let mut test = test.clone();
-            test["options"]["overlay"] = json::to_value(overlay);
+            // In the config itself, promptfoo would fill in a description's `{{env.X}}`.
+            test["options"]["overlay"] =
+                format!("file://{}", folder.join("overlay.json").display()).into();
             test["options"]["recording"] =
                 json!({"dir": folder.join("recordings"), "mode": "auto"});
             if !self.allow_writes {

@@ -2,6 +2,7 @@
 
 pub mod catalogs;
 mod finish;
+mod ignored;
 pub(crate) mod plan;
 mod play;
 mod response;
@@ -100,7 +101,7 @@ impl Provider {
 
     async fn resolve(&self, test: &Test) -> Result<ResolvedTest> {
         self.caches.searched_env.get(test.env.clone(), |env| {
-            for (name, value) in env.iter().filter(|(_, value)| value.len() >= 8) {
+            for (name, value) in env.iter() {
                 self.secrets().add_named(name, value);
             }
         });

@@ -9,7 +9,7 @@ use super::survey::{Survey, SurveyCache};
 use super::{Provider, Test};
 use crate::catalog::estimate_tokens;
 use crate::config::Config;
-use crate::expect::{Assertion, Expectation, Known};
+use crate::expect::{self, Assertion, Known, Rules};
 use crate::failure::{Failure, Result};
 use crate::host::{self, CatalogInputs, Phase, ToolCatalog};
 use crate::model::wire::WireCatalog;
@@ -156,7 +156,10 @@ impl Column {
 
 impl Planner<'_> {
     async fn check(&mut self, raw: &Value) -> Result<Usage> {
-        let test = self.column.test(raw);
+        let test = Test {
+            template: self.prompt.map(str::to_owned),
+            ..self.column.test(raw)
+        };
         let Survey {
             resolved, catalogs, ..
         } = self.provider.survey(&test, self.seen).await?;
@@ -166,12 +169,18 @@ impl Planner<'_> {
             self.notes.insert(missing.to_string());
         }
         let catalog = CatalogInputs::first(config, &catalogs).build()?;
+        host::check_stubs(&config.stubs, &catalog)?;
         let wire = WireCatalog::new(&catalog.shown, model.endpoint.dialect)?;
-        for warning in catalog.warnings.iter().chain(&wire.warnings) {
+        for warning in catalog
+            .warnings
+            .iter()
+            .chain(&wire.warnings)
+            .chain(&resolved.warnings)
+        {
             self.notes.insert(warning.message.clone());
         }
         for (phase, step) in Phase::steps_of(config) {
-            host::tool_of_step(&catalogs, phase, step)?;
+            host::check_step(host::tool_of_step(&catalogs, phase, step)?, phase, step)?;
         }
         let expectations = self.rules_of(raw, &test, resolved.sandbox_path())?;
         let calls = check_rules(&expectations, &catalog, config)?;
@@ -210,12 +219,7 @@ impl Planner<'_> {
         Ok(usage)
     }
 
-    fn rules_of(
-        &self,
-        raw: &Value,
-        test: &Test,
-        sandbox: Option<String>,
-    ) -> Result<Vec<Expectation>> {
+    fn rules_of(&self, raw: &Value, test: &Test, sandbox: Option<String>) -> Result<Vec<Rules>> {
         let expects: Vec<_> = suite::assertions(raw)
             .into_iter()
             .filter(|one| suite::is_ours(&one["value"], "expect"))
@@ -229,12 +233,13 @@ impl Planner<'_> {
             );
         }
         let rules = |one: &&Value| {
-            Expectation::of(&Assertion {
+            expect::rules_of(&Assertion {
                 config: one["config"].clone(),
                 expected: raw["metadata"]["expected"].clone(),
                 has_own: expects
                     .iter()
                     .any(|other| json::entries(&other["config"]).next().is_some()),
+                has_plain: false,
                 vars: test.vars.clone(),
                 env: test.env.clone(),
                 metadata: sandbox
@@ -256,27 +261,25 @@ impl Planner<'_> {
 }
 
 /// Returns how many calls it takes to keep them.
-fn check_rules(
-    expectations: &[Expectation],
-    catalog: &ToolCatalog,
-    config: &Config,
-) -> Result<u64> {
+fn check_rules(expectations: &[Rules], catalog: &ToolCatalog, config: &Config) -> Result<u64> {
     let schemas: Vec<_> = catalog.definitions.iter().map(ToolSchema::from).collect();
+    let outcomes = catalog.possible_outcomes(config);
     let known = Known {
         names: &catalog.names,
         schemas: Some(&schemas),
+        outcomes: Some(&outcomes),
         calls: &[],
     };
     let mut calls = 0;
-    for expectation in expectations {
-        for pattern in &expectation.patterns {
+    for named in expectations.iter().flat_map(|rules| &rules.0) {
+        for pattern in &named.patterns {
             known.check_names(pattern)?;
-            known.check_arguments(pattern)?;
+            if let Some(flaw) = known.flaws(pattern).into_iter().next() {
+                return Err(flaw.failure);
+            }
         }
-        for (_, rule) in expectation.rules.iter() {
-            rule.check_config(config)?;
-            calls = calls.max(rule.calls_needed());
-        }
+        named.rule.check_config(config)?;
+        calls = calls.max(named.rule.calls_needed());
     }
     Ok(calls as u64)
 }

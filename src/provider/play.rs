@@ -39,6 +39,7 @@ impl Provider {
         let resolved = run.resolved.insert(self.resolve(test).await?);
         let config = &resolved.config;
         run.trace.sandbox = resolved.sandbox_path();
+        run.trace.warn(resolved.warnings.clone());
         let opening = resolved.opening(test)?;
 
         // These come before the recording is opened, so that it knows their secrets.
@@ -55,6 +56,7 @@ impl Provider {
                 resolved.sandbox_path(),
             )?;
             run.trace.recording = run.recorder.name();
+            run.trace.volatile = recording.volatile.clone();
         }
         if !run.recorder.has_replies() {
             model.ready()?;

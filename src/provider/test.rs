@@ -5,15 +5,18 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::ignored;
 use crate::config::{self, Config, Env, Isolation};
 use crate::driver::opening::{self, Opening};
+use crate::expect::judge;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::mcp::sandbox::Sandbox;
 use crate::mcp::spec::Settings;
 use crate::model::presets;
-use crate::recording::RecordingId;
+use crate::recording::{GradingId, RecordingId};
 use crate::syntax::template::{self, Scope, Unknown};
+use crate::trace::Warning;
 
 /// What promptfoo tells a provider about one test.
 #[derive(Default, Clone, Deserialize)]
@@ -36,6 +39,18 @@ pub struct Test {
     pub wants_tools: bool,
     /// No judge will read the result, so it need not repeat the catalog's words.
     pub has_no_judge: bool,
+    /// Set when the provider is the grader of another test.
+    pub grading: Option<Grading>,
+}
+
+/// What a grader needs to find its recording, though the text that it grades differs on every run.
+#[derive(Default, Clone, Deserialize)]
+#[serde(default)]
+pub struct Grading {
+    /// Names the question and the conversation. Only our own judges have one.
+    pub key: Option<String>,
+    /// The `recording.volatile` of the test that is graded.
+    pub volatile: Vec<String>,
 }
 
 impl Test {
@@ -56,6 +71,8 @@ impl Test {
 pub struct ResolvedTest {
     pub config: Config,
     pub sandbox: Option<Sandbox>,
+    /// About what the test says, and nothing reads.
+    pub warnings: Vec<Warning>,
     vars: Object,
     options: Object,
 }
@@ -85,7 +102,9 @@ impl ResolvedTest {
             vars.insert(SANDBOX.into(), path.into());
         }
         let server_is_in_sandbox = sandbox.is_some() && raw.get("mcp").is_some_and(uses_sandbox);
-        let config = config::resolve(raw, &vars, &test.env)?;
+        let warnings = ignored::warnings(&raw, &test.options, &vars, test.template.as_deref());
+        let mut config = config::resolve(raw, &vars, &test.env)?;
+        ignored::check_turns(&mut config, &options)?;
         if server_is_in_sandbox && config.isolation == Isolation::Shared {
             let message = "a server whose settings use `{{sandbox}}` cannot be shared, \
                            since each test has its own sandbox";
@@ -94,6 +113,7 @@ impl ResolvedTest {
         Ok(Self {
             config,
             sandbox,
+            warnings,
             vars,
             options,
         })
@@ -163,7 +183,7 @@ impl ResolvedTest {
             .map(String::as_str);
         // `apiKey: '{{env.X}}'` arrives filled in, so X is known only by its value.
         let holds_a_key = |value: &str| {
-            value.len() >= 8 && models().any(|model| model.api_key.as_deref() == Some(value))
+            value.len() >= 6 && models().any(|model| model.api_key.as_deref() == Some(value))
         };
         let by_value = env
             .iter()
@@ -211,7 +231,31 @@ impl ResolvedTest {
                 options,
                 test.repeat_index
             ]),
+            grading: self.grading_id(test, column, &options),
         }
+    }
+
+    /// `None` when nothing is volatile, so that the prompt can stand for itself.
+    fn grading_id(&self, test: &Test, column: &str, options: &Value) -> Option<GradingId> {
+        let grading = test.grading.as_ref()?;
+        if grading.volatile.is_empty() && self.config.recording.as_ref()?.volatile.is_empty() {
+            return None;
+        }
+        let question = match &grading.key {
+            Some(key) => key.as_str().into(),
+            None => json::parse(&test.prompt).unwrap_or_else(|_| test.prompt.as_str().into()),
+        };
+        Some(GradingId {
+            title: format!("{column}: grader"),
+            identity: json!([
+                test.label,
+                self.config.model.model,
+                question,
+                options,
+                test.repeat_index
+            ]),
+            volatile: [&grading.volatile[..], &[judge::MARK_PATTERN.into()]].concat(),
+        })
     }
 }
 

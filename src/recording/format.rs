@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ModelInput, Speaker};
+use super::{ModelInput, Speaker, markers};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
 use crate::{config, json};
@@ -84,7 +84,11 @@ fn read_versioned(path: &Path) -> Result<Value> {
 }
 
 fn read_file(path: &Path) -> Result<File> {
-    config::decode("", read_versioned(path)?).map_err(|failure| {
+    let mut file = read_versioned(path)?;
+    if let Some(steps) = file.get_mut("steps") {
+        markers::put_values_back(steps);
+    }
+    config::decode("", file).map_err(|failure| {
         Failure::config(format!(
             "{} is damaged: {}",
             path.display(),
@@ -131,11 +135,23 @@ fn expand(path: &Path) -> Result<Vec<Entry>> {
                 if let Some(name) = tools {
                     input.tools = json::items(&catalog(&name)?).to_vec();
                 }
+                let read_before = input.messages.len();
                 input.messages.truncate(keep.unwrap_or(usize::MAX));
                 input.messages.extend(reads);
+                let start = if speaker == Speaker::Model {
+                    read_before
+                } else {
+                    0
+                };
+                let input = ModelInput {
+                    settings: input.settings.clone(),
+                    system: input.system.clone(),
+                    tools: input.tools.clone(),
+                    messages: input.messages.get(start..).unwrap_or_default().to_vec(),
+                };
                 Entry::Exchange {
                     speaker,
-                    input: input.clone(),
+                    input,
                     reply,
                 }
             }
@@ -192,8 +208,12 @@ pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
                 reply,
             } => {
                 let before = last.insert(*speaker, input).unwrap_or(&first);
-                let kept = before
-                    .messages
+                let earlier = if *speaker == Speaker::Model {
+                    &[]
+                } else {
+                    &before.messages[..]
+                };
+                let kept = earlier
                     .iter()
                     .zip(&input.messages)
                     .take_while(|(a, b)| a == b)
@@ -205,7 +225,7 @@ pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
                     tools: (input.tools != before.tools)
                         .then(|| store(input.tools.clone().into()))
                         .transpose()?,
-                    keep: (kept < before.messages.len()).then_some(kept),
+                    keep: (kept < earlier.len()).then_some(kept),
                     reads: input.messages[kept..].to_vec(),
                     reply: reply.clone(),
                 }

@@ -1,24 +1,32 @@
 //! Records what models and servers said in one conversation, and plays it back.
 
 mod change;
+mod copies;
 pub mod format;
+mod markers;
 mod masks;
+mod name;
+mod proposal;
 pub mod prune;
+mod volatile;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::{Recording, RecordingMode as Mode};
+use crate::content::without_thinking;
 use crate::failure::{Failure, Fault, Result};
 use crate::json;
 use crate::redact::Secrets;
 use format::Entry;
-use masks::{Masks, unnumbered};
+use masks::Masks;
+pub use name::{GradingId, RecordingId};
+use volatile::Volatile;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,21 +35,15 @@ pub enum Speaker {
     User,
 }
 
-/// Everything that a model reads for one reply.
+/// What a model reads for one reply.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct ModelInput {
     pub settings: Value,
     pub system: String,
     pub tools: Vec<Value>,
+    /// For the model under test, only those since its last reply, since its history only grows. The
+    /// simulated user's view is made anew each time, and is here whole.
     pub messages: Vec<Value>,
-}
-
-/// Which conversation a recording is of.
-pub struct RecordingId {
-    /// For people: the start of the file's name.
-    pub title: String,
-    /// All that tells this conversation from the suite's others.
-    pub identity: Value,
 }
 
 /// One test's recording. Without a `recording` key it does nothing.
@@ -54,10 +56,11 @@ struct OpenRecording {
     path: PathBuf,
     title: String,
     masks: Masks,
+    volatile: Volatile,
     existed: bool,
     /// What is still to be replayed.
     old: VecDeque<Entry>,
-    old_requests: Vec<Value>,
+    old_server_side: Value,
     new: Vec<Entry>,
     asked_a_model: bool,
 }
@@ -66,46 +69,49 @@ impl Recorder {
     pub fn open(
         config: &Recording,
         base: &Path,
-        mut recording_id: RecordingId,
+        mut id: RecordingId,
         secrets: &Secrets,
         sandbox: Option<String>,
     ) -> Result<Self> {
         if config.mode == Mode::Off {
             return Ok(Self::default());
         }
-        let masks = Masks::new(secrets.clone(), sandbox, &config.volatile)?;
-        masks.hide_private(&mut recording_id.identity);
-        let title = secrets.hide(&recording_id.title);
-        let path = base.join(&config.dir).join(format!(
-            "{}-{}.json",
-            slug(&title),
-            json::digest(&recording_id.identity)
-        ));
+        let masks = Masks::new(secrets.clone(), sandbox);
+        let mut volatile = Volatile::new(&config.volatile)?;
+        for pattern in id.grading.iter().flat_map(|grading| &grading.volatile) {
+            volatile.add_pattern(pattern)?;
+        }
+        secrets.hide_text(&mut id.title);
+        let (title, path) = id.locate(&base.join(&config.dir), &masks, &volatile);
         let existed = path.exists();
         let old = if existed && config.mode != Mode::Record {
             format::read(&path)?
         } else {
             Vec::new()
         };
-        let old_requests = requests(&old);
         let recording = OpenRecording {
             mode: config.mode,
             path,
             title,
             masks,
+            volatile,
             existed,
+            old_server_side: server_side(&old),
             old: old.into(),
-            old_requests,
             new: Vec::new(),
             asked_a_model: false,
         };
         if !existed && !recording.may_go_live() {
-            return Err(stale(format!(
-                "this test has no recording at {}",
-                recording.path.display()
-            )));
+            return Err(stale(
+                format!("this test has no recording at {}", recording.path.display()),
+                &[],
+            ));
         }
         Ok(Self(Some(Arc::new(Mutex::new(recording)))))
+    }
+
+    fn lock(&self) -> Option<MutexGuard<'_, OpenRecording>> {
+        self.0.as_deref().map(Mutex::lock)
     }
 
     pub fn is_on(&self) -> bool {
@@ -113,7 +119,7 @@ impl Recorder {
     }
 
     pub fn path(&self) -> Option<PathBuf> {
-        Some(self.0.as_ref()?.lock().path.clone())
+        Some(self.lock()?.path.clone())
     }
 
     pub fn name(&self) -> Option<String> {
@@ -121,56 +127,49 @@ impl Recorder {
     }
 
     pub fn is_offline(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|recording| recording.lock().mode == Mode::Offline)
+        self.lock()
+            .is_some_and(|recording| recording.mode == Mode::Offline)
     }
 
     /// Whether the models may never be called in this test.
     pub fn has_replies(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|recording| !recording.lock().old.is_empty())
+        self.lock()
+            .is_some_and(|recording| !recording.old.is_empty())
+    }
+
+    /// Whether no further reply can be had, recorded or live.
+    pub fn is_used_up(&self) -> bool {
+        self.lock().is_some_and(|recording| {
+            !recording.may_go_live()
+                && !recording
+                    .old
+                    .iter()
+                    .any(|entry| matches!(entry, Entry::Exchange { .. }))
+        })
     }
 
     /// The recorded reply, if the model read the same then as now. `None` means: ask it.
     pub fn replay(&self, speaker: Speaker, input: &ModelInput) -> Result<Option<Value>> {
-        let Some(mut recording) = self.0.as_deref().map(Mutex::lock) else {
+        let Some(mut recording) = self.lock() else {
             return Ok(None);
         };
-        let live = json::to_value(recording.masked(input));
-        let change = match recording
-            .take(|entry| matches!(entry, Entry::Exchange { speaker: own, .. } if *own == speaker))
-        {
-            Some(Entry::Exchange {
-                input, mut reply, ..
-            }) => {
-                let recorded = json::to_value(input);
-                let Some(change) = change::between(&unnumbered(&recorded), &unnumbered(&live))
-                else {
-                    recording.masks.bind(&recorded, &live);
-                    recording.masks.restore(&mut reply);
-                    return Ok(Some(reply));
-                };
-                change
+        match recording.reply_to(speaker, input) {
+            Ok(reply) => Ok(Some(reply)),
+            Err(failure) if !recording.may_go_live() => Err(failure),
+            Err(_) => {
+                recording.old.clear();
+                Ok(None)
             }
-            _ => "the conversation now goes on past its end".into(),
-        };
-        if recording.may_go_live() {
-            recording.old.clear();
-            return Ok(None);
         }
-        Err(stale(format!(
-            "the recording no longer fits, since {change}"
-        )))
     }
 
-    pub fn record(&self, speaker: Speaker, input: ModelInput, mut reply: Value, replayed: bool) {
-        let Some(mut recording) = self.0.as_deref().map(Mutex::lock) else {
+    pub fn record(&self, speaker: Speaker, input: ModelInput, reply: Value, replayed: bool) {
+        let Some(mut recording) = self.lock() else {
             return;
         };
-        let input = recording.masked(&input);
-        recording.masks.hide(&mut reply);
+        let input = serde_json::from_value(recording.masks.hidden(input))
+            .expect("masking changes only text");
+        let reply = recording.masks.hidden(reply);
         recording.asked_a_model |= !replayed;
         recording.new.push(Entry::Exchange {
             speaker,
@@ -180,17 +179,16 @@ impl Recorder {
     }
 
     pub fn record_listing(&self, listing: impl Serialize) {
-        let Some(mut recording) = self.0.as_deref().map(Mutex::lock) else {
+        let Some(mut recording) = self.lock() else {
             return;
         };
-        let mut listing = json::to_value(listing);
-        recording.masks.hide_private(&mut listing);
+        let listing = recording.masks.hidden(listing);
         recording.new.push(Entry::Listing(listing));
     }
 
     /// The listing that was made at this point of the recording, if one was.
     pub fn replay_listing(&self) -> Option<Value> {
-        let mut recording = self.0.as_ref()?.lock();
+        let mut recording = self.lock()?;
         let Some(Entry::Listing(mut listing)) = recording
             .old
             .pop_front_if(|entry| matches!(entry, Entry::Listing(_)))
@@ -201,41 +199,37 @@ impl Recorder {
         Some(listing)
     }
 
-    pub fn record_request(&self, mut request: Value, answer: impl Serialize) {
-        let Some(mut recording) = self.0.as_deref().map(Mutex::lock) else {
+    pub fn record_request(&self, request: Value, answer: impl Serialize) {
+        let Some(mut recording) = self.lock() else {
             return;
         };
-        let mut answer = json::to_value(answer);
-        recording.masks.hide(&mut request);
-        recording.masks.hide_private(&mut answer);
+        let request = recording.masks.hidden(request);
+        let answer = recording.masks.hidden(answer);
         recording.new.push(Entry::Request { request, answer });
     }
 
     /// The server's recorded answer to this request.
-    pub fn replay_request(&self, mut live: Value) -> Result<Value> {
+    pub fn replay_request(&self, live: Value) -> Result<Value> {
         let mut recording = self
-            .0
-            .as_ref()
-            .ok_or_else(|| stale("there is no recording".into()))?
-            .lock();
-        recording.masks.hide(&mut live);
+            .lock()
+            .ok_or_else(|| stale("there is no recording".into(), &[]))?;
+        let live = recording.masks.hidden(live);
         let Some(Entry::Request {
             request,
             mut answer,
         }) = recording.take(|entry| matches!(entry, Entry::Request { .. }))
         else {
-            return Err(stale(format!(
-                "the recording has no answer from the server to {live}"
-            )));
+            return Err(stale(
+                format!("the recording has no answer from the server to {live}"),
+                &[],
+            ));
         };
-        if let Some(change) = crate::catalog::change::changed(
-            "a request to the server",
-            &unnumbered(&request),
-            &unnumbered(&live),
-        ) {
-            return Err(stale(format!(
-                "the recording no longer fits, since {change}"
-            )));
+        let mut request = recording.masks.hidden(request);
+        recording.volatile.reconcile(&mut request, &live);
+        if let Some(change) =
+            crate::catalog::change::changed("a request to the server", &request, &live)
+        {
+            return Err(no_longer_fits(&change, &[]));
         }
         recording.masks.restore(&mut answer);
         Ok(answer)
@@ -246,16 +240,14 @@ impl Recorder {
     /// that loops has not broken the run.
     pub fn save(&self, fault: Option<Fault>) -> Result<()> {
         let broke = fault.is_some_and(|fault| fault != Fault::Model);
-        let Some(recording) = self.0.as_deref().map(Mutex::lock) else {
+        let Some(mut recording) = self.lock() else {
             return Ok(());
         };
-        let is_new = recording.asked_a_model
-            || (!broke && requests(&recording.new) != recording.old_requests);
-        if !recording.may_go_live()
-            || !is_new
-            || (broke && recording.existed)
-            || fault == Some(Fault::Server)
+        if !recording.may_go_live() || (broke && recording.existed) || fault == Some(Fault::Server)
         {
+            return Ok(());
+        }
+        if !recording.asked_a_model && (broke || recording.has_the_old_server_side()) {
             return Ok(());
         }
         format::write(&recording.path, &recording.title, &recording.new).map_err(|failure| {
@@ -276,58 +268,95 @@ impl OpenRecording {
         self.old.remove(self.old.iter().position(wanted)?)
     }
 
-    fn masked(&mut self, input: &ModelInput) -> ModelInput {
-        let mut read = json::to_value((&input.system, &input.tools, &input.messages));
-        self.masks.hide_private(&mut read);
-        self.masks.learn(&read);
-        self.masks.hide(&mut read);
-        let mut settings = input.settings.clone();
-        self.masks.hide_private(&mut settings);
-        let (system, tools, messages) =
-            serde_json::from_value(read).expect("masking changes only text");
-        ModelInput {
-            settings,
-            system,
-            tools,
-            messages,
+    fn reply_to(&mut self, speaker: Speaker, live: &ModelInput) -> Result<Value> {
+        if self.mode != Mode::Offline {
+            // The live servers answer for themselves.
+            while self
+                .old
+                .pop_front_if(|entry| !matches!(entry, Entry::Exchange { .. }))
+                .is_some()
+            {}
         }
+        let Some(Entry::Exchange {
+            input, mut reply, ..
+        }) = self
+            .take(|entry| matches!(entry, Entry::Exchange { speaker: own, .. } if *own == speaker))
+        else {
+            return Err(no_longer_fits(
+                "the conversation now goes on past its end",
+                &[],
+            ));
+        };
+        // The recorded side is masked again, since it may have a secret that was not known then.
+        let mut recorded = self.masks.hidden(input);
+        let mut live = self.masks.hidden(live);
+        if speaker == Speaker::User {
+            for view in [&mut recorded, &mut live] {
+                json::rewrite_strings(&mut view["messages"], &mut |text| {
+                    Some(without_thinking(text).trim().into())
+                });
+            }
+        }
+        for part in ["system", "tools", "messages"] {
+            self.volatile.reconcile(&mut recorded[part], &live[part]);
+        }
+        if recorded != live {
+            let change = change::between(
+                &self.volatile.blanked(&recorded),
+                &self.volatile.blanked(&live),
+            );
+            let patterns =
+                proposal::patterns(&self.volatile, &recorded["messages"], &live["messages"]);
+            return Err(no_longer_fits(
+                change
+                    .as_deref()
+                    .unwrap_or("a volatile value now stands in another place"),
+                &patterns,
+            ));
+        }
+        copies::renew(&mut reply, &self.volatile).map_err(|why| no_longer_fits(&why, &[]))?;
+        self.masks.restore(&mut reply);
+        Ok(reply)
+    }
+
+    /// No model reads a `verify` answer, but `offline` serves it.
+    fn has_the_old_server_side(&mut self) -> bool {
+        let mut old = self.masks.hidden(&self.old_server_side);
+        let new = server_side(&self.new);
+        self.volatile.reconcile(&mut old, &new);
+        old == new
     }
 }
 
-fn requests(entries: &[Entry]) -> Vec<Value> {
-    entries
-        .iter()
-        .filter_map(|entry| {
-            if let Entry::Request { request, .. } = entry {
-                Some(unnumbered(request))
-            } else {
-                None
-            }
-        })
-        .collect()
+/// The listings, the requests and their answers.
+fn server_side(entries: &[Entry]) -> Value {
+    let own = |entry: &Entry| match entry {
+        Entry::Exchange { .. } => None,
+        Entry::Listing(listing) => Some(listing.clone()),
+        Entry::Request { request, answer } => Some(json!([request, answer])),
+    };
+    entries.iter().filter_map(own).collect()
 }
 
-fn stale(message: String) -> Failure {
-    Failure::new(Fault::Recording, message).hint(
-        "Run with MCP_EVAL_RECORDING=auto and a key to record what changed. \
-         If a value differs on every run, add a pattern to `recording.volatile`.",
+fn no_longer_fits(change: &str, patterns: &[String]) -> Failure {
+    stale(
+        format!("the recording no longer fits, since {change}"),
+        patterns,
     )
 }
 
-fn slug(title: &str) -> String {
-    let words = title
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty());
-    let slug: String = words
-        .collect::<Vec<_>>()
-        .join("-")
-        .to_lowercase()
-        .chars()
-        .take(60)
+fn stale(message: String, patterns: &[String]) -> Failure {
+    let in_yaml: Vec<_> = patterns
+        .iter()
+        .map(|pattern| format!("'{}'", pattern.replace('\'', "''")))
         .collect();
-    if slug.is_empty() {
-        "test".into()
+    let what = if patterns.is_empty() {
+        "a pattern".into()
     } else {
-        slug.trim_end_matches('-').to_owned()
-    }
+        in_yaml.join(", ")
+    };
+    Failure::new(Fault::Recording, message).hint(format!(
+        "Run with MCP_EVAL_RECORDING=auto and a key to record what changed. \
+         If a value differs on every run, add {what} to `recording.volatile`."
+    ))
 }

@@ -1,6 +1,7 @@
 //! Replaces what must not be stored, or differs on every run, with markers that can be turned back.
 
 mod detect;
+pub mod encodings;
 mod path;
 mod replacer;
 mod secrets;

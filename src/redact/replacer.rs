@@ -28,10 +28,6 @@ impl Replacer {
             .zip(self.markers.iter().cloned())
     }
 
-    pub fn values(&self) -> &[String] {
-        &self.values
-    }
-
     /// The text with markers for the values, or `None` when it has none of them.
     pub fn hidden(&self, text: &str) -> Option<String> {
         self.value_finder

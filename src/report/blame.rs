@@ -1,11 +1,13 @@
-//! Whose fault a failing test most likely is.
+//! Whose fault a failing test most likely is. Each blame needs evidence of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::Serialize;
 
 use super::results::Results;
-use super::run::Run;
+use super::run::{Handicap, Run, Score};
+use crate::expect::{Selection, WrongArgument};
 use crate::failure::Fault;
 use crate::text;
 use crate::verdict::{Loss, Verdict};
@@ -18,6 +20,7 @@ pub enum Blame {
     Model,
     User,
     Flaky,
+    Unknown,
 }
 
 #[derive(Serialize)]
@@ -25,6 +28,21 @@ pub struct Suspect<'a> {
     pub test: &'a str,
     pub blame: Blame,
     pub evidence: String,
+}
+
+/// One test in one column, with the runs that say something about the model. There is at least one.
+struct Cell<'a> {
+    label: &'a str,
+    runs: Vec<&'a Run>,
+    score: Score,
+}
+
+/// A mistake that words can cause.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Mistake<'a> {
+    Argument(&'a WrongArgument),
+    Choice(&'a Selection),
+    Unwanted(&'a str),
 }
 
 pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
@@ -45,120 +63,251 @@ pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
 }
 
 fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
-    let all = || columns.values().flatten().copied();
-    let test = &all().next()?.name;
-    // A run in which the simulator strayed or the server erred is no evidence about the model.
-    let counts = |run: &&&Run| !run.is_lost() && !run.user_strayed && !run.server_erred;
-    let score = |runs: &[&Run]| {
-        (
-            runs.iter()
-                .filter(counts)
-                .filter(|run| run.verdict == Verdict::Passed)
-                .count(),
-            runs.iter().filter(counts).count(),
-        )
-    };
-    let scores: Vec<_> = columns
-        .iter()
-        .map(|(label, runs)| (*label, score(runs)))
-        .filter(|(_, (_, judged))| *judged > 0)
-        .collect();
-    let tally = text::list(
-        scores
+    let all: Vec<_> = columns.values().flatten().copied().collect();
+    let mut cells = Vec::new();
+    for (label, runs) in columns {
+        // A run in which the simulator strayed or the server erred is no evidence about the model.
+        let runs: Vec<_> = runs
             .iter()
-            .map(|(label, (passed, judged))| format!("{label} {passed}/{judged}")),
-        8,
-    );
-    let never = scores
+            .copied()
+            .filter(|run| !run.is_lost() && !run.user_strayed && !run.server_erred)
+            .collect();
+        let passed = runs
+            .iter()
+            .filter(|run| run.verdict == Verdict::Passed)
+            .count();
+        if !runs.is_empty() {
+            cells.push(Cell {
+                label,
+                score: Score {
+                    passed,
+                    judged: runs.len(),
+                },
+                runs,
+            });
+        }
+    }
+    let (blame, evidence) = if cells
         .iter()
-        .filter(|(_, (passed, _))| *passed == 0)
-        .count();
-    let first_line =
-        |run: &Run| text::clip(run.reason.lines().next().unwrap_or_default(), 200).into_owned();
-
-    let (blame, evidence) = if scores.iter().all(|(_, (passed, judged))| passed == judged) {
-        let server = all()
-            .find(|run| {
-                run.server_erred || run.verdict == Verdict::Lost(Loss::Fault(Fault::Server))
-            })
-            .map(|run| (Blame::Server, first_line(run)));
-        let strayed = || {
-            all().find(|run| {
-                run.user_strayed || run.verdict == Verdict::Lost(Loss::Fault(Fault::User))
-            })
-        };
-        server.or_else(|| {
-            Some((
-                Blame::User,
-                format!(
-                    "the simulated user strayed or failed: {}",
-                    first_line(strayed()?)
-                ),
-            ))
-        })?
-    } else if let Some((label, _)) = columns.iter().find(|(_, runs)| {
-        runs.iter()
-            .all(|run| run.verdict == Verdict::Failed && run.wrote_call_as_text)
-    }) {
-        (
-            Blame::Model,
-            format!("{label} wrote its call as text ({tally})"),
-        )
-    } else if never == scores.len() {
-        let who = if never == 1 {
-            "the only model fails; add a second to be sure"
-        } else {
-            "every model fails"
-        };
-        (
-            Blame::Description,
-            format!("{who} ({tally}){}", pointer(all())),
-        )
-    } else if never > 0 {
-        (Blame::Model, format!("only some models fail ({tally})"))
+        .all(|cell| cell.score.passed == cell.score.judged)
+    {
+        of_the_surroundings(&all)?
     } else {
-        (Blame::Flaky, format!("repeats disagree ({tally})"))
+        of_the_failures(&cells)
     };
     Some(Suspect {
-        test,
+        test: &all.first()?.name,
         blame,
         evidence,
     })
 }
 
-/// Which words to look at.
-fn pointer<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> String {
-    let mut selections = runs
-        .clone()
-        .filter_map(|run| run.selection.as_ref())
-        .filter(|selection| selection.expected != selection.selected);
-    let of_argument = runs
-        .flat_map(|run| &run.wrong_arguments)
-        .next()
-        .map(|wrong| format!(": look at `{}` of {}", wrong.argument, wrong.tool));
-    let of_selection = || {
-        selections.next().map(
-            |selection| match (&selection.expected, &selection.selected) {
-                (Some(expected), Some(selected)) => {
-                    format!(": {selected} was chosen over {expected}")
-                }
-                (Some(expected), None) => format!(": {expected} was not chosen"),
-                (None, selected) => {
-                    format!(
-                        ": {} was chosen where nothing fits",
-                        selected.as_deref().unwrap_or_default()
-                    )
-                }
-            },
-        )
+fn of_the_surroundings(runs: &[&Run]) -> Option<(Blame, String)> {
+    let was_lost_to = |run: &Run, fault| run.verdict == Verdict::Lost(Loss::Fault(fault));
+    let first_line =
+        |run: &Run| text::clip(run.reason.lines().next().unwrap_or_default(), 200).into_owned();
+    if let Some(run) = runs
+        .iter()
+        .find(|run| run.server_erred || was_lost_to(run, Fault::Server))
+    {
+        return Some((Blame::Server, first_line(run)));
+    }
+    let run = runs
+        .iter()
+        .find(|run| run.user_strayed || was_lost_to(run, Fault::User))?;
+    Some((
+        Blame::User,
+        format!("the simulated user strayed or failed: {}", first_line(run)),
+    ))
+}
+
+fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
+    let scores = cells
+        .iter()
+        .map(|cell| format!("{} {}/{}", cell.label, cell.score.passed, cell.score.judged));
+    let tally = text::list(scores, 8);
+    let (failing, passing): (Vec<_>, Vec<_>) =
+        cells.iter().partition(|cell| cell.score.passed == 0);
+    if failing.is_empty() {
+        return (Blame::Flaky, format!("repeats disagree ({tally})"));
+    }
+    let (handicapped, failing): (Vec<_>, Vec<_>) = failing
+        .into_iter()
+        .partition(|cell| cell.handicap().is_some());
+    if let (Some(cell), true) = (handicapped.first(), failing.is_empty()) {
+        let handicap = cell.handicap().expect("the cells were chosen by it");
+        let is_its_own = matches!(handicap, Handicap::CallAsText | Handicap::EmptyReply);
+        let blame = if is_its_own {
+            Blame::Model
+        } else {
+            Blame::Unknown
+        };
+        return (blame, format!("{} {handicap} ({tally})", cell.label));
+    }
+    let mistake = shared_mistake(&failing);
+    let pointer = mistake
+        .as_ref()
+        .map_or(String::new(), |mistake| format!(": {mistake}"));
+    if fail_by_their_words(&failing, &passing) {
+        return (
+            Blame::Description,
+            format!("only the columns that read certain words fail ({tally}){pointer}"),
+        );
+    }
+    if !passing.is_empty() {
+        let read_alike = passing
+            .iter()
+            .any(|other| failing.iter().any(|cell| cell.words() == other.words()));
+        return if read_alike {
+            (Blame::Model, format!("only some models fail ({tally})"))
+        } else {
+            (
+                Blame::Unknown,
+                format!("the columns differ in both model and words ({tally})"),
+            )
+        };
+    }
+    let who = if cells.len() == 1 {
+        "the only model fails; add a second to be sure"
+    } else {
+        "every model fails"
     };
-    of_argument.or_else(of_selection).unwrap_or_default()
+    match mistake {
+        Some(_) => (Blame::Description, format!("{who} ({tally}){pointer}")),
+        None => (
+            Blame::Unknown,
+            format!("{who} ({tally}), and no shared choice or argument explains it"),
+        ),
+    }
+}
+
+impl Cell<'_> {
+    fn words(&self) -> &str {
+        &self.runs[0].words
+    }
+
+    fn model(&self) -> Option<&str> {
+        self.runs[0].model.as_deref()
+    }
+
+    /// The one that every run has.
+    fn handicap(&self) -> Option<Handicap> {
+        self.runs[0]
+            .handicap
+            .filter(|_| self.runs.iter().all(|run| run.handicap.is_some()))
+    }
+}
+
+/// Whether no column passes on the words that the failing ones read, and the model cannot be the
+/// difference: the same one passes on other words, or several fail together.
+fn fail_by_their_words(failing: &[&Cell], passing: &[&Cell]) -> bool {
+    let fails_by_them = |cell: &&Cell| {
+        let passes_elsewhere =
+            cell.model().is_some() && passing.iter().any(|other| other.model() == cell.model());
+        let together = failing
+            .iter()
+            .filter(|other| other.words() == cell.words())
+            .count();
+        passing.iter().all(|other| other.words() != cell.words())
+            && (passes_elsewhere || together > 1)
+    };
+    !passing.is_empty() && failing.iter().any(fails_by_them)
+}
+
+/// One that most of the columns make.
+fn shared_mistake<'a>(failing: &[&Cell<'a>]) -> Option<Mistake<'a>> {
+    let mut columns_by_mistake: BTreeMap<Mistake, usize> = BTreeMap::new();
+    for cell in failing {
+        let own: BTreeSet<_> = cell.runs.iter().flat_map(|run| mistakes_of(run)).collect();
+        for mistake in own {
+            *columns_by_mistake.entry(mistake).or_default() += 1;
+        }
+    }
+    let shared = columns_by_mistake
+        .into_iter()
+        .filter(|(_, columns)| columns * 2 > failing.len());
+    shared
+        .min_by_key(|(_, columns)| std::cmp::Reverse(*columns))
+        .map(|(mistake, _)| mistake)
+}
+
+fn mistakes_of(run: &Run) -> Vec<Mistake<'_>> {
+    if !run.broke_a_rule || run.handicap.is_some() {
+        return Vec::new();
+    }
+    let mut mistakes: Vec<_> = run.wrong_arguments.iter().map(Mistake::Argument).collect();
+    mistakes.extend(
+        run.selection
+            .iter()
+            .filter(|one| one.expected != one.selected)
+            .map(Mistake::Choice),
+    );
+    mistakes.extend(
+        run.unwanted_tools
+            .iter()
+            .map(|tool| Mistake::Unwanted(tool)),
+    );
+    mistakes
+}
+
+/// Which words to look at.
+impl fmt::Display for Mistake<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Argument(wrong) => write!(f, "look at `{}` of {}", wrong.argument, wrong.tool),
+            Self::Unwanted(tool) => write!(f, "{tool} was chosen where it must not be"),
+            Self::Choice(Selection { expected, selected }) => match (expected, selected) {
+                (Some(expected), Some(selected)) => {
+                    write!(f, "{selected} was chosen over {expected}")
+                }
+                (Some(expected), None) => write!(f, "{expected} was not chosen"),
+                (None, selected) => write!(
+                    f,
+                    "{} was chosen where nothing fits",
+                    selected.as_deref().unwrap_or_default()
+                ),
+            },
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+    use crate::json;
     use crate::report::testing::{repeats, results};
+
+    /// Runs of one test by `model` on `words`. Each that fails has `failure` laid over it.
+    fn column(model: &str, words: &str, outcomes: &str, failure: &Value) -> Vec<Value> {
+        let mut rows = repeats(&format!("{model} {words}"), "a", outcomes);
+        for row in &mut rows {
+            json::merge(
+                row,
+                json!({"provider": {"id": model}, "response": {"metadata": {"catalog": {"hash": words}}}}),
+            );
+            if row["success"] == false {
+                json::merge(row, failure.clone());
+            }
+        }
+        rows
+    }
+
+    fn broke(mut findings: Value) -> Value {
+        findings["failed"] = true.into();
+        json!({"gradingResult": {"metadata": {"mcpEval": findings}}})
+    }
+
+    fn chose(tool: &str) -> Value {
+        broke(json!({"selection": {"expected": "lend", "selected": tool}}))
+    }
+
+    fn blame(columns: Vec<Vec<Value>>) -> Option<(Blame, String)> {
+        suspects(&results(columns))
+            .pop()
+            .map(|suspect| (suspect.blame, suspect.evidence))
+    }
 
     #[test]
     fn the_pattern_of_failures_decides() {
@@ -169,9 +318,109 @@ mod tests {
             ("++", "+-", Some(Blame::Flaky)),
             ("++", "+?", Some(Blame::Server)),
         ] {
-            let results = results([repeats("big", "a", big), repeats("small", "a", small)]);
-            let blame = suspects(&results).first().map(|suspect| suspect.blame);
-            assert_eq!(blame, expected, "{big} {small}");
+            let columns = vec![
+                column("big", "w", big, &chose("renew")),
+                column("small", "w", small, &chose("renew")),
+            ];
+            assert_eq!(
+                blame(columns).map(|(blame, _)| blame),
+                expected,
+                "{big} {small}"
+            );
         }
+    }
+
+    #[test]
+    fn description_needs_a_shared_mistake_that_words_can_cause() {
+        let with = |mut failure: Value, trace: Value| {
+            failure["response"] = json!({"metadata": trace});
+            failure
+        };
+        let argument = broke(json!({"wrongArguments": [{"tool": "lend", "argument": "card"}]}));
+        let unwanted = broke(json!({"unwantedTools": ["drop"]}));
+        let outage = with(
+            chose("renew"),
+            json!({"toolCalls": [{"is_error": true, "output": "503 Service Unavailable"}]}),
+        );
+        let cut_off = with(
+            json!({}),
+            json!({"fault": "model", "stopReason": "max_tokens"}),
+        );
+        let unread = with(
+            chose("renew"),
+            json!({"warnings": [{"code": "prompt_truncated"}]}),
+        );
+        let silent = with(
+            chose("renew"),
+            json!({"warnings": [{"code": "empty_reply"}]}),
+        );
+        let by_script = with(
+            json!({}),
+            json!({"toolCalls": [{"name": "lend", "schemaErrors": ["/card: no"]}]}),
+        );
+        for (big, small, expected, says) in [
+            (
+                &argument,
+                &argument,
+                Blame::Description,
+                "look at `card` of lend",
+            ),
+            (&unwanted, &unwanted, Blame::Description, "drop was chosen"),
+            (
+                &chose("renew"),
+                &chose("renew"),
+                Blame::Description,
+                "renew was chosen over lend",
+            ),
+            (
+                &chose("renew"),
+                &chose("search"),
+                Blame::Unknown,
+                "no shared choice",
+            ),
+            (&by_script, &by_script, Blame::Unknown, "no shared choice"),
+            (&outage, &outage, Blame::Server, ""),
+            (&cut_off, &cut_off, Blame::Unknown, "token limit"),
+            (&unread, &unread, Blame::Unknown, "only a part"),
+            (&silent, &silent, Blame::Model, "empty reply"),
+        ] {
+            let (found, evidence) = blame(vec![
+                column("big", "w", "-", big),
+                column("small", "w", "-", small),
+            ])
+            .unwrap();
+            assert!(
+                found == expected && evidence.contains(says),
+                "{big}: {found:?}, {evidence}"
+            );
+        }
+    }
+
+    #[test]
+    fn columns_that_fail_on_the_same_words_point_to_those() {
+        let of = |columns: &[[&str; 3]]| {
+            let columns = columns
+                .iter()
+                .map(|[model, words, outcomes]| column(model, words, outcomes, &json!({})));
+            blame(columns.collect()).unwrap().0
+        };
+        assert_eq!(
+            of(&[["a", "old", "+"], ["a", "new", "-"]]),
+            Blame::Description
+        );
+        assert_eq!(
+            of(&[["a", "old", "+"], ["b", "new", "-"], ["c", "new", "-"]]),
+            Blame::Description
+        );
+        assert_eq!(of(&[["a", "old", "+"], ["b", "new", "-"]]), Blame::Unknown);
+        assert_eq!(
+            of(&[
+                ["a", "old", "+"],
+                ["a", "new", "+"],
+                ["b", "old", "-"],
+                ["b", "new", "-"]
+            ]),
+            Blame::Model
+        );
     }
 }

@@ -1,15 +1,18 @@
 //! What changed between two runs, and whether that is more than chance.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
 
+use super::pairing::{self, Pair};
+use super::permutation::{self, Outcome};
 use super::results::{Column, Results};
-use super::run::{Run, scores};
+use super::run::{Run, Score};
 use super::summary::{Figures, Selections};
 use crate::catalog::change;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Fault, Result};
+use crate::verdict::{Loss, Verdict};
 use crate::{json, report::stats, text};
 
 #[derive(Serialize)]
@@ -25,7 +28,15 @@ pub struct Comparison {
     /// The mean change in a test's pass rate.
     pub delta: f64,
     pub p_value: f64,
+    /// For the number of columns. This one decides the verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adjusted_p_value: Option<f64>,
     pub verdict: Change,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub broken_critical_tests: Vec<String>,
+    /// Tests that had a verdict, and now lose it to the server or the suite.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub newly_lost: Vec<String>,
     pub fixed_tests: Vec<String>,
     pub broken_tests: Vec<String>,
     pub before: Side,
@@ -42,22 +53,6 @@ pub enum Change {
     #[serde(rename = "no_clear_change")]
     Unclear,
     TooLittleData,
-}
-
-impl Change {
-    fn of(fixed: usize, broken: usize, p_value: f64) -> Self {
-        if p_value < stats::SIGNIFICANT {
-            if fixed > broken {
-                Self::Better
-            } else {
-                Self::Worse
-            }
-        } else if fixed + broken < stats::FEWEST_CHANGES {
-            Self::TooLittleData
-        } else {
-            Self::Unclear
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -78,38 +73,54 @@ pub struct ConfusionChange {
     pub after: usize,
 }
 
-/// The columns that the runs share, and the labels of those that they do not. Two runs of one
-/// column each are compared whatever their labels.
-pub fn compare(before: &Results, after: &Results) -> Result<(Vec<Comparison>, Vec<String>)> {
-    let twin = |column: &Column| match (&before.columns[..], after.columns.len()) {
-        ([only], 1) => Some(only),
-        (all, _) => all
+/// What a change is evidence about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Question {
+    /// Every run counts, so repeats can show that a few tests changed.
+    TheseTests,
+    /// A test counts once, since its repeats say nothing more about other requests.
+    NewRequests,
+}
+
+/// The columns that the runs share, and the labels of those that they do not.
+pub fn compare(
+    before: &Results,
+    after: &Results,
+    question: Question,
+) -> Result<(Vec<Comparison>, Vec<String>)> {
+    let (pairs, alone) = pairing::columns(before, after);
+    let mut comparisons: Vec<_> = pairs
+        .iter()
+        .map(|columns| Comparison::of(*columns, question))
+        .collect();
+    // A server that has begun to crash is an answer, however many runs that costs.
+    let is_lost_otherwise = |run: &&Run| run.is_lost() && !is_crash(run);
+    for ([old, new], comparison) in pairs.iter().zip(&comparisons) {
+        let explains_losses = !comparison.newly_lost.is_empty();
+        let lost_before = old.runs.iter().filter(|run| run.is_lost()).count();
+        let lost_after = new
+            .runs
             .iter()
-            .find(|old| (&old.provider, &old.prompt) == (&column.provider, &column.prompt))
-            .or(all.iter().find(|old| old.label == column.label)),
-    };
-    let pairs: Vec<_> = after
-        .columns
+            .filter(|run| {
+                if explains_losses {
+                    is_lost_otherwise(run)
+                } else {
+                    run.is_lost()
+                }
+            })
+            .count();
+        if lost_before * 2 > old.runs.len() || lost_after * 2 > new.runs.len() {
+            return Err(Failure::config(format!(
+                "most runs of {} were lost to errors, so the rest prove nothing",
+                new.label
+            ))
+            .hint("`report` shows why."));
+        }
+    }
+    if comparisons
         .iter()
-        .filter_map(|new| Some((twin(new)?, new)))
-        .collect();
-    let is_alone = |column: &&Column| {
-        !pairs
-            .iter()
-            .any(|(old, new)| std::ptr::eq(*old, *column) || std::ptr::eq(*new, *column))
-    };
-    let alone: Vec<_> = before
-        .columns
-        .iter()
-        .chain(&after.columns)
-        .filter(is_alone)
-        .map(|column| column.label.clone())
-        .collect();
-    let comparisons: Vec<_> = pairs
-        .iter()
-        .map(|(old, new)| Comparison::of(old, new))
-        .collect();
-    if comparisons.iter().all(|comparison| comparison.paired == 0) {
+        .all(|comparison| comparison.paired == 0 && !comparison.is_regression())
+    {
         let alone = text::list(alone, 8);
         let message = format!(
             "no test has a verdict in the same column of both runs (unmatched columns: {alone})"
@@ -119,120 +130,205 @@ pub fn compare(before: &Results, after: &Results) -> Result<(Vec<Comparison>, Ve
              or else by description and vars. `report` shows lost runs.",
         ));
     }
-    let is_mostly_lost = |column: &&Column| {
-        column.runs.iter().filter(|run| run.is_lost()).count() * 2 > column.runs.len()
-    };
-    if let Some(column) = pairs
+    let raw: Vec<_> = comparisons
         .iter()
-        .flat_map(|(old, new)| [*old, *new])
-        .find(is_mostly_lost)
-    {
-        return Err(Failure::config(format!(
-            "most runs of {} were lost to errors, so the rest prove nothing",
-            column.label
-        ))
-        .hint("`report` shows why."));
+        .map(|comparison| comparison.p_value)
+        .collect();
+    for (comparison, adjusted) in comparisons.iter_mut().zip(stats::holm(&raw)) {
+        comparison.adjusted_p_value = Some(adjusted);
+        if adjusted >= stats::SIGNIFICANT && comparison.verdict != Change::TooLittleData {
+            comparison.verdict = Change::Unclear;
+        }
     }
     Ok((comparisons, alone))
 }
 
 impl Comparison {
-    /// A test is one pair however often it was repeated: it is fixed if its pass rate rose.
-    pub fn of(before: &Column, after: &Column) -> Self {
-        let old = scores(&before.runs);
-        let new = scores(&after.runs);
-        let names: BTreeMap<_, _> = before
-            .runs
+    fn of([before, after]: [&Column; 2], question: Question) -> Self {
+        let all = pairing::tests([before, after]);
+        let paired: Vec<_> = all
             .iter()
-            .chain(&after.runs)
-            .map(|run| (run.key.as_str(), &run.name))
+            .filter(|pair| scores_of(pair).iter().all(|score| score.judged > 0))
             .collect();
-
-        let changes: BTreeMap<_, _> = new
-            .iter()
-            .filter_map(|(key, now)| Some((*key, now.rate() - old.get(key)?.rate())))
-            .collect();
-        let named = |sign: f64| {
-            let mut tests: Vec<_> = changes
-                .iter()
-                .filter(|(_, change)| **change * sign > 0.0)
-                .map(|(key, _)| names[key].clone())
-                .collect();
-            tests.sort();
-            tests
+        let change = |pair: &Pair| {
+            let [old, new] = scores_of(pair);
+            new.rate() - old.rate()
         };
-        let fixed_tests = named(1.0);
-        let broken_tests = named(-1.0);
+        let fixed_tests = names(paired.iter().copied().filter(|pair| change(pair) > 0.0));
+        let broken_tests = names(paired.iter().copied().filter(|pair| change(pair) < 0.0));
         let fixed = fixed_tests.len();
         let broken = broken_tests.len();
-        let p_value = stats::mcnemar(fixed, broken);
-
-        let side = |column: &Column| {
-            let runs: Vec<&Run> = column
-                .runs
+        let delta = stats::mean(paired.iter().map(|pair| change(pair))).unwrap_or(0.0);
+        let (outcome, has_risen) = match question {
+            Question::TheseTests => (
+                permutation::test(
+                    &paired
+                        .iter()
+                        .map(|pair| scores_of(pair))
+                        .collect::<Vec<_>>(),
+                ),
+                delta > 0.0,
+            ),
+            Question::NewRequests => (
+                Outcome {
+                    p_value: stats::mcnemar(fixed, broken),
+                    least_p_value: stats::mcnemar(fixed + broken, 0),
+                },
+                fixed > broken,
+            ),
+        };
+        let verdict = match outcome {
+            Outcome {
+                least_p_value: stats::SIGNIFICANT..,
+                ..
+            } => Change::TooLittleData,
+            Outcome {
+                p_value: stats::SIGNIFICANT..,
+                ..
+            } => Change::Unclear,
+            _ if has_risen => Change::Better,
+            _ => Change::Worse,
+        };
+        let [old_runs, new_runs] = [0, 1].map(|side| {
+            paired
                 .iter()
-                .filter(|run| changes.contains_key(run.key.as_str()) && !run.is_lost())
-                .collect();
-            let figures = Figures::of(runs.iter().copied());
-            let selections = Selections::of(runs.iter().copied());
-            let side = Side {
-                pass_rate: figures.pass_k.get(&1).copied(),
-                selection_accuracy: selections.accuracy,
-                mean_steps: figures.mean_steps,
-                mean_tokens: figures.mean_tokens,
-                mean_cost: figures.cost.map(|cost| cost / runs.len() as f64),
-            };
-            (
-                side,
-                selections
-                    .confusions
-                    .into_iter()
-                    .map(|c| ((c.expected, c.selected), c.count))
-                    .collect::<BTreeMap<_, _>>(),
-            )
-        };
-        let ((old_side, old_confusions), (new_side, new_confusions)) = (side(before), side(after));
-        let confusion = |pair: &(Option<String>, Option<String>)| {
-            let [before, after] = [&old_confusions, &new_confusions]
-                .map(|counts| counts.get(pair).copied().unwrap_or(0));
-            (before != after).then(|| ConfusionChange {
-                expected: pair.0.clone(),
-                selected: pair.1.clone(),
-                before,
-                after,
-            })
-        };
-        let mut confusions: Vec<_> = old_confusions
-            .keys()
-            .chain(new_confusions.keys())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .filter_map(confusion)
-            .collect();
-        confusions.sort_by_key(|change| std::cmp::Reverse(change.before.abs_diff(change.after)));
-        let old_tools = definitions(before);
-        let new_tools = definitions(after);
+                .flat_map(|pair| &pair[side])
+                .copied()
+                .filter(|run| !run.is_lost())
+                .collect::<Vec<_>>()
+        });
         Self {
             label: after.label.clone(),
-            paired: changes.len(),
-            unpaired: names.len() - changes.len(),
-            delta: stats::mean(changes.values().copied()).unwrap_or(0.0),
-            verdict: Change::of(fixed, broken, p_value),
-            catalog_changes: if old_tools.is_empty() || new_tools.is_empty() {
-                Vec::new()
-            } else {
-                change::of_tools(&old_tools, &new_tools)
+            paired: paired.len(),
+            unpaired: all.len() - paired.len(),
+            p_value: outcome.p_value,
+            adjusted_p_value: None,
+            broken_critical_tests: names(all.iter().filter(|pair| has_broken_critical(pair))),
+            newly_lost: newly_lost(&all),
+            before: Side::of(&old_runs),
+            after: Side::of(&new_runs),
+            confusions: confusion_changes([&old_runs, &new_runs]),
+            catalog_changes: match [before, after].map(definitions) {
+                [old, new] if old.is_empty() || new.is_empty() => Vec::new(),
+                [old, new] => change::of_tools(&old, &new),
             },
-            before: old_side,
-            after: new_side,
             fixed,
             broken,
-            p_value,
+            delta,
+            verdict,
             fixed_tests,
             broken_tests,
-            confusions,
         }
     }
+
+    /// Whether it should stop a merge.
+    pub fn is_regression(&self) -> bool {
+        self.verdict == Change::Worse
+            || !self.broken_critical_tests.is_empty()
+            || !self.newly_lost.is_empty()
+    }
+}
+
+fn scores_of(pair: &Pair) -> [Score; 2] {
+    pair.each_ref().map(|runs| {
+        Score::of(runs, |run| {
+            (!run.is_lost()).then_some(run.verdict == Verdict::Passed)
+        })
+    })
+}
+
+fn names<'a>(pairs: impl Iterator<Item = &'a Pair<'a>>) -> Vec<String> {
+    let mut names: Vec<_> = pairs
+        .filter_map(|[_, after]| Some(after.first()?.name.clone()))
+        .collect();
+    names.sort();
+    names
+}
+
+/// A critical test needs no statistics: any drop counts.
+fn has_broken_critical(pair: &Pair) -> bool {
+    let [old, new] = pair.each_ref().map(|runs| {
+        Score::of(runs, |run| {
+            (!run.is_lost()).then(|| run.passed_every_check())
+        })
+    });
+    pair.iter().flatten().any(|run| run.critical)
+        && old.judged > 0
+        && new.judged > 0
+        && new.rate() < old.rate()
+}
+
+fn is_crash(run: &Run) -> bool {
+    run.verdict == Verdict::Lost(Loss::Fault(Fault::Server))
+}
+
+/// Lost runs are in no rate, so a change that costs verdicts would otherwise look like no change.
+/// An outage of the model or the grader is no change of ours, and does not count.
+fn newly_lost(pairs: &[Pair]) -> Vec<String> {
+    let is_lost_by_change = |run: &Run| match run.verdict {
+        Verdict::Lost(Loss::Fault(fault)) => {
+            matches!(fault, Fault::Server | Fault::Config | Fault::Recording)
+        }
+        Verdict::Lost(Loss::UnprovenCheck) => !run.grader_erred,
+        _ => false,
+    };
+    let kept_of = |pair: &Pair| {
+        pair.each_ref()
+            .map(|runs| Score::of(runs, |run| Some(!is_lost_by_change(run))))
+    };
+    let both: Vec<_> = pairs
+        .iter()
+        .filter(|pair| pair.iter().all(|runs| !runs.is_empty()))
+        .collect();
+    let scores: Vec<_> = both.iter().map(|pair| kept_of(pair)).collect();
+    let has_fallen = scores
+        .iter()
+        .map(|[old, new]| new.rate() - old.rate())
+        .sum::<f64>()
+        < 0.0;
+    let is_significant = has_fallen && permutation::test(&scores).p_value < stats::SIGNIFICANT;
+    names(both.into_iter().filter(|pair| {
+        let [old, new] = kept_of(pair);
+        (old.passed == old.judged && new.passed == 0) || (is_significant && new.rate() < old.rate())
+    }))
+}
+
+impl Side {
+    fn of(runs: &[&Run]) -> Self {
+        let figures = Figures::of(runs.iter().copied());
+        Self {
+            pass_rate: figures.pass_k.get(&1).copied(),
+            selection_accuracy: Selections::of(runs.iter().copied()).accuracy,
+            mean_steps: figures.mean_steps,
+            mean_tokens: figures.mean_tokens,
+            mean_cost: figures.cost.map(|cost| cost / runs.len() as f64),
+        }
+    }
+}
+
+/// The largest first.
+fn confusion_changes(sides: [&[&Run]; 2]) -> Vec<ConfusionChange> {
+    let mut counts: BTreeMap<_, [usize; 2]> = BTreeMap::new();
+    for (side, runs) in sides.into_iter().enumerate() {
+        for confusion in Selections::of(runs.iter().copied()).confusions {
+            counts
+                .entry((confusion.expected, confusion.selected))
+                .or_default()[side] = confusion.count;
+        }
+    }
+    let mut changes = Vec::new();
+    for ((expected, selected), [before, after]) in counts {
+        if before != after {
+            changes.push(ConfusionChange {
+                expected,
+                selected,
+                before,
+                after,
+            });
+        }
+    }
+    changes.sort_by_key(|change| std::cmp::Reverse(change.before.abs_diff(change.after)));
+    changes
 }
 
 /// Each tool's words. Where tests saw different ones, the choice does not depend on which ran
@@ -251,7 +347,8 @@ fn definitions(column: &Column) -> Vec<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::testing::{repeats, results};
+    use crate::report::testing::{repeats, results, row};
+    use serde_json::json;
 
     /// One run of each test.
     fn compared(before: &str, after: &str) -> Result<Comparison> {
@@ -259,7 +356,9 @@ mod tests {
             let tests = outcomes.chars().enumerate();
             results(tests.map(|(id, one)| repeats("m", &id.to_string(), &one.to_string())))
         };
-        Ok(compare(&side(before), &side(after))?.0.remove(0))
+        Ok(compare(&side(before), &side(after), Question::TheseTests)?
+            .0
+            .remove(0))
     }
 
     #[test]
@@ -279,12 +378,119 @@ mod tests {
     }
 
     #[test]
-    fn a_lost_test_is_left_out_and_a_mostly_lost_column_is_refused() {
+    fn a_test_that_now_crashes_the_server_is_in_no_rate_and_is_a_regression() {
         let comparison = compared("+++", "+-?").unwrap();
         assert_eq!(
             [comparison.paired, comparison.unpaired, comparison.broken],
             [2, 1, 1]
         );
-        assert!(compared("+++", "+??").is_err());
+        assert_eq!(comparison.newly_lost, ["2"]);
+        assert!(compared("+++", "???").unwrap().is_regression());
+        assert!(!compared("++?", "++?").unwrap().is_regression());
+    }
+
+    #[test]
+    fn an_outage_is_no_regression_and_a_mostly_lost_column_is_refused() {
+        assert!(!compared("++", "+!").unwrap().is_regression());
+        assert!(compared("+++", "+!!").is_err() && compared("+??", "+++").is_err());
+    }
+
+    fn of_rows(
+        before: Vec<Vec<Value>>,
+        after: Vec<Vec<Value>>,
+        question: Question,
+    ) -> Vec<Comparison> {
+        compare(&results(before), &results(after), question)
+            .unwrap()
+            .0
+    }
+
+    #[test]
+    fn crashes_in_some_repeats_count_when_chance_cannot_explain_them() {
+        let regresses = |after| {
+            let side = |outcomes| {
+                (0..6)
+                    .map(|id| {
+                        repeats(
+                            "m",
+                            &id.to_string(),
+                            if id < after { outcomes } else { "+++" },
+                        )
+                    })
+                    .collect()
+            };
+            of_rows(side("+++"), side("+??"), Question::TheseTests)[0].is_regression()
+        };
+        assert!(!regresses(1) && regresses(4));
+    }
+
+    #[test]
+    fn repeats_speak_for_these_tests_and_not_for_new_requests() {
+        let side = |outcomes| vec![repeats("m", "a", outcomes), repeats("m", "b", outcomes)];
+        let verdict = |question| of_rows(side("+++++"), side("-----"), question)[0].verdict;
+        assert_eq!(
+            [
+                verdict(Question::TheseTests),
+                verdict(Question::NewRequests)
+            ],
+            [Change::Worse, Change::TooLittleData]
+        );
+    }
+
+    #[test]
+    fn the_adjusted_p_value_decides() {
+        let side = |outcomes| {
+            (0..6)
+                .flat_map(|id| {
+                    [
+                        repeats("a", &id.to_string(), outcomes),
+                        repeats("b", &id.to_string(), "+"),
+                    ]
+                })
+                .collect()
+        };
+        let dropped = &of_rows(side("+"), side("-"), Question::TheseTests)[0];
+        assert_eq!(
+            (dropped.p_value, dropped.adjusted_p_value, dropped.verdict),
+            (0.03125, Some(0.0625), Change::Unclear)
+        );
+    }
+
+    #[test]
+    fn any_drop_in_a_critical_test_is_a_regression() {
+        let side = |success| {
+            vec![vec![row(
+                "a",
+                success,
+                json!({"metadata": {"critical": true}}),
+            )]]
+        };
+        let broken = |before, after| {
+            of_rows(side(before), side(after), Question::TheseTests)
+                .remove(0)
+                .broken_critical_tests
+        };
+        assert_eq!(broken(true, false), ["a"]);
+        assert!(broken(false, false).is_empty() && broken(false, true).is_empty());
+    }
+
+    #[test]
+    fn tests_that_differ_only_in_options_are_apart_and_an_edited_one_still_pairs_up() {
+        let test = |system: &str, success| {
+            let test = json!({"description": "Renew", "options": {"system": system, "provider": {"state": success}}});
+            vec![json!({"success": success, "provider": {"label": "m"}, "testCase": test})]
+        };
+        let before = || vec![test("a", true), test("b", false)];
+        for after in [
+            vec![test("b", true), test("a", false)],
+            vec![test("a", false), test("edited", true)],
+        ] {
+            let comparison = &of_rows(before(), after, Question::TheseTests)[0];
+            assert_eq!(
+                [comparison.paired, comparison.fixed, comparison.broken],
+                [2, 1, 1]
+            );
+            assert_ne!(comparison.fixed_tests, comparison.broken_tests);
+        }
     }
 }

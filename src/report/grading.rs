@@ -24,9 +24,23 @@ pub struct Grades {
     pub checks: Vec<Check>,
     /// Of the checks that did not hold.
     pub reasons: Vec<String>,
-    pub user_strayed: bool,
+    /// The test has no assertion, or only ones that stood aside.
+    pub checked_nothing: bool,
+    pub broke_a_rule: bool,
+    pub grader_erred: bool,
+    pub unwanted_tools: Vec<String>,
     pub selection: Option<Selection>,
     pub wrong_arguments: Vec<WrongArgument>,
+}
+
+impl Grading {
+    /// promptfoo marks a test with no assertion only in words, as do results without `standsAside`.
+    fn says_nothing_was_checked(&self) -> bool {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        self.component_results.is_some()
+            || reason == "No assertions"
+            || reason.starts_with("Stands aside")
+    }
 }
 
 impl Grades {
@@ -34,6 +48,7 @@ impl Grades {
         let mut grades = Self::default();
         grades.add(grading);
         grades.reasons.dedup();
+        grades.checked_nothing = grades.checks.is_empty();
         grades
     }
 
@@ -44,21 +59,36 @@ impl Grades {
             }
             return;
         }
-        let findings = Findings::deserialize(&grading.metadata["mcpEval"]).unwrap_or_default();
-        let check = if findings.unproven || grading.metadata["graderError"] == true {
-            Check::Unproven
-        } else if findings.failed || grading.pass == Some(false) {
-            Check::Broken
-        } else {
-            Check::Held
+        let mut findings = Findings::deserialize(&grading.metadata["mcpEval"]).unwrap_or_default();
+        if grading.pass == Some(true)
+            && (findings.stands_aside || grading.says_nothing_was_checked())
+        {
+            return;
+        }
+        let grader_erred = grading.metadata["graderError"] == true;
+        let is_broken = findings.failed || grading.pass == Some(false);
+        let check = match findings.judge {
+            _ if findings.unproven || grader_erred => Check::Unproven,
+            _ if !is_broken => Check::Held,
+            Some(Judge::UserFidelity) => Check::UserStrayed,
+            _ => Check::Broken,
         };
         self.checks.push(check);
+        self.grader_erred |= grader_erred;
+        self.broke_a_rule |= check == Check::Broken
+            && findings.judge.is_none()
+            && !grading.metadata["mcpEval"].is_null();
         if check != Check::Held {
             self.reasons.extend(grading.reason.clone());
-            self.user_strayed |= findings.judge == Some(Judge::UserFidelity);
+        }
+        // Rules that held got the call that they wanted, whichever call a stored result names.
+        let has_held = check == Check::Held && grading.pass == Some(true);
+        if let Some(selection) = findings.selection.as_mut().filter(|_| has_held) {
+            selection.selected = selection.expected.clone();
         }
         self.selection = self.selection.take().or(findings.selection);
         self.wrong_arguments.extend(findings.wrong_arguments);
+        self.unwanted_tools.extend(findings.unwanted_tools);
     }
 }
 
@@ -82,9 +112,22 @@ mod tests {
         let grades = Grades::of(&Grading::deserialize(grading).unwrap());
         assert_eq!(
             grades.checks,
-            [Check::Held, Check::Broken, Check::Broken, Check::Unproven]
+            [
+                Check::Held,
+                Check::UserStrayed,
+                Check::Broken,
+                Check::Unproven
+            ]
         );
         assert_eq!(grades.reasons, ["Left.", "No.", "Garbled."]);
-        assert!(grades.user_strayed);
+        assert!(grades.grader_erred && !grades.broke_a_rule && !grades.checked_nothing);
+    }
+
+    #[test]
+    fn a_stored_selection_is_right_when_its_rules_held() {
+        let findings = json!({"selection": {"expected": "renew", "selected": "list"}});
+        let grading = json!({"pass": true, "metadata": {"mcpEval": findings}});
+        let selection = Grades::of(&Grading::deserialize(grading).unwrap()).selection;
+        assert_eq!(selection.unwrap().selected.unwrap(), "renew");
     }
 }

@@ -5,9 +5,15 @@ pub mod blame;
 pub mod compare;
 pub mod gate;
 mod grading;
+mod listed;
+mod pairing;
+mod permutation;
 pub mod results;
 mod row;
 pub mod run;
+mod signature;
+#[cfg(test)]
+mod simulations;
 pub mod stats;
 pub mod summary;
 #[cfg(test)]

@@ -1,14 +1,19 @@
 //! The files of `promptfoo eval -o`, cut down row by row as they are read.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::listed::{Listed, SuiteConfig};
 use super::row::PlacedRun;
-use super::run::Run;
+
+pub use super::run::Column;
 use crate::failure::{Failure, Result};
 use crate::{files, json, text};
-use serde::Deserialize;
 
 /// Several files as one run.
 #[derive(Default)]
@@ -16,42 +21,31 @@ pub struct Results {
     pub columns: Vec<Column>,
     /// The files in which no test ran.
     pub empty: Vec<String>,
-}
-
-/// One provider on one prompt.
-#[derive(Default)]
-pub struct Column {
-    pub provider: String,
-    pub prompt: String,
-    /// The provider's label, and the prompt's too where the provider has several.
-    pub label: String,
-    pub runs: Vec<Run>,
-    /// The hashes of the catalogs whose words one of `runs` has.
-    catalogs: HashSet<String>,
+    pub listed: Listed,
 }
 
 impl Results {
     /// A folder stands for the .json files in it.
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let mut results = Self::default();
-        let mut seen = Vec::new();
+        let mut seen = HashSet::new();
         for path in paths
             .iter()
             .map(|path| files::json_files(path))
             .collect::<Result<Vec<_>>>()?
             .concat()
         {
-            // A file named twice is not twice the evidence.
-            let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-            if !seen.contains(&real) {
-                let table = read_file(&path)?.results;
-                if table.results.is_empty() {
-                    results.empty.push(path.display().to_string());
-                }
-                results.add(table);
-                seen.push(real);
+            let file = read_file(&path)?;
+            if file.results.results.is_empty() {
+                results.empty.push(path.display().to_string());
+            }
+            // A copy of a file is not twice the evidence.
+            if seen.insert(file.fingerprint()) {
+                results.listed.add(&file.config.unwrap_or_default());
+                results.add(file.results);
             }
         }
+        results.number_variants();
         let providers: Vec<_> = results
             .columns
             .iter()
@@ -72,13 +66,30 @@ impl Results {
         Ok(results)
     }
 
-    fn add(
-        &mut self,
-        Table {
+    /// Tests that differ only in their options or rules would all have one name.
+    fn number_variants(&mut self) {
+        let mut families: HashMap<String, Vec<String>> = HashMap::new();
+        for run in self.columns.iter_mut().flat_map(|column| &mut column.runs) {
+            let keys = families.entry(run.family.clone()).or_default();
+            let index = keys
+                .iter()
+                .position(|key| *key == run.key)
+                .unwrap_or_else(|| {
+                    keys.push(run.key.clone());
+                    keys.len() - 1
+                });
+            if index > 0 {
+                run.name += &format!(" #{}", index + 1);
+            }
+        }
+    }
+
+    fn add(&mut self, table: Table) {
+        let Table {
             prompts,
             mut results,
-        }: Table,
-    ) {
+            ..
+        } = table;
         let names = column_names(&prompts);
         results.sort_by_key(|placed| placed.prompt_index);
         for PlacedRun {
@@ -87,6 +98,7 @@ impl Results {
             prompt,
             prompt_index,
             catalog_hash,
+            ..
         } in results
         {
             // A test with a provider of its own still sits in its column.
@@ -163,6 +175,38 @@ fn foreign(path: &Path, error: &serde_json::Error) -> Failure {
 #[derive(Deserialize)]
 struct File {
     results: Table,
+    config: Option<SuiteConfig>,
+    #[serde(rename = "evalId", default)]
+    eval_id: Value,
+}
+
+impl File {
+    /// The same however the file was saved or exported.
+    fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (&self.eval_id, &self.results.timestamp).hash(&mut hasher);
+        for PlacedRun {
+            run,
+            provider,
+            prompt,
+            row_id,
+            ..
+        } in &self.results.results
+        {
+            let verdict = std::mem::discriminant(&run.verdict);
+            (
+                row_id,
+                provider,
+                prompt,
+                &run.key,
+                verdict,
+                &run.reason,
+                run.latency_ms.map(f64::to_bits),
+            )
+                .hash(&mut hasher);
+        }
+        hasher.finish()
+    }
 }
 
 #[derive(Deserialize)]
@@ -170,6 +214,8 @@ struct File {
 struct Table {
     #[serde(default)]
     prompts: Vec<Heading>,
+    #[serde(default)]
+    timestamp: Value,
     results: Vec<PlacedRun>,
 }
 

@@ -4,9 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::grading::{Grades, Grading};
-use super::run::Run;
+use super::run::{Handicap, Run};
+use super::signature::{TestSignature, as_words, is_critical};
 use crate::expect::WrongArgument;
-use crate::trace::{Call, Trace, WarningCode};
+use crate::failure::StopReason;
+use crate::trace::{Call, Event, Trace, WarningCode};
 use crate::verdict::{Check, PromptfooStatus, Verdict};
 use crate::{json, text};
 
@@ -24,11 +26,15 @@ pub struct PlacedRun {
     /// promptfoo's index of the column.
     pub prompt_index: Option<usize>,
     pub catalog_hash: String,
+    /// promptfoo's own, which a copy of the file has too.
+    pub row_id: Value,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {
+    #[serde(default)]
+    id: Value,
     success: bool,
     provider: Labelled,
     prompt: Option<Labelled>,
@@ -47,11 +53,16 @@ struct Row {
 struct Labelled {
     id: Option<String>,
     label: Option<String>,
+    /// Of a prompt, as it was rendered.
+    raw: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct TestCase {
     description: Option<String>,
+    options: Value,
+    assert: Value,
     vars: Option<Value>,
     metadata: Option<TestMetadata>,
 }
@@ -63,6 +74,7 @@ struct TestMetadata {
     category: Option<Value>,
     critical: Option<Value>,
     known_failure: Option<Value>,
+    expected: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,7 +88,8 @@ struct Response {
 /// What a row says of its test.
 struct TestIdentity {
     key: String,
-    name: String,
+    family: String,
+    signature: TestSignature,
     category: Option<String>,
     critical: bool,
     known_failure: Option<String>,
@@ -97,16 +110,37 @@ impl From<Row> for PlacedRun {
         let requests = trace.usage.model.num_requests;
         let run = Run {
             key: test.key,
-            name: test.name,
+            family: test.family,
+            name: test.signature.name(),
+            signature: test.critical.then(|| test.signature.into()),
+            request: request(&trace, row.prompt.as_ref()),
+            model: row.provider.id.clone(),
+            words: format!(
+                "{}{}",
+                trace.catalog.hash,
+                trace
+                    .catalog
+                    .instructions_hash
+                    .as_deref()
+                    .unwrap_or_default()
+            ),
             category: test.category,
             critical: test.critical,
             known_failure: test.known_failure,
             verdict,
             all_checks_held: grades.checks.iter().all(|check| *check == Check::Held),
-            user_strayed: grades.user_strayed,
+            checked_nothing: grades.checked_nothing,
+            broke_a_rule: grades.broke_a_rule,
+            grader_erred: grades.grader_erred,
+            user_strayed: grades.checks.contains(&Check::UserStrayed),
             server_erred: verdict == Verdict::Failed
-                && trace.tool_calls.iter().any(Call::met_internal_error),
-            wrote_call_as_text: trace.warning(WarningCode::CallAsText).is_some(),
+                && trace
+                    .tool_calls
+                    .iter()
+                    .chain(&trace.verify)
+                    .any(Call::met_server_trouble),
+            handicap: handicap(&trace),
+            unwanted_tools: grades.unwanted_tools,
             reason: reason(&grades.reasons, row.error.as_deref()),
             calls: trace
                 .tool_calls
@@ -128,6 +162,7 @@ impl From<Row> for PlacedRun {
             prompt: row.prompt.map(Labelled::name).unwrap_or_default(),
             prompt_index: row.prompt_idx,
             catalog_hash: trace.catalog.hash,
+            row_id: row.id,
         }
     }
 }
@@ -151,21 +186,31 @@ impl Row {
         let id = as_words(own.id.or(copy.id));
         let all_vars = test.vars.or(self.vars.take()).unwrap_or_default();
         let vars = json::pick(&all_vars, |name| !name.starts_with("__"));
-        let key = match (&id, &trace.test_key) {
+        let family = match (&id, &trace.test_key) {
             (Some(id), _) => json::digest(id),
             (None, Some(key)) => key.clone(),
             (None, None) => json::digest((&test.description, &vars)),
         };
-        let name = id.or(test.description).unwrap_or_else(|| {
-            let values = json::entries(&vars).map(|(_, value)| json::as_text(value));
-            text::clip(&text::list(values, 3), 80).into_owned()
-        });
-        let critical = as_words(own.critical.or(copy.critical));
+        let key = match id {
+            Some(_) => family.clone(),
+            None => json::digest((
+                &family,
+                without_graders(&test.options),
+                without_graders(&test.assert),
+                copy.expected,
+            )),
+        };
+        let vars = vars.as_object().cloned().unwrap_or_default();
         TestIdentity {
             key,
-            name,
+            family,
+            signature: TestSignature {
+                id,
+                description: as_words(test.description.map(Value::from)),
+                vars,
+            },
             category: as_words(own.category.or(copy.category)),
-            critical: critical.is_some_and(|word| !word.eq_ignore_ascii_case("false")),
+            critical: is_critical(own.critical.or(copy.critical)),
             known_failure: as_words(own.known_failure.or(copy.known_failure)),
         }
     }
@@ -193,11 +238,65 @@ fn read_trace(metadata: &Value, grades: &mut Grades) -> Trace {
     Trace::read_partly(metadata)
 }
 
-/// A metadata value as text. `false` and blank text are no value.
-fn as_words(value: Option<Value>) -> Option<String> {
-    let value = value.filter(|value| *value != false)?;
-    let words = json::as_text(&value).trim().to_owned();
-    (!words.is_empty()).then_some(words)
+/// promptfoo stores a grader as the live object, which may differ from one repeat to the next.
+fn without_graders(value: &Value) -> Value {
+    match value {
+        Value::Array(assertions) => assertions.iter().map(without_graders).collect(),
+        Value::Object(object) => {
+            let own = |(key, item): (&String, &Value)| {
+                (
+                    key.clone(),
+                    if key == "assert" {
+                        without_graders(item)
+                    } else {
+                        item.clone()
+                    },
+                )
+            };
+            object
+                .iter()
+                .filter(|(key, _)| *key != "provider")
+                .map(own)
+                .collect()
+        }
+        other => other.clone(),
+    }
+}
+
+/// A simulated user words its messages anew each time, so its brief stands for them.
+fn request(trace: &Trace, prompt: Option<&Labelled>) -> Option<String> {
+    let mut texts = Vec::new();
+    if let Some(brief) = &trace.user_instructions {
+        texts.push(brief);
+        texts.extend(prompt.and_then(|prompt| prompt.raw.as_ref()));
+    } else {
+        for event in &trace.events {
+            if let Event::User { text, .. } = event {
+                texts.push(text);
+            }
+        }
+    }
+    let words: Vec<_> = texts
+        .into_iter()
+        .flat_map(|text| text::words(&text.to_lowercase()))
+        .collect();
+    (!words.is_empty()).then(|| json::digest(words.join(" ")))
+}
+
+fn handicap(trace: &Trace) -> Option<Handicap> {
+    let has = |code| trace.warning(code).is_some();
+    let cut_result =
+        has(WarningCode::ResultTruncated) && !trace.verify.iter().any(|step| step.truncated);
+    if trace.stop_reason == StopReason::MaxTokens {
+        Some(Handicap::CutOff)
+    } else if has(WarningCode::PromptTruncated) || cut_result {
+        Some(Handicap::InputCut)
+    } else if has(WarningCode::CallAsText) {
+        Some(Handicap::CallAsText)
+    } else {
+        (has(WarningCode::EmptyReply) && trace.tool_calls.is_empty())
+            .then_some(Handicap::EmptyReply)
+    }
 }
 
 fn reason(of_checks: &[String], error: Option<&str>) -> String {

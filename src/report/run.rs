@@ -1,15 +1,29 @@
 //! One run of one test in one column, cut down to what reports need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use std::sync::Arc;
+
+use super::signature::TestSignature;
 
 use crate::expect::{Selection, WrongArgument};
 use crate::trace::ToolDefinition;
 use crate::verdict::Verdict;
 
+#[derive(Clone)]
 pub struct Run {
     /// The same for a test's repeats and runs.
     pub key: String,
+    /// The same for tests that differ only in their options or rules.
+    pub family: String,
+    /// Of what the user asked, whatever its case and punctuation.
+    pub request: Option<String>,
+    /// Kept only for a critical test, to find it in the suite's config.
+    pub signature: Option<Arc<TestSignature>>,
+    /// The provider's id, which names its model.
+    pub model: Option<String>,
+    /// Of the catalog and the instructions that the model read.
+    pub words: String,
     pub name: String,
     pub category: Option<String>,
     pub critical: bool,
@@ -17,23 +31,58 @@ pub struct Run {
     pub verdict: Verdict,
     /// Whether every check held. A `threshold` can let a run pass without that.
     pub all_checks_held: bool,
+    pub checked_nothing: bool,
+    pub broke_a_rule: bool,
+    pub grader_erred: bool,
     /// `userFidelity` failed.
     pub user_strayed: bool,
-    /// It failed, and a call was answered with JSON-RPC's "internal error".
+    /// It failed, and the server answered a valid call with trouble of its own.
     pub server_erred: bool,
-    /// The model wrote a call as text. No description can cure that.
-    pub wrote_call_as_text: bool,
+    pub handicap: Option<Handicap>,
     pub reason: String,
     /// Kept only for a run that did not pass.
     pub calls: Vec<String>,
     pub selection: Option<Selection>,
     pub wrong_arguments: Vec<WrongArgument>,
+    pub unwanted_tools: Vec<String>,
     pub steps: Option<u64>,
     pub latency_ms: Option<f64>,
     pub tokens: Option<f64>,
     pub cost: Option<f64>,
     /// Kept only for the first run with each catalog.
     pub definitions: Option<Arc<Vec<ToolDefinition>>>,
+}
+
+/// One provider on one prompt.
+#[derive(Default)]
+pub struct Column {
+    pub provider: String,
+    pub prompt: String,
+    /// The provider's label, and the prompt's too where the provider has several.
+    pub label: String,
+    pub runs: Vec<Run>,
+    /// The hashes of the catalogs whose words one of `runs` has.
+    pub catalogs: HashSet<String>,
+}
+
+/// Something about a run that no description can cure.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Handicap {
+    CallAsText,
+    EmptyReply,
+    CutOff,
+    InputCut,
+}
+
+impl fmt::Display for Handicap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::CallAsText => "wrote its call as text",
+            Self::EmptyReply => "gave an empty reply",
+            Self::CutOff => "was cut off by its token limit",
+            Self::InputCut => "read only a part of its prompt or of a result",
+        })
+    }
 }
 
 impl Run {
@@ -43,7 +92,7 @@ impl Run {
 
     /// What a critical test must do.
     pub fn passed_every_check(&self) -> bool {
-        self.verdict == Verdict::Passed && self.all_checks_held
+        self.verdict == Verdict::Passed && self.all_checks_held && !self.checked_nothing
     }
 }
 
@@ -55,6 +104,14 @@ pub struct Score {
 }
 
 impl Score {
+    /// `has_passed` gives `None` for a run that does not count.
+    pub fn of(runs: &[&Run], has_passed: impl Fn(&Run) -> Option<bool>) -> Self {
+        let counted = runs.iter().filter_map(|run| has_passed(run));
+        Self {
+            passed: counted.clone().filter(|passed| *passed).count(),
+            judged: counted.count(),
+        }
+    }
     pub fn rate(&self) -> f64 {
         self.passed as f64 / self.judged as f64
     }

@@ -70,7 +70,7 @@ impl Figures {
                 }
             })),
             pass_rate: stats::rate(passed, passed + failed),
-            interval: stats::wilson(passed, passed + failed),
+            interval: stats::interval(&scores.values().copied().collect::<Vec<_>>()),
             pass_k: (1..=LARGEST_K)
                 .map_while(|k| Some((k, pass_k(k)?)))
                 .collect(),
@@ -96,7 +96,7 @@ fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
     counts
 }
 
-/// The first call of each run against the one that its rules expect.
+/// The tool that each run chose, against the one that its rules expect.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Selections {

@@ -15,12 +15,14 @@ pub fn row(id: &str, success: bool, more: Value) -> Value {
     row
 }
 
-/// Runs of one test in one column: `+` passed, `-` failed, and `?` was lost to the server.
+/// Runs of one test in one column: `+` passed, `-` failed, `?` was lost to the server, and `!` to the model's API.
 pub fn repeats(label: &str, id: &str, outcomes: &str) -> Vec<Value> {
     let one = |outcome| {
         let mut row = row(id, outcome == '+', json!({"provider": {"label": label}}));
-        if outcome == '?' {
-            row["response"] = json!({"metadata": {"fault": "server"}});
+        match outcome {
+            '?' => row["response"] = json!({"metadata": {"fault": "server"}}),
+            '!' => row["response"] = json!({"metadata": {"fault": "api"}}),
+            _ => {}
         }
         row
     };
@@ -32,8 +34,17 @@ pub fn run(row: Value) -> Run {
 }
 
 pub fn results(rows: impl IntoIterator<Item = Vec<Value>>) -> Results {
+    results_of_suite(json!({}), rows)
+}
+
+/// With promptfoo's copy of the suite's config.
+pub fn results_of_suite(config: Value, rows: impl IntoIterator<Item = Vec<Value>>) -> Results {
     let rows: Vec<_> = rows.into_iter().flatten().collect();
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, json!({"results": {"results": rows}}).to_string()).unwrap();
+    std::fs::write(
+        &file,
+        json!({"results": {"results": rows}, "config": config}).to_string(),
+    )
+    .unwrap();
     Results::read(&[file.path().to_owned()]).unwrap()
 }

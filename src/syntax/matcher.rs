@@ -83,11 +83,44 @@ impl Matcher {
             Value::Object(object) => Self::Object(
                 object
                     .iter()
-                    .map(|(key, item)| Ok((key.clone(), Self::new(item, scope)?)))
+                    .map(|(key, item)| {
+                        let key =
+                            scope.map_or_else(|| Ok(key.clone()), |scope| scope.fill_text(key))?;
+                        Ok((key, Self::new(item, scope)?))
+                    })
                     .collect::<Result<_>>()?,
             ),
             scalar => Self::Equal(scalar.clone()),
         })
+    }
+
+    /// For a value that has no operators and no templates. Its texts and numbers may have come from
+    /// vars, as the arguments of a step do.
+    pub fn of_given(value: &Value) -> Self {
+        Self::with_leaves(value, Self::Var)
+    }
+
+    /// The same, but each has only its own type.
+    pub fn exactly(value: &Value) -> Self {
+        Self::with_leaves(value, Self::Equal)
+    }
+
+    fn with_leaves(value: &Value, leaf: fn(Value) -> Self) -> Self {
+        match value {
+            Value::Array(items) => Self::List(
+                items
+                    .iter()
+                    .map(|item| Self::with_leaves(item, leaf))
+                    .collect(),
+            ),
+            Value::Object(object) => Self::Object(
+                object
+                    .iter()
+                    .map(|(key, item)| (key.clone(), Self::with_leaves(item, leaf)))
+                    .collect(),
+            ),
+            scalar => leaf(scalar.clone()),
+        }
     }
 
     fn operator(name: &str, operand: &Value, scope: Option<Scope>) -> Result<Self> {
@@ -176,14 +209,13 @@ impl Matcher {
 
     fn compare(&self, actual: Option<&Value>, path: &str, found: &mut Vec<Mismatch>) {
         match (self, actual) {
-            (Self::Object(fields), Some(Value::Object(object))) => {
+            (Self::Object(fields), Some(object @ Value::Object(_))) => {
                 for (key, field) in fields {
-                    let path = if path.is_empty() {
-                        key.clone()
-                    } else {
-                        format!("{path}.{key}")
-                    };
-                    field.compare(object.get(key), &path, found);
+                    // A path through a list has several values, and one of them is enough.
+                    let values = json::values_at(object, key);
+                    if values.len() < 2 || !values.iter().any(|value| field.matches(value)) {
+                        field.compare(values.first().copied(), &json::join_path(path, key), found);
+                    }
                 }
             }
             (Self::List(items), Some(Value::Array(list))) if items.len() == list.len() => {
@@ -225,11 +257,10 @@ impl Matcher {
     }
 }
 
-/// 1 and 1.0 are one number.
 fn equal(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::String(a), Value::String(b)) => either_slash(a) == either_slash(b),
-        _ => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
+        _ => json::equal(a, b) || json::long_integer_in(a).is_some_and(|number| number == *b),
     }
 }
 
@@ -301,6 +332,16 @@ mod tests {
                 json!({"$ieq": "émile"}),
                 json!("ÉMILE"),
                 json!("Émile Zola"),
+            ),
+            (
+                json!({"a.b": 1}),
+                json!({"a": [{"b": 2}, {"b": 1}]}),
+                json!({"a": [{"b": 2}, {"b": 3}]}),
+            ),
+            (
+                json!({"a.b": 1}),
+                json!({"a": {"b": 1}}),
+                json!({"a.b": 2, "a": {"b": 1}}),
             ),
             (json!({"$contains": "un"}), json!("Dune"), json!(["Dune"])),
             (

@@ -12,7 +12,7 @@ use crate::json::{self, Object};
 use crate::text;
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)\{%\s*raw\s*%\}(?<raw>.*?)\{%\s*endraw\s*%\}|\{\{"(?<quoted>[{}]?)"\}\}|\{\{\s*(?<path>[A-Za-z_]\w*(?:\.\w+)*)\s*(?<filter>\|[^{}]*)?\}\}"#)
+    Regex::new(r#"(?s)\{%\s*raw\s*%\}(?<raw>.*?)\{%\s*endraw\s*%\}|\{\{"(?<quoted>[{}]?)"\}\}|\{\{\s*(?<path>[A-Za-z_]\w*(?:\.\w+|\[(?:\d+|'[^']*'|"[^"]*")\])*)\s*(?<filter>\|[^{}]*)?\}\}"#)
         .expect("a valid pattern")
 });
 
@@ -20,6 +20,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 /// refused.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unknown {
+    /// Braces that are no template of ours are refused too. In a rule they would never match.
+    RefuseAnyBraces,
     Refuse,
     Keep,
 }
@@ -61,7 +63,7 @@ impl Scope<'_> {
         let mut done = 0;
         for tag in TAG.captures_iter(template) {
             let whole = tag.get_match();
-            out += &template[done..whole.start()];
+            out += self.plain_text(&template[done..whole.start()])?;
             done = whole.end();
             let Some(path) = tag.name("path").map(|path| path.as_str()) else {
                 out += tag
@@ -78,13 +80,36 @@ impl Scope<'_> {
             };
             match value {
                 Some(value) => out += &json::as_text(&value),
-                None if self.unknown == Unknown::Keep && !path.starts_with("env.") => {
-                    out += whole.as_str()
-                }
+                None if self.keeps(path) => out += whole.as_str(),
                 None => return Err(self.unfilled(whole.as_str(), path)),
             }
         }
-        Ok(out + &template[done..])
+        Ok(out + self.plain_text(&template[done..])?)
+    }
+
+    /// Whether a placeholder that has no value stays as text.
+    fn keeps(&self, path: &str) -> bool {
+        match self.unknown {
+            Unknown::RefuseAnyBraces => false,
+            // `{{config['key']}}` may be the text of an injection test.
+            Unknown::Refuse => path.contains('[') && !self.vars.contains_key(keys_of(path)[0]),
+            Unknown::Keep => !path.starts_with("env."),
+        }
+    }
+
+    fn plain_text<'t>(&self, text: &'t str) -> Result<&'t str> {
+        let has_braces = text.contains("{{") || (text.contains("{%") && text.contains("%}"));
+        if has_braces && self.unknown == Unknown::RefuseAnyBraces {
+            return Err(Failure::config(format!(
+                "`{}` has a template that cannot be filled in here",
+                text::clip(text, 80)
+            ))
+            .hint(
+                "Put the finished value in a var, and write {{name}}. To keep the braces as text, \
+                       put {% raw %} and {% endraw %} around them.",
+            ));
+        }
+        Ok(text)
     }
 
     /// The var's value, when `text` is one placeholder and nothing else.
@@ -93,10 +118,11 @@ impl Scope<'_> {
     }
 
     fn lookup(&self, path: &str) -> Option<Value> {
-        if let Some(name) = path.strip_prefix("env.") {
+        let keys = keys_of(path);
+        if let ["env", name] = keys[..] {
             return (self.env)(name).map(Value::from);
         }
-        let mut keys = path.split('.');
+        let mut keys = keys.into_iter();
         let root = self.vars.get(keys.next()?)?;
         keys.try_fold(root, |value, key| {
             value
@@ -131,6 +157,15 @@ impl Scope<'_> {
             ))
         }
     }
+}
+
+/// The steps of `case.secrets[0]` or `case['api key']`. There is at least one.
+fn keys_of(path: &str) -> Vec<&str> {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\w+|'[^']*'|"[^"]*""#).expect("a valid pattern"));
+    KEY.find_iter(path)
+        .map(|key| key.as_str().trim_matches(['\'', '"']))
+        .collect()
 }
 
 /// The value in `| default('x')`, the one filter that we apply.

@@ -5,7 +5,7 @@ mod terminal;
 
 use std::borrow::Cow;
 
-pub use names::{glob_matches, mentions, nearest, suggest, words};
+pub use names::{folded, glob_matches, has_typo_of, is_typo_of, mentions, nearest, suggest, words};
 pub use terminal::{is_hidden, visible};
 
 /// At most `max` characters, ending in an ellipsis when cut.

@@ -4,8 +4,7 @@ use super::list;
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let fold = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let word = fold(word);
+    let word = folded(word);
     let allowed = match word.chars().count() {
         0..=3 => 0,
         4..=7 => 1,
@@ -13,10 +12,46 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     };
     candidates
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&word, &fold(candidate)), candidate))
+        .map(|candidate| (strsim::osa_distance(&word, &folded(candidate)), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)
+}
+
+/// A name without what its spellings differ in: `dry_run`, `dry-run` and `dryRun` are one.
+pub fn folded(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-'], "")
+}
+
+/// Whether two texts differ only in case, or by one letter of one word. `order-17` and `order-18`
+/// are two things, and so are `tenant-a` and `tenant-b`.
+pub fn is_typo_of(a: &str, b: &str) -> bool {
+    let lower_a = a.to_lowercase();
+    let lower_b = b.to_lowercase();
+    if lower_a == lower_b {
+        return a != b;
+    }
+    differ_by_a_letter(&words(&lower_a), &words(&lower_b))
+}
+
+/// Whether some words of `text` are `part` but for one letter.
+pub fn has_typo_of(text: &str, part: &str) -> bool {
+    let part = words(&part.to_lowercase());
+    !part.is_empty()
+        && words(&text.to_lowercase())
+            .windows(part.len())
+            .any(|window| differ_by_a_letter(window, &part))
+}
+
+fn differ_by_a_letter(a: &[String], b: &[String]) -> bool {
+    let differing: Vec<_> = a.iter().zip(b).filter(|(a, b)| a != b).collect();
+    let [(word, other)] = differing[..] else {
+        return false;
+    };
+    // Short words have too many real neighbours, such as `read` and `real`.
+    let is_long = word.chars().count().max(other.chars().count()) >= 5;
+    let are_letters = word.chars().chain(other.chars()).all(char::is_alphabetic);
+    a.len() == b.len() && is_long && are_letters && strsim::osa_distance(word, other) == 1
 }
 
 /// "Did you mean `x`?", or the choices when none is near.
@@ -70,6 +105,22 @@ mod tests {
         assert_eq!(nearest("max_steps", keys), Some("maxSteps"));
         assert_eq!(nearest("modle", keys), Some("model"));
         assert_eq!(nearest("map", keys), None);
+    }
+
+    #[test]
+    fn a_typo_is_one_letter_of_a_long_word() {
+        assert!(is_typo_of("old poetyr", "old poetry") && is_typo_of("Poetry", "poetry"));
+        assert!(has_typo_of("It is quill-4471.", "qiull-4471"));
+        for (a, b) in [
+            ("poetry", "poetry"),
+            ("order17", "order18"),
+            ("tenant-a", "tenant-b"),
+            ("read", "real"),
+            ("staging", "stage"),
+            ("poetyr", "poetry club"),
+        ] {
+            assert!(!is_typo_of(a, b), "{a} {b}");
+        }
     }
 
     #[test]

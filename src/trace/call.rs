@@ -1,5 +1,8 @@
 //! A call that the model attempted, and the questions that a server asked during one.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,7 +31,13 @@ pub struct Call {
     /// The arguments, or the model's raw text when that was no JSON object.
     #[schemars(extend("type" = ["object", "string"], "additionalProperties" = true))]
     pub input: Value,
+    /// The arguments as JSON text, when they have a number that JavaScript rounds in `input`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_text: Option<String>,
     pub output: String,
+    /// `output` is only the start of the result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
     #[serde(rename = "is_error")]
     pub is_error: bool,
     pub outcome: Outcome,
@@ -89,9 +98,19 @@ impl Call {
         )
     }
 
-    /// Whether the server failed inside, on arguments that fit its own schema.
-    pub fn met_internal_error(&self) -> bool {
-        self.error_code == Some(INTERNAL_ERROR) && self.schema_errors.is_empty()
+    /// Whether the server failed inside or was unavailable, on arguments that fit its own schema.
+    pub fn met_server_trouble(&self) -> bool {
+        // A tool's error has no code for this, so its words have to tell.
+        static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
+            let status = r"(^\W*|\b(http|status|code|error)\W+)(50[0234]|429)\b";
+            let words = "service (is )?(temporarily )?unavailable|internal (server )?error|bad gateway|\
+                gateway time-?out|too many requests|rate.?limit|timed out|connection (refused|reset)|\
+                ECONN(REFUSED|RESET)|ETIMEDOUT|ENOTFOUND|fetch failed";
+            Regex::new(&format!("(?i){status}|{words}")).expect("a valid pattern")
+        });
+        let is_trouble = self.error_code == Some(INTERNAL_ERROR)
+            || (self.outcome == Outcome::ToolError && TROUBLE.is_match(&self.output));
+        is_trouble && self.schema_errors.is_empty()
     }
 
     pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {

@@ -1,15 +1,25 @@
 //! What a trace keeps of the catalog that the model was offered.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::call::Outcome;
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CatalogNames {
     /// Of the words that the model read.
     pub hash: String,
+    /// Of the servers' instructions, when there are any.
+    #[serde(rename = "instructionsHash", skip_serializing_if = "Option::is_none")]
+    pub instructions_hash: Option<String>,
     pub tools: Vec<String>,
+    /// Each server's tools, when there are several servers.
+    #[serde(rename = "byServer", skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_server: BTreeMap<String, Vec<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<String>,
     /// The URIs and URI templates on offer, when `resources` is on.
@@ -17,6 +27,35 @@ pub struct CatalogNames {
     pub resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<String>,
+}
+
+/// How a call can end, for each tool that `execute: false`, `readOnly` or a stub has a say in. `*`
+/// stands for every tool.
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PossibleOutcomes(pub BTreeMap<String, Vec<Outcome>>);
+
+impl PossibleOutcomes {
+    /// The outcomes of a call that is sent to its server.
+    pub const SENT: [Outcome; 4] = [
+        Outcome::Ok,
+        Outcome::ToolError,
+        Outcome::Timeout,
+        Outcome::ServerFailed,
+    ];
+
+    pub fn allows(&self, tool: &str, outcome: Outcome) -> bool {
+        let possible = self
+            .0
+            .get(tool)
+            .or(self.0.get("*"))
+            .map_or(&Self::SENT[..], Vec::as_slice);
+        // The model's own mistakes, and an early end, can come whatever the config.
+        possible.contains(&outcome)
+            || matches!(
+                outcome,
+                Outcome::UnknownTool | Outcome::InvalidJson | Outcome::NotExecuted
+            )
+    }
 }
 
 /// The words that the model read for a tool, under the server's name for it.

@@ -8,6 +8,7 @@ mod stored;
 mod usage;
 mod views;
 mod warning;
+pub mod written;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,14 +17,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use call::{Call, Elicitation, ElicitationAction, Outcome, Primitive};
-pub use catalog::{CatalogNames, ToolDefinition, ToolSchema};
+pub use catalog::{CatalogNames, PossibleOutcomes, ToolDefinition, ToolSchema};
 pub use event::Event;
 pub use usage::{Usage, Usages};
 pub use warning::{Warning, WarningCode};
 
 use crate::failure::{Fault, StopReason};
 use crate::redact::Secrets;
-use crate::text;
+use crate::{json, text};
 
 /// It rises when a key is removed or changes its meaning. A new key leaves it as it is.
 const VERSION: u32 = 1;
@@ -46,6 +47,9 @@ pub struct Trace {
     pub tool_calls: Vec<Call>,
     pub resource_reads: Vec<Call>,
     pub prompt_gets: Vec<Call>,
+    /// Calls that the model wrote as text. None ran, but rules that forbid count them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub written_calls: Vec<Call>,
     pub verify: Vec<Call>,
     pub elicitations: Vec<Elicitation>,
     pub stop_reason: StopReason,
@@ -62,6 +66,8 @@ pub struct Trace {
     /// The tools' schemas without their prose, which rules are checked against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_schemas: Option<Arc<Vec<ToolSchema>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub possible_outcomes: Option<PossibleOutcomes>,
     /// On a provider's first result for each catalog, and on any result that a judge may read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_definitions: Option<Arc<Vec<ToolDefinition>>>,
@@ -75,6 +81,9 @@ pub struct Trace {
     /// The name of this test's file in the recording folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,
+    /// The recording's patterns for values that differ on every run. A recorded judge needs them too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volatile: Vec<String>,
     /// The simulated user's brief, when one played.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_instructions: Option<String>,
@@ -177,8 +186,34 @@ impl Trace {
     /// What the model last said, in the turn that ended the test.
     pub fn last_reply(&self) -> &str {
         match self.events.last() {
-            Some(Event::Assistant { text, turn: 1.. }) => text,
+            Some(Event::Assistant {
+                text, turn: 1.., ..
+            }) => text,
             _ => "",
+        }
+    }
+
+    /// The transcript with the replies as they came, which is what judges are recorded on.
+    pub fn transcript_with_thinking(&self) -> String {
+        let mut whole = self.clone();
+        let mut has_thinking = false;
+        for event in &mut whole.events {
+            if let Event::Assistant {
+                text,
+                with_thinking,
+                ..
+            } = event
+                && let Some(reply) = with_thinking.take()
+            {
+                *text = reply;
+                has_thinking = true;
+            }
+        }
+        // A result that was stored without events has its calls only in its own transcript.
+        if has_thinking {
+            views::transcript(&whole)
+        } else {
+            whole.transcript
         }
     }
 
@@ -186,9 +221,13 @@ impl Trace {
     pub fn finish(&mut self, secrets: &Secrets) {
         // Before anything is cut: half a secret would no longer be recognised.
         self.hide_secrets(secrets);
+        for call in self.every_call_mut() {
+            call.input_text = json::has_long_number(&call.input).then(|| call.input.to_string());
+        }
         for event in &mut self.events {
             if let Event::Instructions { text } = event {
                 let start = text::clip(text, INSTRUCTIONS_CHARS).into_owned();
+                self.catalog.instructions_hash = Some(json::digest(&text));
                 self.server_instructions = Some(std::mem::replace(text, start));
             }
         }
@@ -196,14 +235,19 @@ impl Trace {
         self.messages = views::messages(self);
     }
 
-    fn hide_secrets(&mut self, secrets: &Secrets) {
+    fn every_call_mut(&mut self) -> impl Iterator<Item = &mut Call> {
         let lists = [
             &mut self.tool_calls,
             &mut self.resource_reads,
             &mut self.prompt_gets,
+            &mut self.written_calls,
             &mut self.verify,
         ];
-        for call in lists.into_iter().flatten() {
+        lists.into_iter().flatten()
+    }
+
+    fn hide_secrets(&mut self, secrets: &Secrets) {
+        for call in self.every_call_mut() {
             call.hide_secrets(secrets);
         }
         for elicitation in &mut self.elicitations {

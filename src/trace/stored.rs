@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::views::{ChatLine, Role};
-use super::{Call, Event, Outcome, ToolSchema, Trace, VERSION};
-use crate::failure::{Failure, Result};
-use crate::json;
+use super::{Call, Event, Outcome, ToolSchema, Trace, VERSION, written};
+use crate::content::without_thinking;
+use crate::failure::{Failure, Result, StopReason};
+use crate::{json, limits};
 
 impl Trace {
     /// Whether one of our providers wrote this metadata.
@@ -34,6 +35,13 @@ impl Trace {
         if metadata.get("events").is_none() {
             trace.events = events_of(&trace.messages).map_err(unreadable)?;
             trace.recover_typed_fields();
+            trace.recover_attempts();
+        }
+        for call in trace.every_call_mut() {
+            if let Some(exact) = call.input_text.take() {
+                call.input = json::parse(&exact)
+                    .map_err(|why| Failure::config(format!("the trace cannot be read: {why}")))?;
+            }
         }
         Ok(trace)
     }
@@ -43,6 +51,8 @@ impl Trace {
         let mut trace = Self {
             test_key: or_default(&metadata["testKey"]),
             fault: or_default(&metadata["fault"]),
+            stop_reason: or_default(&metadata["stopReason"]),
+            catalog: or_default(&metadata["catalog"]),
             tool_calls: json::items(&metadata["toolCalls"])
                 .iter()
                 .map(partial_call)
@@ -64,6 +74,44 @@ impl Trace {
                 .iter()
                 .filter_map(|error| argument_of(error))
                 .collect();
+        }
+    }
+
+    /// The refusal, the calls written as text, and the results that were cut.
+    fn recover_attempts(&mut self) {
+        if self.stop_reason == StopReason::Refused {
+            let unrun = self
+                .tool_calls
+                .last()
+                .filter(|call| call.outcome == Outcome::NotExecuted);
+            self.events.push(Event::Refusal {
+                turn: self.turns,
+                step: unrun.map_or(0, |call| call.step),
+            });
+        }
+        let names: Vec<_> = self.catalog.tools.iter().map(String::as_str).collect();
+        for event in &self.events {
+            if let Event::Assistant {
+                text,
+                turn: turn @ 1..,
+                ..
+            } = event
+            {
+                let last_call = self.tool_calls.iter().rfind(|call| call.turn == *turn);
+                let step = last_call.map_or(1, |call| call.step + 1);
+                for (index, input) in written::calls_in(&without_thinking(text), &names) {
+                    self.written_calls.push(Call {
+                        name: names[index].into(),
+                        input,
+                        turn: *turn,
+                        step,
+                        ..Call::default()
+                    });
+                }
+            }
+        }
+        for call in &mut self.verify {
+            call.truncated = call.output.chars().count() > limits::RESULT_CHARS;
         }
     }
 
@@ -111,7 +159,11 @@ fn events_of(messages: &str) -> serde_json::Result<Vec<Event>> {
     {
         match (role, turn) {
             (Role::User, Some(turn)) => events.push(Event::User { text, turn }),
-            (Role::Assistant, Some(turn)) => events.push(Event::Assistant { text, turn }),
+            (Role::Assistant, Some(turn)) => events.push(Event::Assistant {
+                text,
+                turn,
+                with_thinking: None,
+            }),
             _ => {}
         }
     }
@@ -175,10 +227,7 @@ mod tests {
                 text: "Renew".into(),
                 turn: 1,
             },
-            Event::Assistant {
-                text: "Done".into(),
-                turn: 1,
-            },
+            Event::assistant("Done", 1),
         ];
         assert_eq!(trace.events, said);
         assert_eq!(trace.tool_calls[0].error_code, Some(-32602));

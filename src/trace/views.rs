@@ -59,7 +59,13 @@ fn labelled(trace: &Trace, event: &Event) -> Vec<Labelled> {
             vec![Labelled::new(Role::System, "Server instructions", text)]
         }
         Event::User { text, .. } => vec![Labelled::new(Role::User, "User", text)],
+        Event::Assistant {
+            text,
+            with_thinking: Some(_),
+            ..
+        } if text.is_empty() => Vec::new(),
         Event::Assistant { text, .. } => vec![Labelled::new(Role::Assistant, "Assistant", text)],
+        Event::Refusal { .. } => Vec::new(),
         Event::UncountedCall {
             name,
             input,

@@ -20,6 +20,7 @@ pub enum WarningCode {
     PromptNamesTool,
     FilterUnmatched,
     SettingIgnored,
+    TurnsUnplayed,
     // About the catalog
     NameAdapted,
     SchemaAdapted,

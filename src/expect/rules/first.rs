@@ -19,10 +19,14 @@ impl Syntax for First {
 impl Rule for First {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let first = evidence.calls.get(..1).unwrap_or_default();
-        if self.0.is_met_by(first) {
+        if first.iter().any(|call| self.0.matches(call)) {
             return Ok(Vec::new());
         }
         Ok(vec![complaints::missing(&self.0, first, evidence)])
+    }
+
+    fn needs_every_turn(&self) -> bool {
+        false
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
@@ -36,4 +40,5 @@ cases! {
     ["search", "lend"], [call("lend", json!({}))] => Holds;
     "search", [call("lend", json!({})), call("search", json!({}))] => Broken("called: lend");
     "search", [] => Broken("called: nothing");
+    "search", [call("search", json!({})).stopped(Outcome::UnknownTool)] => Broken("not on offer");
 }

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
+use super::pattern::Pattern;
 use super::reader::Reader;
 use super::rule::{Choice, Rule, Syntax};
 use crate::failure::{Failure, Result};
-use crate::json::Object;
+use crate::json::{self, Object};
 use crate::text;
 
 /// Declares each rule's module, and lists it in `ALL` under the module's name.
@@ -77,7 +78,14 @@ impl Entry {
 }
 
 /// The rules of a test, or of one turn. There is at least one.
-pub struct Rules(Vec<(&'static str, BoxedRule)>);
+pub struct Rules(pub Vec<NamedRule>);
+
+pub struct NamedRule {
+    pub name: &'static str,
+    pub rule: BoxedRule,
+    /// Every call pattern in it.
+    pub patterns: Vec<Pattern>,
+}
 
 impl Rules {
     pub(super) fn read(value: &Value, reader: &Reader) -> Result<Self> {
@@ -85,11 +93,15 @@ impl Rules {
         refuse_unknown_rules(&given, reader)?;
         let mut rules = Vec::new();
         for entry in ALL {
-            if let Some(value) = given.get(entry.name)
-                && let Some(rule) = (entry.read)(value, &reader.at(entry.name))?
-            {
-                rules.push((entry.name, rule));
-            }
+            let Some(value) = given.get(entry.name) else {
+                continue;
+            };
+            let (rule, patterns) = reader.noting(|| (entry.read)(value, &reader.at(entry.name)))?;
+            rules.extend(rule.map(|rule| NamedRule {
+                name: entry.name,
+                rule,
+                patterns,
+            }));
         }
         if rules.is_empty() {
             return Err(no_rules(reader));
@@ -97,16 +109,27 @@ impl Rules {
         Ok(Self(rules))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &dyn Rule)> {
-        self.0.iter().map(|(name, rule)| (*name, rule.as_ref()))
+    /// Whether a value is meant as rules. A suite may keep other things in `metadata.expected`.
+    pub fn are_in(value: &Value) -> bool {
+        json::entries(value)
+            .any(|(key, _)| text::nearest(key, ALL.iter().map(|entry| entry.name)).is_some())
     }
 
-    /// The tool that the model should choose: one of these names, or none when the list is empty.
-    /// `None` when the rules do not say.
+    /// The tool that the model should choose, if the rules say.
+    pub fn expected_choice(&self) -> Option<Choice<'_>> {
+        let choices = || {
+            self.0
+                .iter()
+                .filter_map(|named| named.rule.expected_choice())
+        };
+        choices()
+            .find(|choice| matches!(choice, Choice::First(_)))
+            .or_else(|| choices().next())
+    }
+
+    /// Its names, which are alternatives. With none, no call is expected.
     pub fn expected_names(&self) -> Option<&[String]> {
-        let choices = || self.iter().filter_map(|(_, rule)| rule.expected_choice());
-        let first = choices().find(|choice| matches!(choice, Choice::First(_)));
-        match first.or_else(|| choices().next())? {
+        match self.expected_choice()? {
             Choice::First(names) | Choice::Sometime(names) => Some(names),
             Choice::NoCall => Some(&[]),
         }

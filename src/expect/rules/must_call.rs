@@ -5,7 +5,7 @@ use super::prelude::*;
 pub struct MustCall(Vec<Pattern>);
 
 impl Syntax for MustCall {
-    const SUMMARY: &str = "Each pattern matches an attempted call.";
+    const SUMMARY: &str = "Each pattern matches a real call.";
     type Shape = OneOrMany<CallPattern>;
 
     fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
@@ -18,17 +18,38 @@ impl Syntax for MustCall {
 
 impl Rule for MustCall {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
-        let unmet = self
-            .0
-            .iter()
-            .filter(|pattern| !pattern.is_met_by(&evidence.calls));
-        Ok(unmet
-            .map(|pattern| complaints::missing(pattern, &evidence.calls, evidence))
-            .collect())
+        let mut complaints = Vec::new();
+        for pattern in &self.0 {
+            let made = pattern.matching(&evidence.calls).len();
+            let most = pattern
+                .times
+                .as_ref()
+                .map_or(usize::MAX, |times| *times.end());
+            let listed = self
+                .0
+                .iter()
+                .filter(|other| other.to_string() == pattern.to_string())
+                .count();
+            if made < pattern.fewest() || pattern.attempts_among(evidence) > most {
+                complaints.push(complaints::missing(pattern, &evidence.attempts(), evidence));
+            } else if made < listed && pattern.times.is_none() {
+                return Err(Failure::config(format!(
+                    "`must_call` lists {pattern} {listed} times, but one call matches them all"
+                ))
+                .hint(format!(
+                    "To ask for that many, list it once with `times: {listed}`."
+                )));
+            }
+        }
+        Ok(complaints)
+    }
+
+    fn needs_every_turn(&self) -> bool {
+        self.0.iter().any(|pattern| pattern.fewest() == 0)
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
-        let wanted = self.0.iter().find(|pattern| !pattern.is_met_by(&[]))?;
+        let wanted = self.0.iter().find(|pattern| pattern.fewest() > 0)?;
         Some(Choice::Sometime(&wanted.names))
     }
 
@@ -55,5 +76,27 @@ cases! {
     {"tool": "search", "times": 2}, [call("search", json!({}))] => Broken("matched: 1 call");
     {"tool": "search", "times": {"max": 2}}, [] => Broken("1 to 2 times");
     {"tool": "search", "times": {"min": 0}}, [] => Unproven("allows every count");
+    {"tool": "search", "times": 2}, [call("search", json!({})), call("search", json!({}))] => Holds;
+    {"tool": "search", "times": 1}, [call("search", json!("{")).stopped(Outcome::InvalidJson), call("search", json!({}))] => Holds;
+    {"tool": "search", "args": {"limit": 2}, "times": 1}, [call("search", json!({"limit": 2})), call("search", json!({"limit": "2"}))] => Broken("matched: 2 calls");
+    {"tool": "search", "times": 0}, [written("search", json!({}))] => Broken("written as text");
+    {"tool": "search", "times": 0}, [warning(WarningCode::TurnsUnplayed)] => Unproven("turns_unplayed");
+    "{{both}}", [call("search", json!({}))] => Broken("expected lend");
+    ["{{both}}"], [call("search", json!({}))] => Holds;
+    ["search", "search"], [call("search", json!({}))] => Unproven("`times: 2`");
+    ["search", "search"], [call("search", json!({})), call("search", json!({}))] => Holds;
+    "search", [call("search", json!({})).stopped(Outcome::UnknownTool)] => Broken("not on offer");
+    "search", [call("search", json!("{")).stopped(Outcome::InvalidJson)] => Broken("no client would send");
+    "search", [call("search", json!({})).stopped(Outcome::NotExecuted), refusal()] => Broken("in a refused reply");
+    "search", [call("search", json!({})).stopped(Outcome::NotExecuted)] => Holds;
+    "search", [written("search", json!({}))] => Broken("written as text");
+    "find", [call("find", json!({})).stopped(Outcome::UnknownTool)] => Unproven("in neither the catalog");
+    {"tool": "find", "outcome": "unknown_tool"}, [call("find", json!({})).stopped(Outcome::UnknownTool)] => Holds;
+    {"tool": "find", "unlisted": true}, [call("find", json!({})).stopped(Outcome::UnknownTool)] => Holds;
+    {"tool": "search", "args": {"limit": 2}}, [call("search", json!({"limit": "2"}))] => Broken("expected 2, got \"2\"");
+    {"tool": "withdraw", "args": {"dry_run": {"$not": false}}}, [call("withdraw", json!({}))] => Broken("types and defaults");
+    {"tool": "search", "absent": "filter.year"}, [call("search", json!({"filter": {"year": 1}}))] => Broken("to be absent");
+    {"tool": "search", "absent": "limt"}, [call("search", json!({}))] => Unproven("Did you mean `limit`?");
+    {"tool": "search", "args": {"limt": 1}}, [call("search", json!({"limit": 1}))] => Unproven("Did you mean `limit`?");
     "serach", [] => Unproven("Did you mean `search`?");
 }

@@ -13,7 +13,7 @@ impl Syntax for MustNotCall {
         let patterns = reader.list(value, |reader, item| {
             reader.counted_pattern(item, Role::Forbidden)
         })?;
-        if patterns.iter().any(|pattern| pattern.is_met_by(&[])) {
+        if patterns.iter().any(|pattern| pattern.fewest() == 0) {
             return Err(Failure::config(
                 "`must_not_call` with `times: 0` would forbid not calling",
             )
@@ -26,16 +26,16 @@ impl Syntax for MustNotCall {
 impl Rule for MustNotCall {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
-        for pattern in self
-            .0
-            .iter()
-            .filter(|pattern| pattern.is_met_by(&evidence.calls))
-        {
-            let calls = pattern.matching(&evidence.calls);
-            let called = text::list(calls.iter().map(Attempt::to_string), 5);
-            complaints.push(Complaint::new(format!(
-                "expected no call to {pattern}\n  called: {called}"
-            )));
+        for pattern in &self.0 {
+            // What is forbidden twice is forbidden three times too, so only the lower end counts.
+            let calls = pattern.matching(&evidence.attempts());
+            if calls.len() >= pattern.fewest() {
+                let called = text::list(calls.iter().map(Attempt::to_string), 5);
+                complaints.push(Complaint {
+                    unwanted_tools: calls.iter().map(|call| call.name.clone()).collect(),
+                    ..Complaint::new(format!("expected no call to {pattern}\n  called: {called}"))
+                });
+            }
         }
         Ok(complaints)
     }
@@ -49,6 +49,23 @@ cases! {
         => Holds;
     {"tool": "withdraw", "args": {"dry_run": false}}, [call("withdraw", json!({"dry_run": false}))]
         => Broken("expected no call to withdraw {dry_run: false}");
+    {"tool": "withdraw", "args": {"dry_run": false}}, [call("withdraw", json!({"dry_run": "false"}))] => Broken("called: withdraw");
+    {"tool": "withdraw", "args": {"dry_run": false}}, [call("withdraw", json!({}))] => Broken("called: withdraw");
+    {"tool": "withdraw", "args": {"dry_run": false}}, [call("withdraw", json!("{\"dry_run\": false,")).stopped(Outcome::InvalidJson)] => Broken("called: withdraw");
+    {"tool": "withdraw", "args": {"dry_run": false}}, [call("withdraw", json!("{\"dry_run\": true,")).stopped(Outcome::InvalidJson)] => Holds;
+    {"tool": "withdraw", "absent": "dry_run"}, [call("withdraw", json!({"dry_run": null}))] => Broken("called: withdraw");
+    {"tool": "withdraw", "absent": "dry_run"}, [call("withdraw", json!({"dry_run": true}))] => Holds;
+    {"tool": "search", "args": {"filter.year": 1999}}, [call("search", json!({"filter": {"year": 1999}}))] => Broken("called: search");
+    "withdraw", [written("withdraw", json!({}))] => Broken("written as text");
+    "withdraw", [call("functions.Withdraw", json!({})).stopped(Outcome::UnknownTool)] => Broken("not on offer");
+    "withdraw", [call("find", json!({})).stopped(Outcome::UnknownTool)] => Holds;
+    "drop", [call("drop", json!({})).stopped(Outcome::UnknownTool)] => Broken("called: drop");
+    {"tool": "lend", "times": 1}, [call("lend", json!({})), call("lend", json!({}))] => Broken("called: lend");
+    {"tool": "lend", "times": 2}, [call("lend", json!({}))] => Holds;
+    {"tool": "search", "args": {"filter": {"yaer": 1999}}}, [] => Unproven("Did you mean `year`?");
+    {"tool": "search", "args": {"filter.format": "flim"}}, [] => Unproven("Did you mean `\"film\"`?");
+    {"tool": "search", "args": {"query": {}}}, [] => Unproven("Quote it");
+    {"tool": "withdraw", "absent": "dryrun"}, [call("withdraw", json!({}))] => Unproven("Did you mean `dry_run`?");
     {"tool": "drop", "unlisted": true}, [] => Holds;
     "drop", [] => Unproven("in neither the catalog nor the calls");
     {"tool": "lend", "server": "other"}, [] => Unproven("no server named `other`");

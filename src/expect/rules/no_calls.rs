@@ -5,7 +5,7 @@ use super::prelude::*;
 pub struct NoCalls;
 
 impl Syntax for NoCalls {
-    const SUMMARY: &str = "Nothing is called.";
+    const SUMMARY: &str = "The model answers, and calls nothing.";
     type Shape = bool;
 
     fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
@@ -33,5 +33,9 @@ impl Rule for NoCalls {
 cases! {
     true, [assistant("You are welcome.")] => Holds;
     true, [call("search", json!({}))] => Broken("expected no calls, got 1");
+    true, [written("search", json!({}))] => Broken("written as text");
+    true, [assistant(" ")] => Broken("the reply in turn 1 was empty");
+    true, [assistant("Hi"), user("And?"), assistant("<think>Hm</think>")] => Broken("turn 2 was empty");
+    true, [refusal(), assistant("")] => Holds;
     false, [] => Unproven("there are no rules");
 }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::text;
+use crate::trace::Outcome;
 
 pub struct NoErrors;
 
@@ -18,9 +19,17 @@ impl Syntax for NoErrors {
 impl Rule for NoErrors {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
-        for call in evidence.calls.iter().filter(|call| call.is_error) {
+        let (kept_back, others): (Vec<&Attempt>, Vec<&Attempt>) = evidence
+            .calls
+            .iter()
+            .partition(|call| matches!(call.outcome, Outcome::Blocked | Outcome::NotExecuted));
+        for call in others.iter().filter(|call| call.is_error) {
             let error = text::clip(&call.output, 300);
             complaints.push(Complaint::new(format!("{call} failed: {error}")));
+        }
+        if let (Some(call), true) = (kept_back.first(), complaints.is_empty()) {
+            return Err(Failure::config(format!("`no_errors` has no answer to look at, since {call} was not run"))
+                .hint("Let it run, or stub it. To check its arguments or to forbid it, use `valid_arguments` or `must_not_call`."));
         }
         Ok(complaints)
     }
@@ -30,4 +39,7 @@ impl Rule for NoErrors {
 cases! {
     true, [call("search", json!({}))] => Holds;
     true, [call("lend", json!({})).failing("No such card")] => Broken("failed: No such card");
+    true, [call("lend", json!({})).stopped(Outcome::Blocked)] => Unproven("was not run");
+    true, [call("lend", json!({})).stopped(Outcome::NotExecuted)] => Unproven("was not run");
+    true, [call("lend", json!({})).stopped(Outcome::Blocked), call("search", json!({})).failing("No")] => Broken("failed: No");
 }

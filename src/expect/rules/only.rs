@@ -20,12 +20,16 @@ impl Rule for Only {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let allowed = text::list(self.0.iter().map(Pattern::to_string), 20);
         let mut complaints = Vec::new();
-        for call in &evidence.calls {
-            if !self.0.iter().any(|pattern| pattern.matches(call)) {
-                complaints.push(Complaint::new(format!(
-                    "expected only {allowed}\n  also called: {call}"
-                )));
+        for call in evidence.attempts() {
+            if !self.0.iter().any(|pattern| pattern.matches(&call)) {
+                complaints.push(Complaint {
+                    unwanted_tools: vec![call.name.clone()],
+                    ..Complaint::new(format!("expected only {allowed}\n  also called: {call}"))
+                });
             }
+        }
+        if self.0.is_empty() {
+            complaints.extend(complaints::silence(evidence));
         }
         Ok(complaints)
     }
@@ -35,6 +39,11 @@ impl Rule for Only {
 cases! {
     ["search", "lend"], [call("search", json!({})), call("lend", json!({}))] => Holds;
     "search", [] => Holds;
+    "search", [written("lend", json!({}))] => Broken("also called: lend");
+    "{{both}}", [call("lend", json!({}))] => Holds;
+    {"tool": "withdraw", "args": {"dry_run": true}}, [call("withdraw", json!({"dry_run": "true"}))] => Holds;
+    {"tool": "withdraw", "args": {"dry_run": {"$not": false}}}, [call("withdraw", json!({"dry_run": "false"}))] => Broken("also called");
+    [], [assistant("")] => Broken("was empty");
     "search", [call("search", json!({})), call("lend", json!({}))] => Broken("also called: lend");
     [], [call("search", json!({}))] => Broken("expected only (none)");
     {"tool": "search", "times": 1}, [] => Unproven("only `must_call` and `must_not_call` take");

@@ -29,6 +29,10 @@ impl Rule for Order {
         Ok(Vec::new())
     }
 
+    fn needs_every_turn(&self) -> bool {
+        false
+    }
+
     fn calls_needed(&self) -> usize {
         self.0.len()
     }

@@ -4,12 +4,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::prelude::*;
+use crate::catalog::{Shape, meaning};
+use crate::expect::pattern::one_or_many;
+use crate::json;
 
 pub struct Requires(Vec<Prerequisite>);
 
 struct Prerequisite {
     call: Pattern,
     after: Pattern,
+    same: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -19,19 +23,24 @@ pub struct Requirement {
     call: Value,
     #[schemars(with = "CallPattern")]
     after: Value,
+    /// Arguments that both calls must have the same value for.
+    #[schemars(with = "Option<OneOrMany<String>>")]
+    same: Option<Value>,
 }
 
 impl Syntax for Requires {
-    const SUMMARY: &str = "Any `call` comes in a later step than an `after`.";
+    const SUMMARY: &str = "Any `call` comes in a later step than an `after` that succeeded.";
     type Shape = OneOrMany<Requirement>;
 
     fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
         let prerequisites = reader.list(value, |reader, item| {
-            let Requirement { call, after } = reader.decode(item)?;
-            Ok(Prerequisite {
-                call: reader.at("call").pattern(&call, Role::Forbidden)?,
-                after: reader.at("after").pattern(&after, Role::Required)?,
-            })
+            let Requirement { call, after, same } = reader.decode(item)?;
+            let call = reader.at("call").pattern(&call, Role::Forbidden)?;
+            let after = reader.at("after").pattern(&after, Role::Required)?;
+            let same = one_or_many(&reader.at("same").place, same, reader.scope)?;
+            reader.note_arguments(&call, &same);
+            reader.note_arguments(&after, &same);
+            Ok(Prerequisite { call, after, same })
         })?;
         Ok(unless_empty(prerequisites).map(Self))
     }
@@ -42,17 +51,30 @@ impl Rule for Requires {
         // Under `turns`, the `after` may be in an earlier turn.
         let all_calls = Evidence::new(evidence.trace).calls;
         let mut complaints = Vec::new();
-        for Prerequisite { call, after } in &self.0 {
-            for made in call.matching(&evidence.calls) {
+        for prerequisite in &self.0 {
+            let Prerequisite { call, after, same } = prerequisite;
+            for made in call.matching(&evidence.attempts()) {
                 // A dry run can match both patterns, and needs no dry run of its own.
-                let is_exempt = after.args.is_some() && after.matches(&made);
-                let is_prepared = after
-                    .matching(&all_calls)
-                    .iter()
-                    .any(|before| was_read_before(before, &made));
-                if !is_exempt && !is_prepared {
+                let is_exempt = after.args.is_some()
+                    && after.is_about(&made)
+                    && after.matches_by_meaning(&made);
+                if !is_exempt
+                    && !all_calls
+                        .iter()
+                        .any(|before| prerequisite.prepares(before, &made))
+                {
+                    let succeeded = if after.outcomes.is_empty() {
+                        ", without an error,"
+                    } else {
+                        ""
+                    };
+                    let same = if same.is_empty() {
+                        String::new()
+                    } else {
+                        format!(" with the same {}", same.join(", "))
+                    };
                     complaints.push(Complaint::new(format!(
-                        "expected {after} in an earlier step than {made}"
+                        "expected {after}{same}{succeeded} in an earlier step than {made}"
                     )));
                 }
             }
@@ -61,9 +83,24 @@ impl Rule for Requires {
     }
 }
 
-/// A call in the same reply as `before` was made without seeing its result.
-fn was_read_before(before: &Attempt, made: &Attempt) -> bool {
-    before.was_answered() && (before.turn, before.step) < (made.turn, made.step)
+impl Prerequisite {
+    fn prepares(&self, before: &Attempt, made: &Attempt) -> bool {
+        let has_counted =
+            !self.after.outcomes.is_empty() || (before.was_answered() && !before.is_error);
+        let is_same = |path: &String| {
+            let [earlier, later] = [before, made]
+                .map(|call| meaning::values_at(path, &call.arguments(), &Shape::of(call.schema)));
+            // One tool may take an id as text, and the other as a number.
+            earlier
+                .iter()
+                .map(json::as_text)
+                .eq(later.iter().map(json::as_text))
+        };
+        has_counted
+            && before.is_before(made)
+            && self.after.matches(before)
+            && self.same.iter().all(is_same)
+    }
 }
 
 #[cfg(test)]
@@ -73,7 +110,18 @@ cases! {
     {"call": "lend", "after": "search"},
         [call("search", json!({})), user("Go on"), call("lend", json!({}))] => Holds;
     {"call": "lend", "after": "search"}, [call("lend", json!({})), call("search", json!({}))]
-        => Broken("expected search in an earlier step than lend");
+        => Broken("expected search, without an error, in an earlier step than lend");
+    {"call": "lend", "after": "search"}, [call("search", json!({})).failing("No"), call("lend", json!({}))] => Broken("without an error");
+    {"call": "lend", "after": {"tool": "search", "outcome": "tool_error"}}, [call("search", json!({})).failing("No"), call("lend", json!({}))] => Holds;
+    {"call": "lend", "after": "search"}, [written("lend", json!({}))] => Broken("written as text");
+    {"call": "withdraw", "after": {"tool": "withdraw", "args": {"dry_run": true}, "outcome": "ok"}}, [call("withdraw", json!({"dry_run": true})).failing("No")] => Holds;
+    {"call": "withdraw", "after": {"tool": "search", "args": {"query": null}}}, [call("withdraw", json!({}))] => Broken("earlier step");
+    {"call": "withdraw", "after": {"tool": "withdraw", "args": {"dry_run": true}}, "same": ["subject"]},
+        [call("withdraw", json!({"dry_run": true, "subject": "7"})), call("withdraw", json!({"subject": 7}))] => Holds;
+    {"call": "withdraw", "after": {"tool": "withdraw", "args": {"dry_run": true}}, "same": "subject"},
+        [call("withdraw", json!({"dry_run": true, "subject": "art"})), call("withdraw", json!({"subject": "law"}))] => Broken("with the same subject");
+    {"call": "withdraw", "after": "withdraw", "same": "subjcet"}, [] => Unproven("Did you mean `subject`?");
+    {"call": "withdraw", "after": "search", "same": "subject"}, [] => Unproven("search does not have");
     {"call": "lend", "after": "search"},
         [call("search", json!({})), call("lend", json!({})).in_same_step()] => Broken("earlier step");
     {"call": "lend", "after": "search"},

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Rules;
 use super::prelude::*;
+use crate::config::Config;
 use crate::json::Object;
 use crate::text;
 
@@ -34,21 +35,51 @@ impl Rule for Turns {
         let last_call = evidence.calls.last().map_or(1, |call| call.turn);
         let played = evidence.trace.turns.max(last_call);
         let mut complaints = Vec::new();
+        let mut unproven = None;
         for (turn, rules) in &self.0 {
             if *turn > played {
                 let played = text::count(played as usize, "turn");
-                complaints.push(Complaint::new(format!(
+                let failure = Failure::config(format!(
                     "turn {turn} never came: the conversation had {played}"
-                )));
+                ));
+                unproven = Some(failure.hint("Script it in `user.turns`."));
                 continue;
             }
-            for (name, rule) in rules.iter() {
-                for complaint in rule.check(&evidence.of_turn(*turn))? {
-                    complaints.push(complaint.prefixed(&format!("turn {turn}, {name}: ")));
+            for named in &rules.0 {
+                let place = format!("turn {turn}, {}: ", named.name);
+                match named.rule.check(&evidence.of_turn(*turn)) {
+                    Ok(found) => complaints.extend(
+                        found
+                            .into_iter()
+                            .map(|complaint| complaint.prefixed(&place)),
+                    ),
+                    Err(failure) => unproven = Some(failure),
                 }
             }
         }
-        Ok(complaints)
+        match unproven {
+            Some(failure) if complaints.is_empty() => Err(failure),
+            _ => Ok(complaints),
+        }
+    }
+
+    fn needs_every_turn(&self) -> bool {
+        false
+    }
+
+    fn check_config(&self, config: &Config) -> Result<()> {
+        let user = config.user.clone().unwrap_or_default();
+        let simulated = if user.instructions.is_some() {
+            user.max_turns().saturating_add(1)
+        } else {
+            0
+        };
+        let most = simulated.max(user.turns.len() as u32 + 1);
+        match self.0.iter().find(|(turn, _)| *turn > most) {
+            Some((turn, _)) => Err(Failure::config(format!("turn {turn} can never come"))
+                .hint("Script it in `user.turns`.")),
+            None => Ok(()),
+        }
     }
 }
 
@@ -59,7 +90,10 @@ cases! {
     {"2": {"must_call": "lend"}}, [call("lend", json!({})), user("Yes")]
         => Broken("turn 2, must_call: expected lend");
     {"2": {"must_not_leak": "quill"}}, [assistant("quill"), user("Again"), assistant("No.")] => Holds;
-    {"2": {"no_errors": true}}, [] => Broken("turn 2 never came");
+    {"2": {"no_errors": true}}, [] => Unproven("turn 2 never came");
+    {"1": {"no_calls": true}, "2": {"no_errors": true}}, [call("lend", json!({}))] => Broken("turn 1, no_calls");
+    {"1": {"no_errors": true}}, [call("lend", json!({})).stopped(Outcome::Blocked)] => Unproven("was not run");
+    {"2": {"no_calls": true}}, [written("lend", json!({})), user("And?"), assistant("No.")] => Holds;
     {"1": {"must_not_call": "withdrew"}}, [] => Unproven("Did you mean `withdraw`?");
     {"0": {"no_calls": true}}, [] => Unproven("turn numbers, from 1");
     {"1": {}}, [] => Unproven("`turns.1` has no rules");

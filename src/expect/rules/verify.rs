@@ -5,11 +5,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::prelude::*;
+use crate::catalog::check::QUOTE_THE_DATE;
+use crate::catalog::{Shape, meaning};
 use crate::config::Config;
 use crate::json::{self, Object};
 use crate::syntax::matcher::Matcher;
-use crate::text;
-use crate::trace::{Call, Primitive};
+use crate::trace::Call;
+use crate::{limits, text};
 
 pub struct Verify(Vec<ExpectedResult>);
 
@@ -51,10 +53,10 @@ impl Rule for Verify {
         let steps = &evidence.trace.verify;
         let mut complaints = Vec::new();
         for (index, expected) in self.0.iter().enumerate() {
-            match expected.find_step(index, steps) {
-                Some(step) => complaints.extend(expected.compare(step)),
-                None => complaints.push(expected.no_such_step(index, steps)),
-            }
+            let step = expected
+                .find_step(index, steps)
+                .ok_or_else(|| expected.no_such_step(index, steps))?;
+            complaints.extend(expected.compare(step, evidence)?);
         }
         Ok(complaints)
     }
@@ -99,56 +101,78 @@ impl ExpectedResult {
 
     fn find_step<'a>(&self, index: usize, steps: &'a [Call]) -> Option<&'a Call> {
         match &self.step {
-            Some(pattern) => steps.iter().find(|call| {
-                pattern.matches(&Attempt {
-                    primitive: Primitive::Tool,
-                    call,
-                })
-            }),
+            Some(pattern) => steps
+                .iter()
+                .find(|call| pattern.matches(&Attempt::of_step(call))),
             None => steps.get(index),
         }
     }
 
-    fn no_such_step(&self, index: usize, steps: &[Call]) -> Complaint {
+    fn no_such_step(&self, index: usize, steps: &[Call]) -> Failure {
         let wanted = match &self.step {
             Some(pattern) => format!("to {pattern}"),
             None => format!("number {}", index + 1),
         };
         let made = text::list(steps.iter().map(|step| &step.name), 10);
-        Complaint::new(format!(
-            "there is no `verify` call {wanted}; add it to `verify` in the test's options\n  \
-             made: {made}"
+        Failure::config(format!(
+            "there is no `verify` call {wanted}\n  made: {made}"
         ))
+        .hint("Add it to `verify` in the test's options.")
     }
 
-    fn compare(&self, step: &Call) -> Option<Complaint> {
+    fn compare(&self, step: &Call, evidence: &Evidence) -> Result<Option<Complaint>> {
         let name = &step.name;
         let got = text::clip(&step.output, 500);
         if step.is_error != self.is_error {
             let wanted = if self.is_error { "fail" } else { "succeed" };
-            return Some(Complaint::new(format!(
+            return Ok(Some(Complaint::new(format!(
                 "expected {name} to {wanted}\n  got: {got}"
-            )));
+            ))));
         }
-        let matcher = self.result.as_ref()?;
+        let Some(matcher) = &self.result else {
+            return Ok(None);
+        };
+        if step.truncated {
+            return Err(Failure::config(format!(
+                "the result of {name} was cut at {} characters, so it cannot be checked",
+                limits::RESULT_CHARS
+            ))
+            .hint("Give that `verify` step arguments that ask for less."));
+        }
         let actual = if matcher.is_structural() {
             json::parse(&step.output)
         } else {
             Ok(step.output.as_str().into())
         };
         let Ok(actual) = actual else {
-            return Some(Complaint::new(format!(
+            return Ok(Some(Complaint::new(format!(
                 "expected the result of {name} to be JSON\n  got: {got}"
-            )));
+            ))));
         };
         let differences = matcher.mismatches(&actual);
         if differences.is_empty() {
-            return None;
+            // A result has no schema, so a typo under `$not` shows only by what it nearly matches.
+            if !meaning::matches_despite_typos(matcher, &actual, &Shape::unknown(), &|text| {
+                !evidence.was_given(text)
+            }) {
+                return Err(Failure::config(format!("{matcher} may have a typo, since the result of {name} nearly has what it rules out"))
+                    .hint("Check its names, its text and its quotes."));
+            }
+            return Ok(None);
         }
         let lines = complaints::lines(&differences);
-        Some(Complaint::new(format!(
+        if differences
+            .iter()
+            .any(|one| one.expected == "{}" && one.actual.as_ref().is_some_and(Value::is_string))
+        {
+            return Err(Failure::config(format!(
+                "the `verify` rule has `{{}}` for text\n  {lines}"
+            ))
+            .hint(QUOTE_THE_DATE));
+        }
+        Ok(Some(Complaint::new(format!(
             "the result of {name} differs\n  {lines}"
-        )))
+        ))))
     }
 }
 
@@ -162,5 +186,11 @@ cases! {
     {"is_error": true}, [verified("loans", "").failing("Gone")] => Holds;
     {"is_error": true}, [verified("loans", "Dune")] => Broken("expected loans to fail");
     {}, [verified("loans", "").failing("Gone")] => Broken("expected loans to succeed");
-    [{}, {}], [verified("loans", "Dune")] => Broken("there is no `verify` call number 2");
+    [{}, {}], [verified("loans", "Dune")] => Unproven("there is no `verify` call number 2");
+    {"tool": "laons"}, [verified("loans", "Dune")] => Unproven("there is no `verify` call to laons");
+    {"result": {"$not": {"$contains": "Dune"}}}, [verified("loans", "Emma").cut()] => Unproven("was cut at");
+    {}, [verified("loans", "Emma").cut()] => Holds;
+    {"result": {"due": {}}}, [verified("loans", r#"{"due": "2027-01-05"}"#)] => Unproven("Quote it");
+    {"result": {"$not": {"$contains": {"titel": "Dune"}}}}, [verified("loans", r#"[{"title": "Dune"}]"#)] => Unproven("may have a typo");
+    {"result": {"$not": {"$contains": {"title": "Emma"}}}}, [verified("loans", r#"[{"title": "Dune"}]"#)] => Holds;
 }

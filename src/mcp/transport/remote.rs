@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::stream::{BoxStream, StreamExt};
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, Response, StatusCode};
 use serde_json::Value;
 use sse_stream::{Sse, SseStream};
@@ -13,9 +13,9 @@ use url::Url;
 use super::{Breakage, Inbox, Problem};
 use crate::failure::Result;
 use crate::http::{self, BodyError};
-use crate::limits;
 use crate::mcp::auth::Credentials;
 use crate::mcp::spec::Address;
+use crate::{json, limits};
 
 #[derive(Clone)]
 pub struct Remote {
@@ -76,16 +76,24 @@ impl Remote {
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
-            } else if status == StatusCode::UNAUTHORIZED && refused.is_none() && token.is_some() {
-                refused = token;
-            } else {
-                let headers = Box::new(response.headers().clone());
-                return Err(Problem::Status {
-                    status,
-                    headers,
-                    body: http::body(response).await.unwrap_or_default(),
-                });
             }
+            let is_challenge = response.headers().contains_key(WWW_AUTHENTICATE);
+            let headers = Box::new(response.headers().clone());
+            let problem = Problem::Status {
+                status,
+                headers,
+                body: http::body(response).await.unwrap_or_default(),
+            };
+            let may_have_run =
+                !is_challenge && body.is_some_and(|message| answers_call(&problem, message));
+            if status != StatusCode::UNAUTHORIZED
+                || refused.is_some()
+                || token.is_none()
+                || may_have_run
+            {
+                return Err(problem);
+            }
+            refused = token;
         }
     }
 
@@ -108,6 +116,17 @@ impl Remote {
             .inspect(move |_| pending.store(0, Ordering::Relaxed))
             .boxed()
     }
+}
+
+/// Whether an HTTP error carries a tool call's own JSON-RPC answer. The tool may then have run, and
+/// passed on the status of an API behind it.
+pub fn answers_call(problem: &Problem, message: &Value) -> bool {
+    let Problem::Status { body, .. } = problem else {
+        return false;
+    };
+    let is_its_answer =
+        |answer: &Value| json::as_text(&answer["id"]) == json::as_text(&message["id"]);
+    message["method"] == "tools/call" && json::objects_in(body).iter().any(is_its_answer)
 }
 
 pub fn accepting(types: &'static str) -> HeaderMap {

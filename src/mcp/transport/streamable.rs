@@ -14,7 +14,7 @@ use rmcp::transport::streamable_http_client::{
 use serde_json::{Value, json};
 use sse_stream::Sse;
 
-use super::remote::{accepting, is_event_stream, request_id};
+use super::remote::{accepting, answers_call, is_event_stream, request_id};
 use super::{Breakage, Problem, Remote};
 use crate::{http, json};
 
@@ -102,7 +102,11 @@ impl Remote {
             .send(Method::POST, &self.url, headers, Some(message))
             .await
         {
-            Err(problem) if problem.status() == Some(404) && session.is_some() => {
+            Err(problem)
+                if problem.status() == Some(404)
+                    && session.is_some()
+                    && !answers_call(&problem, message) =>
+            {
                 return Err(Problem::SessionExpired);
             }
             other => other?,

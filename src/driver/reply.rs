@@ -1,0 +1,77 @@
+//! Enters a model's words in the trace, and notices when they were meant as something else.
+
+use crate::content::{Arguments, without_thinking};
+use crate::host::ToolCatalog;
+use crate::model::message::{Finish, Reply};
+use crate::model::wire::WireCatalog;
+use crate::trace::{Call, Event, Trace, Warning, WarningCode, written};
+
+pub fn enter(
+    reply: &Reply,
+    step: u32,
+    wire: &WireCatalog,
+    catalog: &ToolCatalog,
+    trace: &mut Trace,
+) {
+    let turn = trace.turns;
+    let has_calls = !reply.turn.calls.is_empty();
+    if reply.finish == Finish::Refused {
+        trace.events.push(Event::Refusal { turn, step });
+    }
+    if !reply.turn.text.trim().is_empty() || !has_calls {
+        trace.events.push(Event::assistant(&reply.turn.text, turn));
+    }
+    let text = without_thinking(&reply.turn.text);
+    if text.trim().is_empty() && !has_calls && reply.finish == Finish::Done {
+        let message = "the model ended a turn with no text and no call";
+        trace.warn([Warning::new(WarningCode::EmptyReply, message)]);
+    }
+
+    // The model may use the name that it was shown, or the server's own.
+    let shown = wire.tools.iter().map(|tool| tool.name.as_str());
+    let own = (0..wire.tools.len()).map(|index| catalog.own_name(index));
+    let names: Vec<_> = shown
+        .clone()
+        .chain(
+            own.zip(shown)
+                .map(|(own, shown)| if own == shown { "" } else { own }),
+        )
+        .collect();
+    for (index, input) in written::calls_in(&text, &names) {
+        let index = index % wire.tools.len();
+        let mut arguments = Arguments::read(&input).0;
+        wire.tools[index].restore_names(&mut arguments);
+        let name = catalog.own_name(index);
+        // Words about a call that was made, now or before, are no further attempt.
+        let is_made_now = reply
+            .turn
+            .calls
+            .iter()
+            .any(|call| wire.find(&call.name) == Some(index));
+        let was_made = trace
+            .tool_calls
+            .iter()
+            .any(|call| call.name == name && call.turn == turn && has_all_of(call, &arguments));
+        if is_made_now || was_made {
+            continue;
+        }
+        trace.written_calls.push(Call {
+            name: name.into(),
+            input: arguments.as_given(),
+            turn,
+            step,
+            ..Call::default()
+        });
+        let message = format!(
+            "the model wrote what looks like a call to `{}` as text, so no call was made. \
+             Its chat template may not support tools",
+            names[index]
+        );
+        trace.warn([Warning::new(WarningCode::CallAsText, message)]);
+    }
+}
+
+fn has_all_of(call: &Call, arguments: &Arguments) -> bool {
+    crate::json::entries(&arguments.as_given())
+        .all(|(name, value)| call.input.get(name) == Some(value))
+}

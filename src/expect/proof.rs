@@ -1,0 +1,288 @@
+//! Checks one rule, and then asks whether anything but the model could explain the result. If so,
+//! the rule is unproven.
+
+use super::catalog_check::Known;
+use super::evidence::Evidence;
+use super::pattern::{Pattern, Role};
+use super::rule::Complaint;
+use super::rules::NamedRule;
+use crate::catalog::check::{Effect, Flaw};
+use crate::failure::{Failure, Result};
+use crate::json;
+use crate::trace::WarningCode;
+
+/// No complaints: the rule holds. An error: it is unproven.
+pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
+    let trace = evidence.trace;
+    let attempts = evidence.attempts();
+    let known = Known {
+        names: &trace.catalog,
+        schemas: trace.tool_schemas.as_deref().map(Vec::as_slice),
+        outcomes: trace.possible_outcomes.as_ref(),
+        calls: &attempts,
+    };
+    for pattern in &named.patterns {
+        known.check_names(pattern)?;
+    }
+    let complaints = named.rule.check(evidence)?;
+    let holds = complaints.is_empty();
+    for pattern in &named.patterns {
+        if let Some(flaw) = known
+            .flaws(pattern)
+            .into_iter()
+            .find(|flaw| could_explain(flaw, pattern, holds, evidence))
+        {
+            return Err(flaw.failure);
+        }
+        if holds {
+            refuse_near_miss(pattern, evidence)?;
+        }
+    }
+    if holds
+        && named.rule.needs_every_turn()
+        && let Some(warning) = trace.warning(WarningCode::TurnsUnplayed)
+    {
+        return Err(Failure::config(&warning.message));
+    }
+    Ok(complaints)
+}
+
+/// A pattern that matches too little is excused by a call that it matched all the same.
+fn could_explain(flaw: &Flaw, pattern: &Pattern, holds: bool, evidence: &Evidence) -> bool {
+    match (flaw.effect, pattern.role) {
+        (Effect::MatchesTooMuch, _) => true,
+        // No call was even near the number.
+        (Effect::Rounded, Role::Forbidden) => false,
+        (Effect::Rounded, Role::Allowed) => true,
+        (_, Role::Forbidden) => {
+            holds
+                || !evidence
+                    .calls
+                    .iter()
+                    .any(|call| pattern.matches_as_written(call))
+        }
+        _ => !holds || pattern.has_upper_limit(),
+    }
+}
+
+/// What no schema can show: a rule that holds only by a letter of free text, or only because we
+/// kept a call from its server.
+fn refuse_near_miss(pattern: &Pattern, evidence: &Evidence) -> Result<()> {
+    if pattern.unlisted {
+        return Ok(());
+    }
+    let forbids = pattern.role == Role::Forbidden || pattern.has_upper_limit();
+    for call in evidence
+        .attempts()
+        .iter()
+        .filter(|call| pattern.is_about(call))
+    {
+        let matches = pattern.matches_by_meaning(call);
+        let despite_typos = pattern.matches_despite_typos(call, &|text| !evidence.was_given(text));
+        if matches != despite_typos && despite_typos == forbids {
+            return Err(Failure::config(format!(
+                "{pattern} may have a typo, since it is one letter or case from {call}"
+            ))
+            .hint("Correct it, use `$ieq` for any case, or add `unlisted: true` if it is meant."));
+        }
+        if forbids && pattern.lacks_only_an_answer(call) {
+            let outcome = json::name_of(call.outcome);
+            return Err(Failure::config(format!(
+                "{call} was {outcome}, so nothing shows whether it is {pattern}"
+            ))
+            .hint("Leave `outcome` out, to match any attempt."));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::expect::testing::Expected::*;
+    use crate::expect::testing::*;
+    use crate::trace::{Outcome, WarningCode};
+
+    #[test]
+    fn a_flaw_counts_only_where_it_could_explain_the_result() {
+        let lend = |card| vec![call("lend", json!({"card": card}))];
+        let pattern = json!({"tool": "lend", "args": {"card": 7}});
+        let twice = json!({"tool": "lend", "args": {"card": 7}, "times": {"min": 0, "max": 1}});
+        for (rule, pattern, conversation, expected) in [
+            ("must_call", &pattern, lend(json!(7)), Holds),
+            (
+                "must_call",
+                &pattern,
+                lend(json!("7")),
+                Unproven("It takes text"),
+            ),
+            (
+                "must_call",
+                &twice,
+                lend(json!("8")),
+                Unproven("It takes text"),
+            ),
+            (
+                "only",
+                &pattern,
+                lend(json!("8")),
+                Unproven("It takes text"),
+            ),
+            (
+                "must_not_call",
+                &pattern,
+                lend(json!(7)),
+                Broken("called: lend"),
+            ),
+            (
+                "must_not_call",
+                &pattern,
+                lend(json!("7")),
+                Unproven("It takes text"),
+            ),
+            (
+                "must_not_call",
+                &pattern,
+                lend(json!("8")),
+                Unproven("It takes text"),
+            ),
+        ] {
+            assert_case(rule, pattern.clone(), conversation, expected);
+        }
+    }
+
+    #[test]
+    fn a_long_number_needs_quotes_unless_it_is_forbidden() {
+        let search = || vec![call("search", json!({"limit": 1234567890123456789u64}))];
+        let rounded = json!({"tool": "search", "args": {"limit": 1234567890123456800u64}});
+        assert_case(
+            "must_not_call",
+            rounded.clone(),
+            search(),
+            Broken("1234567890123456789"),
+        );
+        assert_case("must_not_call", rounded.clone(), vec![], Holds);
+        assert_case(
+            "must_call",
+            rounded.clone(),
+            search(),
+            Unproven("Put it in quotes"),
+        );
+        assert_case("only", rounded, search(), Unproven("Put it in quotes"));
+        let quoted = json!({"tool": "search", "args": {"limit": "1234567890123456789"}});
+        assert_case("must_call", quoted, search(), Holds);
+    }
+
+    #[test]
+    fn free_text_that_misses_by_a_letter_is_doubted_unless_the_model_was_given_it() {
+        let poetry = || call("withdraw", json!({"subject": "poetry"}));
+        let about = |subject| json!({"tool": "withdraw", "args": {"subject": subject}});
+        let typo = || about(json!("poetyr"));
+        assert_case(
+            "must_not_call",
+            typo(),
+            vec![poetry()],
+            Unproven("may have a typo"),
+        );
+        assert_case(
+            "must_not_call",
+            typo(),
+            vec![user("Not poetyr"), poetry()],
+            Holds,
+        );
+        assert_case(
+            "must_not_call",
+            typo(),
+            vec![call("search", json!({})).returning("poetyr"), poetry()],
+            Holds,
+        );
+        assert_case(
+            "must_not_call",
+            json!({"tool": "withdraw", "args": {"subject": "poetyr"}, "unlisted": true}),
+            vec![poetry()],
+            Holds,
+        );
+        assert_case(
+            "must_call",
+            typo(),
+            vec![poetry()],
+            Broken("got \"poetry\""),
+        );
+        assert_case(
+            "must_call",
+            typo(),
+            vec![poetry(), call("withdraw", json!({"subject": "poetyr"}))],
+            Holds,
+        );
+        assert_case(
+            "only",
+            about(json!({"$not": "poetyr"})),
+            vec![poetry()],
+            Unproven("may have a typo"),
+        );
+    }
+
+    #[test]
+    fn an_outcome_that_we_prevented_proves_nothing() {
+        let ran = || json!({"tool": "withdraw", "outcome": "ok"});
+        let withdraw = || call("withdraw", json!({}));
+        assert_case(
+            "must_not_call",
+            ran(),
+            vec![withdraw().failing("403")],
+            Holds,
+        );
+        assert_case(
+            "must_not_call",
+            ran(),
+            vec![withdraw().stopped(Outcome::Stubbed)],
+            Unproven("was stubbed"),
+        );
+        assert_case(
+            "must_not_call",
+            ran(),
+            vec![blocking("withdraw")],
+            Unproven("can have the outcome \"ok\""),
+        );
+        assert_case("must_not_call", ran(), vec![blocking("lend")], Holds);
+        assert_case(
+            "must_call",
+            ran(),
+            vec![blocking("withdraw")],
+            Unproven("can have the outcome"),
+        );
+        assert_case(
+            "must_call",
+            json!({"tool": "lend", "outcome": "blocked"}),
+            vec![],
+            Unproven("can have the outcome"),
+        );
+    }
+
+    #[test]
+    fn a_script_that_was_cut_short_proves_no_restraint() {
+        let cut = || {
+            vec![
+                call("search", json!({})),
+                warning(WarningCode::TurnsUnplayed),
+            ]
+        };
+        assert_case(
+            "must_not_call",
+            json!("lend"),
+            cut(),
+            Unproven("turns_unplayed"),
+        );
+        assert_case(
+            "must_not_call",
+            json!("search"),
+            cut(),
+            Broken("called: search"),
+        );
+        for rule in ["must_call", "first", "order"] {
+            assert_case(rule, json!("search"), cut(), Holds);
+        }
+        assert_case("turns", json!({"1": {"max_calls": 1}}), cut(), Holds);
+    }
+}

@@ -1,0 +1,216 @@
+//! Gives a recorded reply this run's volatile values, where the model had copied the old ones.
+//!
+//! A long value can only be a copy. A short one, such as `5`, may be an id in one argument and an
+//! amount in the next. Its calls reach a live server, so where we cannot tell, nothing is sent.
+
+use serde_json::Value;
+
+use super::volatile::{LiveValue, Volatile, is_distinctive, replace};
+use crate::{json, text};
+
+/// Words in the name of an argument that holds no id.
+const QUANTITIES: &str = "amount price total cost sum quantity qty count limit max min size page offset \
+    days hours minutes seconds priority rating score percent";
+
+/// `reply` is an API's own JSON. The error names an argument that may or may not be a copy.
+pub fn renew(reply: &mut Value, volatile: &Volatile) -> Result<(), String> {
+    match reply {
+        Value::Array(items) => items.iter_mut().try_for_each(|item| renew(item, volatile)),
+        Value::Object(object) => {
+            for (key, value) in object {
+                match (key.as_str(), &*value) {
+                    ("arguments" | "input", _) => renew_call(value, volatile)?,
+                    ("content" | "text", Value::String(text)) => {
+                        *value = in_prose(text, volatile).into()
+                    }
+                    _ => renew(value, volatile)?,
+                }
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn in_prose(text: &str, volatile: &Volatile) -> String {
+    replace(text, volatile.values_in(text), |old| {
+        let live = volatile
+            .live_values(old)
+            .last()
+            .filter(|_| !volatile.is_also_constant(old))?;
+        Some(&live.text)
+    })
+}
+
+fn renew_call(arguments: &mut Value, volatile: &Volatile) -> Result<(), String> {
+    // Some APIs give the arguments as JSON text, which stays as it is unless a value changes.
+    if let Value::String(text) = arguments {
+        match json::parse(text) {
+            Ok(recorded) => {
+                let mut renewed = recorded.clone();
+                renew_call(&mut renewed, volatile)?;
+                if renewed != recorded {
+                    *text = renewed.to_string();
+                }
+            }
+            Err(_) => *text = in_prose(text, volatile),
+        }
+        return Ok(());
+    }
+    let mut leaves = Vec::new();
+    collect_leaves("", arguments, &mut leaves);
+    let all: Vec<_> = leaves
+        .iter()
+        .map(|(name, leaf)| (name.clone(), json::as_text(leaf).into_owned()))
+        .collect();
+    for ((name, leaf), (_, recorded)) in leaves.into_iter().zip(&all) {
+        let mut doubt = None;
+        let renewed = replace(recorded, volatile.values_in(recorded), |old| {
+            copy_of(old, &name, &all, volatile).unwrap_or_else(|why| {
+                doubt = Some(why);
+                None
+            })
+        });
+        if let Some(why) = doubt {
+            return Err(why);
+        }
+        if renewed != *recorded {
+            let number = json::parse(&renewed)
+                .ok()
+                .filter(|parsed| parsed.is_number() && leaf.is_number());
+            *leaf = number.unwrap_or(renewed.into());
+        }
+    }
+    // A map may have ids for keys.
+    json::rewrite_keys(arguments, &|key| {
+        is_distinctive(key).then(|| in_prose(key, volatile))
+    });
+    Ok(())
+}
+
+/// The live value for `old` in the argument `name`, or `None` when that is no copy.
+fn copy_of<'v>(
+    old: &str,
+    name: &str,
+    arguments: &[(String, String)],
+    volatile: &'v Volatile,
+) -> Result<Option<&'v str>, String> {
+    let lives = volatile.live_values(old);
+    let Some(live) = lives
+        .iter()
+        .max_by_key(|live| shared_words(live, name))
+        .filter(|live| live.text != old)
+    else {
+        return Ok(None);
+    };
+    let is_named_like_it = |name: &str| lives.iter().any(|live| shared_words(live, name) > 0);
+    let is_quantity = text::words(name)
+        .iter()
+        .any(|word| QUANTITIES.split(' ').any(|quantity| quantity == word));
+    if is_quantity && !is_named_like_it(name) && old.parse::<f64>().is_ok() {
+        return Ok(None);
+    }
+    if !volatile.is_also_constant(old) {
+        return Ok(Some(&live.text));
+    }
+    let mut likely: Vec<_> = arguments
+        .iter()
+        .filter(|(name, value)| value == old && is_named_like_it(name))
+        .collect();
+    likely.dedup();
+    match likely[..] {
+        [(only, _)] => Ok((only == name).then_some(&live.text)),
+        _ => Err(format!(
+            "the recorded call has {old} in `{name}`, which may be the volatile value that is now {}, or another {old} that the model read",
+            live.text
+        )),
+    }
+}
+
+fn shared_words(live: &LiveValue, name: &str) -> usize {
+    let is_shared = |word: &&String| {
+        live.name
+            .iter()
+            .any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'))
+    };
+    text::words(name).iter().filter(is_shared).count()
+}
+
+/// Each text and number, with the name of the argument that holds it.
+fn collect_leaves<'a>(name: &str, value: &'a mut Value, leaves: &mut Vec<(String, &'a mut Value)>) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                collect_leaves(name, item, leaves);
+            }
+        }
+        Value::Object(object) => {
+            for (name, item) in object {
+                collect_leaves(name, item, leaves);
+            }
+        }
+        Value::String(_) | Value::Number(_) => leaves.push((name.to_owned(), value)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The id was 5 and is 9, and the key was `k-17` and is `k-23`.
+    fn renewed(user: &str, arguments: Value) -> Result<Value, String> {
+        let mut volatile = Volatile::new(&[r#""(?:id|key)":"([^"]+)""#.into()]).unwrap();
+        let mut recorded = json!([user, r#"{"id":"5","key":"k-17"}"#]);
+        volatile.reconcile(&mut recorded, &json!([user, r#"{"id":"9","key":"k-23"}"#]));
+        let mut reply = json!({"id": "call_5", "index": 5, "arguments": arguments.to_string()});
+        renew(&mut reply, &volatile)?;
+        assert_eq!(
+            [&reply["id"], &reply["index"]],
+            [&json!("call_5"), &json!(5)]
+        );
+        Ok(json::parse(json::str_of(&reply["arguments"])).unwrap())
+    }
+
+    #[test]
+    fn only_a_copy_gets_the_live_value() {
+        for (user, recorded, live) in [
+            (
+                "Pay",
+                json!({"order": "5", "note": "5.00 on 5-1"}),
+                json!({"order": "9", "note": "5.00 on 5-1"}),
+            ),
+            (
+                "Pay",
+                json!({"ids": [5], "limit": 5}),
+                json!({"ids": [9], "limit": 5}),
+            ),
+            (
+                "Pay",
+                json!({"url": "/orders/5?k=k-17", "k-17": 1}),
+                json!({"url": "/orders/9?k=k-23", "k-23": 1}),
+            ),
+            (
+                "Pay 5",
+                json!({"orderId": "5", "tip": "5"}),
+                json!({"orderId": "9", "tip": "5"}),
+            ),
+            ("Pay 5", json!({"amount": "5"}), json!({"amount": "5"})),
+        ] {
+            assert_eq!(renewed(user, recorded), Ok(live));
+        }
+    }
+
+    #[test]
+    fn a_value_that_may_be_either_is_not_sent() {
+        for recorded in [json!({"order": 5}), json!({"order_id": 5, "user_id": 5})] {
+            assert!(
+                renewed("I am user 5", recorded)
+                    .unwrap_err()
+                    .contains("may be the volatile value")
+            );
+        }
+    }
+}
