@@ -136,7 +136,7 @@ export class Provider {
    */
   #gradingOf({ originalProvider: graded, test }) {
     if (test || !(graded instanceof Provider) || graded === this) return undefined;
-    return { volatile: graded.config.recording?.volatile };
+    return { column: graded.label || graded.id(), volatile: graded.config.recording?.volatile };
   }
 
   /**

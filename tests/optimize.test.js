@@ -192,15 +192,20 @@ test('a request that is written many times proves no more than one, and a rewrit
 });
 
 test('a folder does not resume once the system prompt has changed', async (t) => {
-  const cwd = project(t);
-  cpSync(join(ROOT, 'tests/fixtures/optimize-v1'), cwd, { recursive: true });
-  const suite = readFileSync(join(cwd, 'suite.yaml'), 'utf8');
-  const resume = async (more) => {
-    writeFileSync(join(cwd, 'suite.yaml'), suite.replace('    config:\n', `    config:\n      ${more}\n`));
-    return (await command(['optimize', '-c', 'suite.yaml'], { cwd, env: { PATH } })).stderr;
+  const { optimize, cwd, read } = await workshop(t, () => undefined, [rewriting(GOOD)], { system: 'Be kind.' });
+  const suite = JSON.parse(readFileSync(join(cwd, 'suite.json')));
+  const resume = async (change) => {
+    const providers = suite.providers.map((one) => ({ ...one, config: { ...one.config, ...change } }));
+    writeFileSync(join(cwd, 'suite.json'), JSON.stringify({ ...suite, providers }));
+    return (await optimize('--max-iterations', '0')).stderr;
   };
-  // The first opens the folder as it was stored, and the last as the one in between left it.
-  assert.match(await resume('system: Be brief.'), /`system` has changed/);
-  assert.doesNotMatch(await resume('maxRetries: 1'), /has changed/);
-  assert.match(await resume('temperature: 1'), /`temperature` has changed/);
+  await resume({});
+  assert.match(await resume({ system: 'Be brief.' }), /`system` has changed/);
+  // A folder that has no digests of the settings is held against the config in its results.
+  writeFileSync(
+    join(cwd, 'optimized/search.json'),
+    JSON.stringify({ ...JSON.parse(read('search.json')), settings: undefined }),
+  );
+  assert.match(await resume({ temperature: 1 }), /`temperature` has changed/);
+  assert.match(await resume({ maxRetries: 1 }), /iteration 0/);
 });

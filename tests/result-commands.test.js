@@ -95,7 +95,7 @@ test('a real run is counted and blamed, compared and gated', async (t) => {
   const [big] = (await json(['compare', before, after, '--json'])).providers;
   assert.deepEqual(
     [big.fixedTests, big.broken, big.paired, big.unpaired, big.delta, big.pValue],
-    [['vague'], 0, 6, 2, 1 / 6, 1],
+    [['vague'], 0, 6, 2, 1 / 6, 1 / 3],
   );
   assert.deepEqual(
     big.confusions,

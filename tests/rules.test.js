@@ -65,6 +65,7 @@ const RULES = [
     [withdraw(true), withdraw(false)],
     [together(withdraw(true), withdraw(false))],
     /in an earlier step than withdraw-books/,
+    { stubs: [{ tool: 'withdraw-books', result: 'Two books' }] },
   ],
   [
     { requires: [{ call: 'renew-loan', after: 'list-loans' }] },

@@ -179,10 +179,22 @@ pub fn expect(
         let trace = trace_of(&assertion.metadata, |hash| {
             definitions(hash).map(Arc::unwrap_or_clone)
         })?;
-        Ok(grade(
-            &rules,
-            &revealed(trace, &assertion.metadata, secrets)?,
-        ))
+        let marked = grade(&rules, &trace);
+        if !json::strings(&assertion.metadata)
+            .iter()
+            .any(|text| text.contains(MARKER_START))
+        {
+            return Ok(marked);
+        }
+        // The trace has markers for secrets, and the verdict must be about the values. Where both
+        // agree, the marked trace gives the reason that shows less.
+        let mut revealed = json::to_value(trace);
+        json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
+        let real = grade(&rules, &Trace::read(&revealed)?);
+        let agree = ["namedScores", "metadata"]
+            .iter()
+            .all(|key| real[key] == marked[key]);
+        Ok(if agree { marked } else { real })
     };
     let mut result =
         graded().unwrap_or_else(|failure: Failure| unusable(&failure.within("expect")));
@@ -192,19 +204,6 @@ pub fn expect(
     }
     secrets.hide_in(&mut result);
     result
-}
-
-/// The trace has markers for secrets, and the verdict must be about the values.
-fn revealed(trace: Trace, metadata: &Value, secrets: &Secrets) -> Result<Trace> {
-    if !json::strings(metadata)
-        .iter()
-        .any(|text| text.contains(MARKER_START))
-    {
-        return Ok(trace);
-    }
-    let mut revealed = json::to_value(trace);
-    json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
-    Trace::read(&revealed)
 }
 
 #[cfg(test)]

@@ -49,6 +49,8 @@ pub struct Test {
 pub struct Grading {
     /// Names the question and the conversation. Only our own judges have one.
     pub key: Option<String>,
+    /// The provider that is graded, where there is no `key`.
+    pub column: Option<String>,
     /// The `recording.volatile` of the test that is graded.
     pub volatile: Vec<String>,
 }
@@ -241,19 +243,26 @@ impl ResolvedTest {
         if grading.volatile.is_empty() && self.config.recording.as_ref()?.volatile.is_empty() {
             return None;
         }
-        let question = match &grading.key {
-            Some(key) => key.as_str().into(),
+        let prompt = match grading.key {
+            Some(_) => Value::Null,
             None => json::parse(&test.prompt).unwrap_or_else(|_| test.prompt.as_str().into()),
         };
+        // promptfoo hands a grader the graded text among the vars too.
+        let vars = json::pick(&test.own_vars(), |name| {
+            name != "output" && name != "completion"
+        });
         Some(GradingId {
             title: format!("{column}: grader"),
             identity: json!([
                 test.label,
                 self.config.model.model,
-                question,
+                grading.key,
+                grading.column,
+                vars,
                 options,
                 test.repeat_index
             ]),
+            prompt,
             volatile: [&grading.volatile[..], &[judge::MARK_PATTERN.into()]].concat(),
         })
     }

@@ -14,22 +14,19 @@ const QUANTITIES: &str = "amount price total cost sum quantity qty count limit m
 
 /// `reply` is an API's own JSON. The error names an argument that may or may not be a copy.
 pub fn renew(reply: &mut Value, volatile: &Volatile) -> Result<(), String> {
-    match reply {
-        Value::Array(items) => items.iter_mut().try_for_each(|item| renew(item, volatile)),
-        Value::Object(object) => {
-            for (key, value) in object {
-                match (key.as_str(), &*value) {
-                    ("arguments" | "input", _) => renew_call(value, volatile)?,
-                    ("content" | "text", Value::String(text)) => {
-                        *value = in_prose(text, volatile).into()
-                    }
-                    _ => renew(value, volatile)?,
-                }
-            }
-            Ok(())
+    if let Value::Array(items) = reply {
+        for item in items {
+            renew(item, volatile)?;
         }
-        _ => Ok(()),
     }
+    for (key, value) in reply.as_object_mut().into_iter().flatten() {
+        match (key.as_str(), &*value) {
+            ("arguments" | "input", _) => renew_call(value, volatile)?,
+            ("content" | "text", Value::String(text)) => *value = in_prose(text, volatile).into(),
+            _ => renew(value, volatile)?,
+        }
+    }
+    Ok(())
 }
 
 fn in_prose(text: &str, volatile: &Volatile) -> String {
@@ -104,10 +101,14 @@ fn copy_of<'v>(
         return Ok(None);
     };
     let is_named_like_it = |name: &str| lives.iter().any(|live| shared_words(live, name) > 0);
-    let is_quantity = text::words(name)
-        .iter()
-        .any(|word| QUANTITIES.split(' ').any(|quantity| quantity == word));
-    if is_quantity && !is_named_like_it(name) && old.parse::<f64>().is_ok() {
+    // `order_total` is no copy of an order's id, but `page` may be one of `next_page`.
+    let is_other_quantity = |word: &String| {
+        QUANTITIES.split(' ').any(|quantity| quantity == word) && !live.name.contains(word)
+    };
+    let is_quantity = |name: &str| {
+        old.parse::<f64>().is_ok() && text::words(name).last().is_some_and(is_other_quantity)
+    };
+    if is_quantity(name) {
         return Ok(None);
     }
     if !volatile.is_also_constant(old) {
@@ -115,7 +116,7 @@ fn copy_of<'v>(
     }
     let mut likely: Vec<_> = arguments
         .iter()
-        .filter(|(name, value)| value == old && is_named_like_it(name))
+        .filter(|(name, value)| value == old && is_named_like_it(name) && !is_quantity(name))
         .collect();
     likely.dedup();
     match likely[..] {
@@ -131,6 +132,7 @@ fn shared_words(live: &LiveValue, name: &str) -> usize {
     let is_shared = |word: &&String| {
         live.name
             .iter()
+            .chain(&live.tool)
             .any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'))
     };
     text::words(name).iter().filter(is_shared).count()
@@ -163,8 +165,12 @@ mod tests {
     /// The id was 5 and is 9, and the key was `k-17` and is `k-23`.
     fn renewed(user: &str, arguments: Value) -> Result<Value, String> {
         let mut volatile = Volatile::new(&[r#""(?:id|key)":"([^"]+)""#.into()]).unwrap();
-        let mut recorded = json!([user, r#"{"id":"5","key":"k-17"}"#]);
-        volatile.reconcile(&mut recorded, &json!([user, r#"{"id":"9","key":"k-23"}"#]));
+        let mut recorded =
+            json!([user, {"tool": "open_ticket", "result": r#"{"id":"5","key":"k-17"}"#}]);
+        volatile.reconcile(
+            &mut recorded,
+            &json!([user, {"tool": "open_ticket", "result": r#"{"id":"9","key":"k-23"}"#}]),
+        );
         let mut reply = json!({"id": "call_5", "index": 5, "arguments": arguments.to_string()});
         renew(&mut reply, &volatile)?;
         assert_eq!(
@@ -196,6 +202,12 @@ mod tests {
                 "Pay 5",
                 json!({"orderId": "5", "tip": "5"}),
                 json!({"orderId": "9", "tip": "5"}),
+            ),
+            ("Pay 5.00", json!({"order": 5}), json!({"order": 9})),
+            (
+                "Pay 5",
+                json!({"ticket": 5, "ticket_count": 5}),
+                json!({"ticket": 9, "ticket_count": 5}),
             ),
             ("Pay 5", json!({"amount": "5"}), json!({"amount": "5"})),
         ] {

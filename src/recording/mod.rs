@@ -297,8 +297,12 @@ impl OpenRecording {
                 });
             }
         }
-        for part in ["system", "tools", "messages"] {
-            self.volatile.reconcile(&mut recorded[part], &live[part]);
+        self.volatile
+            .reconcile(&mut recorded["messages"], &live["messages"]);
+        for part in ["system", "tools"] {
+            if recorded[part] != live[part] {
+                self.volatile.reconcile(&mut recorded[part], &live[part]);
+            }
         }
         if recorded != live {
             let change = change::between(

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::masks::Masks;
 use super::volatile::Volatile;
@@ -20,7 +20,9 @@ pub struct RecordingId {
 pub struct GradingId {
     pub title: String,
     pub identity: Value,
-    /// Those of the test that is graded.
+    /// What is asked, when `identity` does not name that.
+    pub prompt: Value,
+    /// The patterns of the test that is graded.
     pub volatile: Vec<String>,
 }
 
@@ -37,13 +39,19 @@ impl RecordingId {
             (title.to_owned(), path)
         };
         let exact = named(&self.title, masks.hidden(&self.identity));
-        match &self.grading {
-            Some(grading) if !exact.1.exists() => named(
-                &grading.title,
-                volatile.blanked(&masks.hidden(&grading.identity)),
-            ),
-            _ => exact,
-        }
+        let Some(grading) = self.grading.as_ref().filter(|_| !exact.1.exists()) else {
+            return exact;
+        };
+        // A short id cannot be told from other numbers, so the name depends on none of them. The
+        // replay still compares them all.
+        let mut prompt = volatile.blanked(&masks.hidden(&grading.prompt));
+        json::rewrite_strings(&mut prompt, &mut |text| {
+            Some(text.replace(|c: char| c.is_ascii_digit(), ""))
+        });
+        named(
+            &grading.title,
+            json!([masks.hidden(&grading.identity), prompt]),
+        )
     }
 }
 

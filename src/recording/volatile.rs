@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
@@ -30,6 +31,8 @@ pub struct LiveValue {
     pub text: String,
     /// The words of the name before it: `order` and `id` for `"orderId": 5`.
     pub name: Vec<String>,
+    /// The words of the tool that returned it.
+    pub tool: Vec<String>,
 }
 
 /// The recorded text up to the place where the live text departs from it, and the rest.
@@ -59,15 +62,15 @@ impl Volatile {
     /// the first text that differs in more.
     pub fn reconcile(&mut self, recorded: &mut Value, live: &Value) -> Option<Difference> {
         let mut leaves = Vec::new();
-        pair_leaves(recorded, live, &mut leaves);
+        pair_leaves(recorded, live, "", &mut leaves);
         // First, since a value may be repeated ahead of the place where its pattern finds it.
-        for (old, new) in &leaves {
-            self.pair_in_order(json::str_of(old), json::str_of(new));
+        for Leaf { old, new, tool } in &leaves {
+            self.pair_in_order(json::str_of(old), json::str_of(new), tool);
         }
         let mut first = None;
-        for (old, new) in leaves {
+        for Leaf { old, new, tool } in leaves {
             let text = json::as_text(old).into_owned();
-            match self.align(&text, &json::as_text(new)) {
+            match self.align(&text, &json::as_text(new), tool) {
                 Ok(()) => *old = new.clone(),
                 Err(at) => {
                     first = first.or(Some(Difference {
@@ -87,7 +90,7 @@ impl Volatile {
             ..Self::default()
         };
         for text in json::strings(value) {
-            own.pair_in_order(text, text);
+            own.pair_in_order(text, text, "");
         }
         let mut value = value.clone();
         json::rewrite_strings(&mut value, &mut |text| {
@@ -135,17 +138,17 @@ impl Volatile {
         without_overlaps(spans.filter(|span| !span.is_empty()).collect())
     }
 
-    fn pair_in_order(&mut self, old: &str, new: &str) {
+    fn pair_in_order(&mut self, old: &str, new: &str, tool: &str) {
         let old_spans = self.matches_in(old);
         let new_spans = self.matches_in(new);
         if old_spans.len() == new_spans.len() {
             for (old_span, new_span) in old_spans.into_iter().zip(new_spans) {
-                self.pair(old, old_span, &new[new_span]);
+                self.pair(old, old_span, &new[new_span], tool);
             }
         }
     }
 
-    fn pair(&mut self, old: &str, span: Range<usize>, new: &str) {
+    fn pair(&mut self, old: &str, span: Range<usize>, new: &str, tool: &str) {
         let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
         let name = old[..span.start]
             .trim_end_matches(|c| !is_in_name(c))
@@ -154,6 +157,7 @@ impl Volatile {
         let live = LiveValue {
             text: new.to_owned(),
             name: text::words(name.unwrap_or_default()),
+            tool: text::words(tool),
         };
         self.lengths.insert(span.len());
         let known = self.pairs.entry(old[span].to_owned()).or_default();
@@ -162,7 +166,7 @@ impl Volatile {
     }
 
     /// Walks both texts side by side. The error is the place in `old` where they part.
-    fn align(&mut self, old: &str, new: &str) -> Result<(), usize> {
+    fn align(&mut self, old: &str, new: &str, tool: &str) -> Result<(), usize> {
         let mut old_spans = self.matches_in(old).into_iter().peekable();
         let new_ends: HashMap<_, _> = self
             .matches_in(new)
@@ -180,7 +184,7 @@ impl Volatile {
                 // With no match at this place in `new`, the span is compared as plain text.
                 if let Some(&end) = new_ends.get(&(in_new + same)) {
                     self.note_constants(&old[in_old..span.start]);
-                    self.pair(old, span.clone(), &new[in_new + same..end]);
+                    self.pair(old, span.clone(), &new[in_new + same..end], tool);
                     in_old = span.end;
                     in_new = end;
                 }
@@ -236,14 +240,16 @@ impl Volatile {
     }
 
     fn note_constants(&mut self, text: &str) {
-        if !self.patterns.is_empty() {
-            let words = text
-                .split(|c: char| !c.is_alphanumeric())
-                .filter(|word| !is_distinctive(word));
-            for word in words {
-                if !self.constants.contains(word) {
-                    self.constants.insert(word.to_owned());
-                }
+        // `5.00` is one word, as it is for `stands_whole`.
+        static WORD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[[:alnum:]]+(?:[.,:-][0-9][[:alnum:]]*)*").expect("a valid pattern")
+        });
+        if self.patterns.is_empty() {
+            return;
+        }
+        for word in WORD.find_iter(text).map(|word| word.as_str()) {
+            if !is_distinctive(word) && !self.constants.contains(word) {
+                self.constants.insert(word.to_owned());
             }
         }
     }
@@ -307,24 +313,28 @@ fn common_length(a: &str, b: &str) -> usize {
     a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())
 }
 
-fn pair_leaves<'a>(
+/// A text or a number at the same place of both runs.
+struct Leaf<'a> {
     old: &'a mut Value,
     new: &'a Value,
-    leaves: &mut Vec<(&'a mut Value, &'a Value)>,
-) {
+    /// Whose result it is in, if any.
+    tool: &'a str,
+}
+
+fn pair_leaves<'a>(old: &'a mut Value, new: &'a Value, tool: &'a str, leaves: &mut Vec<Leaf<'a>>) {
     match (old, new) {
         (Value::Array(old), Value::Array(new)) => {
             for (old, new) in old.iter_mut().zip(new) {
-                pair_leaves(old, new, leaves);
+                pair_leaves(old, new, tool, leaves);
             }
         }
         (Value::Object(old), new) => {
             for (key, old) in old {
-                pair_leaves(old, &new[key], leaves);
+                pair_leaves(old, &new[key], new["tool"].as_str().unwrap_or(tool), leaves);
             }
         }
         (old @ Value::String(_), Value::String(_)) | (old @ Value::Number(_), Value::Number(_)) => {
-            leaves.push((old, new))
+            leaves.push(Leaf { old, new, tool })
         }
         _ => {}
     }
