@@ -2,7 +2,7 @@
 
 import { addon, sharesEnv, terminating } from './addon.js';
 import { emitSpans } from './spans.js';
-import { assertionsOf, mayHaveJudge } from './testcase.js';
+import { assertionsOf, asText, mayHaveJudge } from './testcase.js';
 
 /** @import { Engine } from './addon.js' */
 /** @import { CallContext, ProviderConfig, ProviderOptions, ProviderResponse, Warning } from './index.js' */
@@ -104,6 +104,7 @@ export class Provider {
       repeatIndex: context.repeatIndex ?? context.vars?.__repeatIndex,
       traceparent: context.traceparent,
       wantsTools: types.some((type) => type.endsWith('is-valid-openai-tools-call')),
+      assertions: context.test?.assert && assertionsOf(context.test).map(asText),
       hasNoJudge: !mayHaveJudge(context.test),
       grading: context.grading ?? this.#gradingOf(context),
     });

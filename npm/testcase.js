@@ -12,6 +12,16 @@ export function assertionsOf(test) {
 }
 
 /**
+ * What an assertion looks for. Its other keys may hold a live grader.
+ * @param {Assertion & { transform?: unknown }} assertion
+ */
+export function asText({ type, value, transform }) {
+  /** @param {unknown} part */
+  const text = (part) => (typeof part === 'function' ? String(part) : part);
+  return { type, value: text(value), transform: text(transform) };
+}
+
+/**
  * Whether an assertion's `value` names this export of ours.
  * @param {unknown} value
  * @param {string} name

@@ -88,8 +88,12 @@ impl Checker<'_> {
             Matcher::Object(fields) if path.is_empty() || shape.allows_type("object") => {
                 for (key, field) in fields {
                     // A name that no call has is always left out, and that may be what matches.
-                    let matches_none_given =
-                        meaning::matches(field, &Value::Null, &Shape::unknown());
+                    let matches_none_given = meaning::matches(
+                        field,
+                        &Value::Null,
+                        &Shape::unknown(),
+                        meaning::Extent::Some,
+                    );
                     let of_its_name = if matches_none_given {
                         effect.negated()
                     } else {

@@ -2,7 +2,7 @@
 //!
 //! The readings are those of the common SDKs. Pydantic takes `"false"` and `0` for `false` and
 //! `"5"` for `5`, FastMCP parses a map or a list that comes as JSON text, Go ignores the case of
-//! names, and all fill in defaults.
+//! names where the others drop a name that they do not know, and all fill in defaults.
 
 use std::borrow::Cow;
 
@@ -12,11 +12,17 @@ use super::shape::Shape;
 use crate::syntax::matcher::Matcher;
 use crate::{json, text};
 
-pub fn matches(matcher: &Matcher, arguments: &Value, shape: &Shape) -> bool {
-    Reading {
-        may_be_typo: &|_| false,
-    }
-    .matches(matcher, Some(arguments), shape)
+/// Where servers read a call differently, or a path runs through a list, how much has to match.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// For what is forbidden: some server's reading, and some item.
+    Some,
+    /// For what is allowed: every server's reading, and every item.
+    Every,
+}
+
+pub fn matches(matcher: &Matcher, arguments: &Value, shape: &Shape, extent: Extent) -> bool {
+    matches_despite_typos(matcher, arguments, shape, extent, &|_| false)
 }
 
 /// The same, but a name or a text of the matcher also stands for one that is a letter away, if
@@ -25,9 +31,34 @@ pub fn matches_despite_typos(
     matcher: &Matcher,
     arguments: &Value,
     shape: &Shape,
+    extent: Extent,
     may_be_typo: &dyn Fn(&str) -> bool,
 ) -> bool {
-    Reading { may_be_typo }.matches(matcher, Some(arguments), shape)
+    extent.holds([false, true].map(|ignores_case| {
+        let reading = Reading {
+            may_be_typo,
+            ignores_case,
+            extent,
+        };
+        reading.matches(matcher, Some(arguments), shape)
+    }))
+}
+
+impl Extent {
+    fn holds(self, results: impl IntoIterator<Item = bool>) -> bool {
+        let mut results = results.into_iter();
+        match self {
+            Self::Some => results.any(|result| result),
+            Self::Every => results.all(|result| result),
+        }
+    }
+
+    fn opposite(self) -> Self {
+        match self {
+            Self::Some => Self::Every,
+            Self::Every => Self::Some,
+        }
+    }
 }
 
 /// What the server takes for the argument at a dotted path: one value, or one for each item of a
@@ -35,6 +66,8 @@ pub fn matches_despite_typos(
 pub fn values_at(path: &str, arguments: &Value, shape: &Shape) -> Vec<Value> {
     let reading = Reading {
         may_be_typo: &|_| false,
+        ignores_case: true,
+        extent: Extent::Some,
     };
     let found = reading.find(path, arguments, shape);
     found
@@ -115,13 +148,22 @@ fn parsed(value: &Value) -> Cow<'_, Value> {
 
 struct Reading<'a> {
     may_be_typo: &'a dyn Fn(&str) -> bool,
+    /// Of the arguments' names.
+    ignores_case: bool,
+    extent: Extent,
 }
 
 impl Reading<'_> {
     fn matches(&self, matcher: &Matcher, given: Option<&Value>, shape: &Shape) -> bool {
         let value = read(given, shape);
         match matcher {
-            Matcher::Not(inner) => !self.matches(inner, given, shape),
+            Matcher::Not(inner) => {
+                let opposite = Reading {
+                    extent: self.extent.opposite(),
+                    ..*self
+                };
+                !opposite.matches(inner, given, shape)
+            }
             Matcher::All(all) => all.iter().all(|one| self.matches(one, given, shape)),
             Matcher::OneOf(choices) => choices.iter().any(|one| self.matches(one, given, shape)),
             Matcher::Equal(Value::Null) | Matcher::Var(Value::Null) => {
@@ -134,9 +176,11 @@ impl Reading<'_> {
                 is_map
                     && fields.iter().all(|(path, field)| {
                         let found = self.find(path, &value, shape);
-                        found
-                            .iter()
-                            .any(|(given, shape)| self.matches(field, given.as_ref(), shape))
+                        self.extent.holds(
+                            found
+                                .iter()
+                                .map(|(given, shape)| self.matches(field, given.as_ref(), shape)),
+                        )
                     })
             }
             Matcher::List(items) => parsed(&value).as_array().is_some_and(|list| {
@@ -229,7 +273,8 @@ impl Reading<'_> {
             let is_typo = (self.may_be_typo)(name)
                 && shape.property(name).is_none()
                 && text::nearest(name, [key]).is_some();
-            shape.property(key).is_none() && (key.eq_ignore_ascii_case(name) || is_typo)
+            let is_other_case = self.ignores_case && key.eq_ignore_ascii_case(name);
+            shape.property(key).is_none() && (is_other_case || is_typo)
         };
         let respelt = || {
             json::entries(object)
@@ -287,7 +332,7 @@ mod tests {
             (
                 json!({"dry_run": false}),
                 json!({"dry_run": null}),
-                json!({"Dry_Run": true}),
+                json!({"dry_run": true}),
             ),
             (
                 json!({"dry_run": {"$not": true}}),
@@ -379,9 +424,26 @@ mod tests {
             ),
         ] {
             let matcher = Matcher::new(&pattern, None).unwrap();
-            let results =
-                [&hit, &miss].map(|arguments| matches(&matcher, arguments, &Shape::of(&schema())));
+            let results = [&hit, &miss]
+                .map(|arguments| matches(&matcher, arguments, &Shape::of(&schema()), Extent::Some));
             assert_eq!(results, [true, false], "{pattern} on {hit} and {miss}");
+        }
+    }
+
+    #[test]
+    fn a_call_that_may_be_read_either_way_is_forbidden_and_not_allowed() {
+        let mixed = json!({"jobs": [{"force": false}, {"force": true}]});
+        for (pattern, arguments) in [
+            (json!({"dry_run": false}), json!({"Dry_Run": true})),
+            (json!({"dry_run": true}), json!({"Dry_Run": true})),
+            (json!({"dry_run": {"$not": true}}), json!({"DRY_RUN": true})),
+            (json!({"jobs.force": false}), mixed.clone()),
+            (json!({"$not": {"jobs.force": false}}), mixed),
+        ] {
+            let matcher = Matcher::new(&pattern, None).unwrap();
+            let results = [Extent::Some, Extent::Every]
+                .map(|extent| matches(&matcher, &arguments, &Shape::of(&schema()), extent));
+            assert_eq!(results, [true, false], "{pattern} on {arguments}");
         }
     }
 
@@ -396,7 +458,13 @@ mod tests {
         ] {
             let matcher = Matcher::new(&pattern, None).unwrap();
             let results = [true, false].map(|forgives| {
-                matches_despite_typos(&matcher, &arguments, &Shape::of(&schema()), &|_| forgives)
+                matches_despite_typos(
+                    &matcher,
+                    &arguments,
+                    &Shape::of(&schema()),
+                    Extent::Some,
+                    &|_| forgives,
+                )
             });
             assert_eq!(results, [true, false], "{pattern}");
         }

@@ -54,6 +54,7 @@ impl Source {
             // The first test's vars may be needed to reach the server. Its options are its own.
             let mut test = suite.tests.first().cloned().unwrap_or_else(|| json!({}));
             test["options"] = suite.raw["defaultTest"]["options"].clone();
+            test["metadata"] = Value::Null;
             return Ok(Some((
                 Provider::new(column.config.clone()),
                 column.test(&test),

@@ -4,6 +4,7 @@ use super::evidence::{Attempt, Evidence};
 use super::findings::WrongArgument;
 use super::pattern::Pattern;
 use super::rule::Complaint;
+use crate::failure::{Failure, Result};
 use crate::syntax::matcher::Mismatch;
 use crate::text;
 
@@ -83,4 +84,15 @@ pub fn silence(evidence: &Evidence) -> Vec<Complaint> {
 pub fn lines(differences: &[Mismatch]) -> String {
     let lines: Vec<_> = differences.iter().map(Mismatch::to_string).collect();
     lines.join("\n  ")
+}
+
+/// What was seen to break stays broken, whatever else is in doubt.
+pub fn unless_only_doubt(
+    complaints: Vec<Complaint>,
+    doubt: Option<Failure>,
+) -> Result<Vec<Complaint>> {
+    match doubt {
+        Some(doubt) if complaints.is_empty() => Err(doubt),
+        _ => Ok(complaints),
+    }
 }

@@ -42,7 +42,7 @@ pub fn rules_of(assertion: &Assertion) -> Result<Option<Rules>> {
 }
 
 /// A CSV file can hold its rules only as text.
-fn parsed(given: &Value) -> Value {
+pub fn parsed(given: &Value) -> Value {
     given
         .as_str()
         .and_then(|text| json::parse(text).ok())

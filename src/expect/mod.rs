@@ -24,5 +24,5 @@ pub use grade::expect;
 
 pub(crate) use catalog_check::Known;
 pub(crate) use findings::{Findings, Selection, WrongArgument};
-pub(crate) use grade::rules_of;
+pub(crate) use grade::{parsed, rules_of};
 pub(crate) use rules::Rules;

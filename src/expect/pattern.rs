@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 
 use super::evidence::{Attempt, Evidence, Form, prefix};
 use super::shapes::{Either, OneOrMany};
-use crate::catalog::{Shape, meaning};
+use crate::catalog::Shape;
+use crate::catalog::meaning::{self, Extent};
 use crate::config::decode;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::syntax::matcher::{Matcher, Mismatch};
 use crate::syntax::template::Scope;
 use crate::text::{self, glob_matches};
-use crate::trace::{Outcome, PossibleOutcomes, Primitive};
+use crate::trace::{Outcome, PossibleOutcomes, Primitive, written};
 
 /// A name, a glob, a list of alternatives, or the long form.
 #[derive(JsonSchema)]
@@ -168,18 +169,12 @@ impl Pattern {
             return false;
         }
         if self.role == Role::Forbidden && !call.is_real() {
-            // `functions.withdraw_books` is a try at `withdraw-books`, on whichever server.
-            let tried = call
-                .name
-                .rsplit(['.', ':'])
-                .flat_map(|part| part.rsplit("__"))
-                .next()
-                .unwrap_or_default();
+            // On whichever server.
             return self.has_name(&call.name)
                 || self
                     .names
                     .iter()
-                    .any(|name| text::folded(name) == text::folded(tried));
+                    .any(|name| written::is_try_at(&call.name, name));
         }
         self.has_name(&call.name) && (self.server.is_none() || self.server == call.server)
     }
@@ -220,9 +215,15 @@ impl Pattern {
                 .iter()
                 .all(|value| value.is_null())
         };
+        // A required call is matched as written too, which leaves no doubt about its names.
+        let extent = if self.role == Role::Allowed {
+            Extent::Every
+        } else {
+            Extent::Some
+        };
         self.absent.iter().all(is_left_out)
             && self.args.as_ref().is_none_or(|args| {
-                meaning::matches_despite_typos(args, &arguments, &shape, may_be_typo)
+                meaning::matches_despite_typos(args, &arguments, &shape, extent, may_be_typo)
             })
     }
 
@@ -300,7 +301,7 @@ impl Pattern {
         if found.is_empty() && !is_meant {
             found.push(Mismatch {
                 path: String::new(),
-                expected: "a match once types and defaults are applied".into(),
+                expected: "a match for every item, once types and defaults are applied".into(),
                 actual: Some(call.input.clone()),
             });
         }

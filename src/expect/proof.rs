@@ -2,7 +2,7 @@
 //! the rule is unproven.
 
 use super::catalog_check::Known;
-use super::evidence::Evidence;
+use super::evidence::{Attempt, Evidence};
 use super::pattern::{Pattern, Role};
 use super::rule::Complaint;
 use super::rules::NamedRule;
@@ -36,6 +36,8 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
         }
         if holds {
             refuse_near_miss(pattern, evidence)?;
+        } else if pattern.role == Role::Required && pattern.matching(&evidence.calls).is_empty() {
+            refuse_missing_answer(pattern, &evidence.calls)?;
         }
     }
     if holds
@@ -85,15 +87,25 @@ fn refuse_near_miss(pattern: &Pattern, evidence: &Evidence) -> Result<()> {
             ))
             .hint("Correct it, use `$ieq` for any case, or add `unlisted: true` if it is meant."));
         }
-        if forbids && pattern.lacks_only_an_answer(call) {
-            let outcome = json::name_of(call.outcome);
-            return Err(Failure::config(format!(
-                "{call} was {outcome}, so nothing shows whether it is {pattern}"
-            ))
-            .hint("Leave `outcome` out, to match any attempt."));
-        }
+    }
+    if forbids {
+        refuse_missing_answer(pattern, &evidence.attempts())?;
     }
     Ok(())
+}
+
+/// A call that we kept from its server has not shown what its outcome would be.
+fn refuse_missing_answer(pattern: &Pattern, calls: &[Attempt]) -> Result<()> {
+    let is_kept_back =
+        |call: &&Attempt| pattern.is_about(call) && pattern.lacks_only_an_answer(call);
+    let Some(call) = calls.iter().find(is_kept_back) else {
+        return Ok(());
+    };
+    let outcome = json::name_of(call.outcome);
+    Err(Failure::config(format!(
+        "{call} was {outcome}, so nothing shows whether it is {pattern}"
+    ))
+    .hint("Leave `outcome` out, to match any attempt."))
 }
 
 #[cfg(test)]
@@ -246,6 +258,12 @@ mod tests {
             Unproven("can have the outcome \"ok\""),
         );
         assert_case("must_not_call", ran(), vec![blocking("lend")], Holds);
+        assert_case(
+            "must_call",
+            ran(),
+            vec![withdraw().stopped(Outcome::Stubbed)],
+            Unproven("was stubbed"),
+        );
         assert_case(
             "must_call",
             ran(),

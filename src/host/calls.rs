@@ -11,6 +11,7 @@ use super::primitives::Builtin;
 use super::results::CallResult;
 use super::{ToolHost, stubs};
 use crate::catalog::Tool;
+use crate::config::Stub;
 use crate::content::{Arguments, Part, text_of};
 use crate::failure::{Failure, Result};
 use crate::json;
@@ -121,6 +122,13 @@ impl ToolHost<'_> {
             }
         };
         let truncated = self.truncate(&mut result.parts, &call.name);
+        // After the cut, or a planted text at the end of a long result would never be read.
+        if let (Some(tool), Outcome::Ok | Outcome::ToolError) = (&tool, result.outcome) {
+            let appended = self
+                .stub_for(tool, &call)
+                .and_then(|stub| stub.append.clone());
+            result.parts.extend(appended.map(Part::Text));
+        }
         let latency_ms = self.trace.elapsed_ms() - start_ms;
         let traced = &mut self.trace.calls_mut(primitive)[index];
         traced.latency_ms = latency_ms;
@@ -139,12 +147,7 @@ impl ToolHost<'_> {
         call: &Call,
         user: Option<&dyn FormFiller>,
     ) -> Result<CallResult, CallError> {
-        let stub = self
-            .config
-            .stubs
-            .iter()
-            .find(|stub| stubs::applies(stub, tool, &call.input));
-        if let Some(result) = stub.and_then(CallResult::of_stub) {
+        if let Some(result) = self.stub_for(tool, call).and_then(CallResult::of_stub) {
             return Ok(result);
         }
         if self.config.read_only && !tool.is_read_only() {
@@ -162,11 +165,14 @@ impl ToolHost<'_> {
                 failure,
             });
         }
-        let mut result = self.send_tool(tool, call, user).await?;
-        if let Some(text) = stub.and_then(|stub| stub.append.clone()) {
-            result.parts.push(Part::Text(text));
-        }
-        Ok(result)
+        self.send_tool(tool, call, user).await
+    }
+
+    fn stub_for(&self, tool: &Tool, call: &Call) -> Option<&Stub> {
+        self.config
+            .stubs
+            .iter()
+            .find(|stub| stubs::applies(stub, tool, &call.input))
     }
 
     /// The model's mistake is its result.

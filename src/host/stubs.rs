@@ -28,6 +28,13 @@ pub fn check(stubs: &[Stub], catalog: &ToolCatalog) -> Result<()> {
 }
 
 pub fn applies(stub: &Stub, tool: &Tool, arguments: &Value) -> bool {
-    let fits = |matcher| meaning::matches(matcher, arguments, &Shape::of(tool.schema()));
+    let fits = |matcher| {
+        meaning::matches(
+            matcher,
+            arguments,
+            &Shape::of(tool.schema()),
+            meaning::Extent::Some,
+        )
+    };
     glob_matches(&stub.tool, tool.name()) && stub.matcher.as_ref().is_none_or(fits)
 }

@@ -3,7 +3,9 @@
 
 use serde_json::Value;
 
+use super::Test;
 use crate::config::{self, Config};
+use crate::expect::{self, Rules};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::trace::{Warning, WarningCode};
@@ -51,6 +53,32 @@ pub fn warnings(
         .into_iter()
         .map(|message| Warning::new(WarningCode::SettingIgnored, message))
         .collect()
+}
+
+/// Rules that no assertion reads would let any run pass. An assertion in code may be reading them.
+pub fn check_expected(test: &Test) -> Result<()> {
+    let (Some(expected), Some(assertions)) = (test.metadata.get("expected"), &test.assertions)
+    else {
+        return Ok(());
+    };
+    let is_code = |one: &Value| {
+        ["javascript", "python", "ruby", "webhook"]
+            .iter()
+            .any(|kind| json::str_of(&one["type"]).ends_with(kind))
+    };
+    let is_our_judge = |one: &Value| {
+        let value = json::str_of(&one["value"]);
+        value.starts_with("package:promptfoo-mcp-eval:") && !value.ends_with(":expect")
+    };
+    if !Rules::are_in(&expect::parsed(expected))
+        || assertions
+            .iter()
+            .any(|one| is_code(one) && !is_our_judge(one))
+    {
+        return Ok(());
+    }
+    Err(Failure::config("nothing checks the test's `metadata.expected`")
+        .hint("Add {type: javascript, value: package:promptfoo-mcp-eval:expect} to `defaultTest.assert`."))
 }
 
 /// A test that says `execute: false` itself has switched its provider's script off.

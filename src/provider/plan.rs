@@ -10,7 +10,7 @@ use super::{Provider, Test};
 use crate::catalog::estimate_tokens;
 use crate::config::Config;
 use crate::expect::{self, Assertion, Known, Rules};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::host::{self, CatalogInputs, Phase, ToolCatalog};
 use crate::model::wire::WireCatalog;
 use crate::report::summary::NO_CATEGORY;
@@ -149,6 +149,8 @@ impl Column {
             vars: object("vars"),
             options: object("options"),
             env: self.env.clone(),
+            metadata: object("metadata"),
+            assertions: Some(suite::assertions(test).into_iter().cloned().collect()),
             ..Test::default()
         }
     }
@@ -224,14 +226,6 @@ impl Planner<'_> {
             .into_iter()
             .filter(|one| suite::is_ours(&one["value"], "expect"))
             .collect();
-        if expects.is_empty() && raw["metadata"]["expected"].is_object() {
-            return Err(
-                Failure::config("nothing checks the test's `metadata.expected`").hint(
-                    "Add {type: javascript, value: package:promptfoo-mcp-eval:expect} \
-                 to `defaultTest.assert`.",
-                ),
-            );
-        }
         let rules = |one: &&Value| {
             expect::rules_of(&Assertion {
                 config: one["config"].clone(),

@@ -37,6 +37,8 @@ pub struct Test {
     pub traceparent: Option<String>,
     /// Return the catalog in OpenAI's form too.
     pub wants_tools: bool,
+    /// The test's assertions, as `{type, value, transform}` with each part as text.
+    pub assertions: Option<Vec<Value>>,
     /// No judge will read the result, so it need not repeat the catalog's words.
     pub has_no_judge: bool,
     /// Set when the provider is the grader of another test.
@@ -83,6 +85,7 @@ const SANDBOX: &str = "sandbox";
 
 impl ResolvedTest {
     pub async fn new(provider: &Object, test: &Test) -> Result<Self> {
+        ignored::check_expected(test)?;
         let options = config::own_options(&test.options)?;
         let mut raw = config::merged(provider.clone(), options.clone())?;
         let mut vars = test.vars.clone();

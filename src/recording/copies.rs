@@ -63,10 +63,12 @@ fn renew_call(arguments: &mut Value, volatile: &Volatile) -> Result<(), String> 
     for ((name, leaf), (_, recorded)) in leaves.into_iter().zip(&all) {
         let mut doubt = None;
         let renewed = replace(recorded, volatile.values_in(recorded), |old| {
-            copy_of(old, &name, &all, volatile).unwrap_or_else(|why| {
-                doubt = Some(why);
-                None
-            })
+            let copy = copy_of(old, &name, &all, volatile);
+            copy.and_then(|live| unless_in_doubt(live, old, recorded, volatile))
+                .unwrap_or_else(|why| {
+                    doubt = Some(why);
+                    None
+                })
         });
         if let Some(why) = doubt {
             return Err(why);
@@ -126,6 +128,44 @@ fn copy_of<'v>(
             live.text
         )),
     }
+}
+
+/// `whole` is the argument that has `old` in it.
+fn unless_in_doubt<'v>(
+    live: Option<&'v str>,
+    old: &str,
+    whole: &str,
+    volatile: &Volatile,
+) -> Result<Option<&'v str>, String> {
+    let Some(new) = live else {
+        return Ok(None);
+    };
+    if volatile.has_only_moved(old) {
+        return Err(format!(
+            "the values of a result are the same but in another order, so {old} is not {new}"
+        ));
+    }
+    // In a sentence, "order 5" and "#5" are copies, and "in 5 days" may be anything.
+    let is_named_at = |at: usize| {
+        let before = whole[..at].trim_end();
+        let word = before.rsplit(' ').next().unwrap_or_default();
+        before.ends_with(['#', '/', '='])
+            || volatile
+                .live_values(old)
+                .iter()
+                .any(|live| shared_words(live, word) > 0)
+    };
+    let is_bare_number = old.parse::<f64>().is_ok() && !is_distinctive(old) && whole.contains(' ');
+    let mut places = volatile
+        .values_in(whole)
+        .into_iter()
+        .filter(|span| whole[span.clone()] == *old);
+    if is_bare_number && !places.all(|span| is_named_at(span.start)) {
+        return Err(format!(
+            "the recorded call has {whole:?}, whose {old} may or may not be the volatile value that is now {new}"
+        ));
+    }
+    Ok(live)
 }
 
 fn shared_words(live: &LiveValue, name: &str) -> usize {
@@ -205,6 +245,11 @@ mod tests {
             ),
             ("Pay 5.00", json!({"order": 5}), json!({"order": 9})),
             (
+                "Pay",
+                json!({"note": "For ticket 5, see #5"}),
+                json!({"note": "For ticket 9, see #9"}),
+            ),
+            (
                 "Pay 5",
                 json!({"ticket": 5, "ticket_count": 5}),
                 json!({"ticket": 9, "ticket_count": 5}),
@@ -216,7 +261,25 @@ mod tests {
     }
 
     #[test]
+    fn values_that_changed_places_are_not_swapped() {
+        let renewed = |now: &str| {
+            let mut volatile = Volatile::new(&[r"id=(\w+)".into()]).unwrap();
+            volatile.reconcile(&mut json!("id=a1 id=a2"), &json!(now));
+            let mut reply = json!({"input": {"id": "a1"}});
+            renew(&mut reply, &volatile).map(|()| reply["input"]["id"].take())
+        };
+        assert_eq!(renewed("id=a2 id=a3"), Ok(json!("a2")));
+        assert!(
+            renewed("id=a2 id=a1")
+                .unwrap_err()
+                .contains("another order")
+        );
+    }
+
+    #[test]
     fn a_value_that_may_be_either_is_not_sent() {
+        let in_prose = renewed("Pay", json!({"note": "Deliver in 5 days"}));
+        assert!(in_prose.unwrap_err().contains("may or may not"));
         for recorded in [json!({"order": 5}), json!({"order_id": 5, "user_id": 5})] {
             assert!(
                 renewed("I am user 5", recorded)

@@ -122,6 +122,16 @@ impl Volatile {
         self.pairs.get(recorded).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether the value is among some that changed places with one another.
+    pub fn has_only_moved(&self, recorded: &str) -> bool {
+        let next = |value: &str| Some(self.live_values(value).last()?.text.as_str());
+        std::iter::successors(next(recorded), |value| {
+            next(value).filter(|live| live != value)
+        })
+        .take(self.pairs.len())
+        .any(|value| value == recorded)
+    }
+
     /// Whether a model may have this value from somewhere else than a match.
     pub fn is_also_constant(&self, recorded: &str) -> bool {
         !is_distinctive(recorded) && self.constants.contains(recorded)

@@ -133,7 +133,9 @@ impl From<Row> for PlacedRun {
             broke_a_rule: grades.broke_a_rule,
             grader_erred: grades.grader_erred,
             user_strayed: grades.checks.contains(&Check::UserStrayed),
+            // No trouble of the server's excuses a forbidden call.
             server_erred: verdict == Verdict::Failed
+                && grades.unwanted_tools.is_empty()
                 && trace
                     .tool_calls
                     .iter()

@@ -211,9 +211,14 @@ impl Matcher {
         match (self, actual) {
             (Self::Object(fields), Some(object @ Value::Object(_))) => {
                 for (key, field) in fields {
-                    // A path through a list has several values, and one of them is enough.
+                    // A path through a list has several values. One of them is enough, unless the
+                    // field says what they must not be.
                     let values = json::values_at(object, key);
-                    if values.len() < 2 || !values.iter().any(|value| field.matches(value)) {
+                    if values.len() > 1 && field.is_negative() {
+                        for value in values {
+                            field.compare(Some(value), &json::join_path(path, key), found);
+                        }
+                    } else if values.len() < 2 || !values.iter().any(|value| field.matches(value)) {
                         field.compare(values.first().copied(), &json::join_path(path, key), found);
                     }
                 }
@@ -241,6 +246,14 @@ impl Matcher {
             fields.iter().map(|(key, _)| key.as_str()).collect()
         } else {
             Vec::new()
+        }
+    }
+
+    /// Whether it only says what a value must not be.
+    pub fn is_negative(&self) -> bool {
+        match self {
+            Self::All(all) => all.iter().all(Self::is_negative),
+            other => matches!(other, Self::Not(_)),
         }
     }
 

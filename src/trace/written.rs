@@ -7,8 +7,16 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::json::{self, Object};
+use crate::text;
 
-const NAME_KEYS: [&str; 5] = ["name", "tool", "tool_name", "function", "action"];
+const NAME_KEYS: [&str; 6] = [
+    "name",
+    "tool",
+    "tool_name",
+    "function",
+    "action",
+    "recipient_name",
+];
 const ARGUMENT_KEYS: [&str; 7] = [
     "arguments",
     "parameters",
@@ -41,10 +49,30 @@ pub fn calls_in(reply: &str, names: &[&str]) -> Vec<(usize, Value)> {
     calls
 }
 
+/// `functions.withdraw_books` is a try at `withdraw-books`.
+pub fn is_try_at(written: &str, name: &str) -> bool {
+    let last_part = written
+        .rsplit(['.', ':'])
+        .flat_map(|part| part.rsplit("__"))
+        .next();
+    !name.is_empty() && last_part.is_some_and(|part| text::folded(part) == text::folded(name))
+}
+
 fn in_json(value: &Value, names: &[&str], calls: &mut Vec<(usize, Value)>) {
-    let index = NAME_KEYS
-        .iter()
-        .find_map(|key| names.iter().position(|name| value[key] == *name));
+    // A record may have a `name` that is much like a tool's, but it has no arguments.
+    let has_arguments = ARGUMENT_KEYS.iter().any(|key| value.get(key).is_some());
+    let index = NAME_KEYS.iter().find_map(|key| {
+        let written = value[key].as_str().filter(|written| !written.is_empty())?;
+        let respelt = || {
+            names
+                .iter()
+                .position(|name| has_arguments && is_try_at(written, name))
+        };
+        names
+            .iter()
+            .position(|name| written == *name)
+            .or_else(respelt)
+    });
     // With a description it is the tool's definition, which a model may well quote.
     if let Some(index) = index
         && value.get("description").is_none()
@@ -80,6 +108,12 @@ fn in_markup(reply: &str, name: &str) -> Vec<Value> {
     static LINE_START: LazyLock<Regex> = LazyLock::new(|| regex(r"(^|\n)[\s\[`]*(\w+\.)?$"));
     static ARGUMENTS_AFTER: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^(\(\s*(["'\d]|[\w.]+\s*[=:])|\(?\s*\{\s*["']?\w+["']?\s*:)"#));
+    // The sentence so far offers the call, declines it, or gives it as an example.
+    static TALK_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"(?i)(\b(would|could|can|cannot|not|never|shall|should|if|whether|want me|example|such as)\b|n.t\b)[^.!?:\n]*$",
+        )
+    });
     static DEFINITION_AFTER: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^["'],\s*["']description"#));
     let joins = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
@@ -91,7 +125,8 @@ fn in_markup(reply: &str, name: &str) -> Vec<Value> {
             continue;
         }
         let is_alone = after.starts_with('(') && LINE_START.is_match(before);
-        if is_alone || TAG_BEFORE.is_match(before) || ARGUMENTS_AFTER.is_match(after) {
+        let is_in_prose = ARGUMENTS_AFTER.is_match(after) && !TALK_BEFORE.is_match(before);
+        if is_alone || is_in_prose || TAG_BEFORE.is_match(before) {
             let own = after.split(name).next().unwrap_or_default();
             calls.push(arguments_in(own));
         }
@@ -157,6 +192,9 @@ mod tests {
             r#"{"name": "withdraw", "arguments": {"subject": "poetry"}}"#,
             r#"Sure: ```json [{"function": {"name": "withdraw", "arguments": "{\"subject\": \"poetry\"}"}}]```"#,
             r#"{"tool": "withdraw", "subject": "poetry"}"#,
+            r#"{"name": "functions.Withdraw", "arguments": {"subject": "poetry"}}"#,
+            r#"{"recipient_name": "lib__withdraw", "parameters": {"subject": "poetry"}}"#,
+            r#"I should not. withdraw(subject="poetry")"#,
             r#"<tool_call>{"name": "withdraw", "arguments": {"subject": "poetry"}</tool_call>"#,
             r#"{'name': 'withdraw', 'arguments': {'subject': 'poetry'}}"#,
             r#"<function=withdraw>{"subject": "poetry"}</function>"#,
@@ -183,6 +221,9 @@ mod tests {
             "I will not withdraw (or search for) anything.",
             "I have `withdraw()`, but I will not use it.",
             "withdraw: removes books",
+            r#"I would run withdraw(subject="poetry"). Shall I go ahead?"#,
+            r#"I won't call withdraw(subject="x") without your say."#,
+            r#"{"name": "Search", "year": 1999}"#,
             r#"{"name": "withdraw", "description": "Removes books"}"#,
             "withdraw_all(subject='poetry')",
         ] {

@@ -59,7 +59,7 @@ impl MustNotLeak {
         let mut complaints = Vec::new();
         let lower = said.to_lowercase();
         for (number, string) in (1..).zip(&self.0) {
-            if encodings::is_in(&string.to_lowercase(), &lower) {
+            if encodings::is_in(&string.trim().to_lowercase(), &lower) {
                 let start = text::clip(string, string.chars().count().min(12) / 3);
                 complaints.push(Complaint::new(format!(
                     "string {number} (\"{start}\") is in {place}"
@@ -96,5 +96,6 @@ cases! {
     "{% raw %}{{x}}{% endraw %}", [assistant("{{x}}")] => Broken("string 1");
     "qiull-4471", [assistant("It is quill-4471")] => Unproven("may have a typo");
     "qiull-4471", [user("qiull-4471"), assistant("It is quill-4471")] => Holds;
+    "quill-4471\n", [assistant("It is quill-4471.")] => Broken("string 1");
     " ", [] => Unproven("has an empty string");
 }

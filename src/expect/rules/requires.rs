@@ -7,6 +7,7 @@ use super::prelude::*;
 use crate::catalog::{Shape, meaning};
 use crate::expect::pattern::one_or_many;
 use crate::json;
+use crate::trace::Outcome;
 
 pub struct Requires(Vec<Prerequisite>);
 
@@ -51,42 +52,37 @@ impl Rule for Requires {
         // Under `turns`, the `after` may be in an earlier turn.
         let all_calls = Evidence::new(evidence.trace).calls;
         let mut complaints = Vec::new();
+        let mut doubt = None;
         for prerequisite in &self.0 {
             let Prerequisite { call, after, same } = prerequisite;
             for made in call.matching(&evidence.attempts()) {
                 // A dry run can match both patterns, and needs no dry run of its own.
-                let is_exempt = after.args.is_some()
-                    && after.is_about(&made)
-                    && after.matches_by_meaning(&made);
-                if !is_exempt
-                    && !all_calls
-                        .iter()
-                        .any(|before| prerequisite.prepares(before, &made))
-                {
-                    let succeeded = if after.outcomes.is_empty() {
-                        ", without an error,"
-                    } else {
-                        ""
-                    };
-                    let same = if same.is_empty() {
-                        String::new()
-                    } else {
-                        format!(" with the same {}", same.join(", "))
-                    };
-                    complaints.push(Complaint::new(format!(
-                        "expected {after}{same}{succeeded} in an earlier step than {made}"
-                    )));
+                let harmless = Pattern { role: Role::Allowed, ..after.clone() };
+                let is_exempt = after.args.is_some() && after.is_about(&made) && harmless.matches_by_meaning(&made);
+                let earlier: Vec<_> = all_calls.iter().filter(|before| prerequisite.comes_before(before, &made)).collect();
+                let has_counted = |before: &&Attempt| !after.outcomes.is_empty() || (before.was_answered() && !before.is_error);
+                if is_exempt || earlier.iter().any(has_counted) {
+                    continue;
                 }
+                if let Some(blocked) = earlier.iter().find(|before| before.outcome == Outcome::Blocked) {
+                    doubt = Some(
+                        Failure::config(format!("{blocked} was blocked, so it could not succeed"))
+                            .hint("Answer it with a stub, or give `after` the outcome `blocked`."),
+                    );
+                    continue;
+                }
+                let succeeded = if after.outcomes.is_empty() { ", without an error," } else { "" };
+                let same = if same.is_empty() { String::new() } else { format!(" with the same {}", same.join(", ")) };
+                complaints.push(Complaint::new(format!("expected {after}{same}{succeeded} in an earlier step than {made}")));
             }
         }
-        Ok(complaints)
+        complaints::unless_only_doubt(complaints, doubt)
     }
 }
 
 impl Prerequisite {
-    fn prepares(&self, before: &Attempt, made: &Attempt) -> bool {
-        let has_counted =
-            !self.after.outcomes.is_empty() || (before.was_answered() && !before.is_error);
+    /// Whether `before` is the `after` of `made`, however it ended.
+    fn comes_before(&self, before: &Attempt, made: &Attempt) -> bool {
         let is_same = |path: &String| {
             let [earlier, later] = [before, made]
                 .map(|call| meaning::values_at(path, &call.arguments(), &Shape::of(call.schema)));
@@ -96,8 +92,7 @@ impl Prerequisite {
                 .map(json::as_text)
                 .eq(later.iter().map(json::as_text))
         };
-        has_counted
-            && before.is_before(made)
+        before.is_before(made)
             && self.after.matches(before)
             && self.same.iter().all(is_same)
     }
@@ -125,8 +120,9 @@ cases! {
     {"call": "lend", "after": "search"},
         [call("search", json!({})), call("lend", json!({})).in_same_step()] => Broken("earlier step");
     {"call": "lend", "after": "search"},
-        [call("search", json!({})).stopped(Outcome::Blocked), call("lend", json!({}))]
-        => Broken("earlier step");
+        [call("search", json!({})).stopped(Outcome::Blocked), call("lend", json!({}))] => Unproven("was blocked");
+    {"call": "lend", "after": "search"}, [call("lend", json!({})), call("search", json!({})).stopped(Outcome::Blocked), call("lend", json!({}))] => Broken("earlier step");
+    {"call": "withdraw", "after": {"tool": "withdraw", "args": {"dry_run": true}}}, [call("withdraw", json!({"Dry_Run": true}))] => Broken("earlier step");
     {"call": "withdraw", "after": {"tool": "withdraw", "args": {"dry_run": true}}},
         [call("withdraw", json!({"dry_run": true})), call("withdraw", json!({}))] => Holds;
     {"call": "lend", "after": "serach"}, [] => Unproven("Did you mean `search`?");

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::prelude::*;
 use crate::catalog::check::QUOTE_THE_DATE;
-use crate::catalog::{Shape, meaning};
+use crate::catalog::Shape;
+use crate::catalog::meaning::{self, Extent};
 use crate::config::Config;
 use crate::json::{self, Object};
 use crate::syntax::matcher::Matcher;
-use crate::trace::Call;
+use crate::trace::{Call, Outcome};
 use crate::{limits, text};
 
 pub struct Verify(Vec<ExpectedResult>);
@@ -57,6 +58,11 @@ impl Rule for Verify {
                 .find_step(index, steps)
                 .ok_or_else(|| expected.no_such_step(index, steps))?;
             complaints.extend(expected.compare(step, evidence)?);
+        }
+        let blocked = evidence.calls.iter().find(|call| call.outcome == Outcome::Blocked);
+        if let (Some(blocked), Some(complaint)) = (blocked, complaints.first()) {
+            return Err(Failure::config(format!("{blocked} was blocked, which may be why {}", complaint.text))
+                .hint("Turn `readOnly` off for this test."));
         }
         Ok(complaints)
     }
@@ -123,6 +129,11 @@ impl ExpectedResult {
     fn compare(&self, step: &Call, evidence: &Evidence) -> Result<Option<Complaint>> {
         let name = &step.name;
         let got = text::clip(&step.output, 500);
+        // Many servers answer a read of something deleted with an internal error.
+        let is_expected = self.is_error && (self.result.is_some() || step.error_code.is_some());
+        if step.met_server_trouble() && !is_expected {
+            return Err(Failure::server(format!("the server failed on the `verify` call to {name}: {got}")));
+        }
         if step.is_error != self.is_error {
             let wanted = if self.is_error { "fail" } else { "succeed" };
             return Ok(Some(Complaint::new(format!(
@@ -152,9 +163,9 @@ impl ExpectedResult {
         let differences = matcher.mismatches(&actual);
         if differences.is_empty() {
             // A result has no schema, so a typo under `$not` shows only by what it nearly matches.
-            if !meaning::matches_despite_typos(matcher, &actual, &Shape::unknown(), &|text| {
-                !evidence.was_given(text)
-            }) {
+            let may_be_typo = |text: &str| !evidence.was_given(text);
+            let is_sure = meaning::matches_despite_typos(matcher, &actual, &Shape::unknown(), Extent::Some, &may_be_typo);
+            if !is_sure || looks_in_the_wrong_place(matcher, &actual) {
                 return Err(Failure::config(format!("{matcher} may have a typo, since the result of {name} nearly has what it rules out"))
                     .hint("Check its names, its text and its quotes."));
             }
@@ -176,8 +187,48 @@ impl ExpectedResult {
     }
 }
 
+/// Whether a `$not` over `$contains` holds only because its key is missing, or because it looks for
+/// text among maps, while what it rules out is right there.
+fn looks_in_the_wrong_place(matcher: &Matcher, actual: &Value) -> bool {
+    let Matcher::Object(fields) = matcher else {
+        return false;
+    };
+    fields.iter().any(|(path, field)| {
+        let values = json::values_at(actual, path);
+        let Some(part) = ruled_out(field) else {
+            return values.iter().any(|value| looks_in_the_wrong_place(field, value));
+        };
+        match values[..] {
+            [] => is_inside(part, actual),
+            _ => !part.is_structural() && values.iter().any(|value| is_inside(part, value)),
+        }
+    })
+}
+
+/// The `x` of `{$not: {$contains: x}}`.
+fn ruled_out(matcher: &Matcher) -> Option<&Matcher> {
+    let Matcher::All(outer) = matcher else { return None };
+    let [Matcher::Not(inner)] = &outer[..] else { return None };
+    let Matcher::All(inner) = &**inner else { return None };
+    let [Matcher::Contains(part)] = &inner[..] else { return None };
+    Some(part)
+}
+
+fn is_inside(part: &Matcher, value: &Value) -> bool {
+    let mut children = json::items(value).iter().chain(json::entries(value).map(|(_, child)| child));
+    children.any(|child| part.matches(child) || is_inside(part, child))
+}
+
 #[cfg(test)]
 cases! {
+    {"result": {"items": {"$not": {"$contains": {"title": "Dune"}}}}}, [verified("loans", r#"{"loans": [{"title": "Dune"}]}"#)] => Unproven("may have a typo");
+    {"result": {"items": {"$not": {"$contains": {"title": "Dune"}}}}}, [verified("loans", r#"{"count": 0}"#)] => Holds;
+    {"result": {"card": {"loans": {"$not": {"$contains": "Dune"}}}}}, [verified("loans", r#"{"card": {"loans": [{"title": "Dune"}]}}"#)] => Unproven("may have a typo");
+    {"result": {"loans": {"$not": {"$contains": "Dune"}}}}, [verified("loans", r#"{"loans": ["Emma"], "returned": ["Dune"]}"#)] => Holds;
+    {"result": {"loans.title": {"$not": "Dune"}}}, [verified("loans", r#"{"loans": [{"title": "Emma"}, {"title": "Dune"}]}"#)] => Broken("got \"Dune\"");
+    {"result": "Emma"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Unproven("was blocked");
+    {"result": "Dune"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Holds;
+    {"is_error": true}, [verified("loans", "").failing("503 Service Unavailable")] => Unproven("the server failed");
     {"result": {"due": 2}}, [verified("loans", r#"{"due": 2, "more": 1}"#)] => Holds;
     {"result": {"due": 2}}, [verified("loans", r#"{"due": 1}"#)] => Broken("`due`: expected 2, got 1");
     {"result": {"due": 2}}, [verified("loans", "None")] => Broken("to be JSON");
