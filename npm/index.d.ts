@@ -88,6 +88,16 @@ export interface ProviderResponse {
   cost?: number;
   cached?: boolean;
   error?: string;
+  /**
+   * The API marked the last reply as refused. promptfoo's `is-refusal` reads it.
+   */
+  isRefusal?: boolean;
+  /**
+   * Present when it marked any reply so. promptfoo's `guardrails` reads it.
+   */
+  guardrails?: {
+    flagged: boolean;
+  };
   latencyMs?: number;
 }
 /**
@@ -213,6 +223,14 @@ export interface Call {
    * `output` is only the start of the result.
    */
   truncated?: boolean;
+  /**
+   * The result's data, when it has any beside its text.
+   */
+  structuredContent?: unknown;
+  /**
+   * There was data, and it was too large to keep.
+   */
+  structuredContentDropped?: boolean;
   is_error: boolean;
   outcome: Outcome;
   /**
@@ -341,6 +359,18 @@ export interface ProviderConfig extends ModelConfig {
    */
   system?: string;
   /**
+   * The Responses API's system prompt. It comes before the prompt's own system message.
+   */
+  instructions?: string;
+  /**
+   * The same for Gemini, as text or as `{parts}`.
+   */
+  systemInstruction?: unknown;
+  /**
+   * Azure's system prompt. It replaces the prompt's own system message.
+   */
+  systemPrompt?: string;
+  /**
    * The role of a plain-text prompt.
    */
   promptRole?: PromptRole;
@@ -401,13 +431,17 @@ export interface ProviderConfig extends ModelConfig {
    */
   budget?: Budget;
   /**
+   * A folder that gets each request and reply as it was sent. `MCP_EVAL_DUMP` overrides it.
+   */
+  dump?: string;
+  /**
    * The folder that paths are relative to. promptfoo sets it.
    */
   basePath?: string;
   /**
-   * Later turns: scripted, or from a simulated user. `false` turns them off.
+   * Later turns: scripted, or from a simulated user. `false` turns them off. Text is OpenAI's id for the end user.
    */
-  user?: UserConfig | boolean;
+  user?: UserConfig | (boolean | string);
 }
 export interface Mcp {
   enabled?: boolean;
@@ -425,7 +459,7 @@ export interface Mcp {
    */
   exclude_tools?: string[];
   /**
-   * Milliseconds for one request (60000).
+   * Milliseconds for one request (60000). As in promptfoo, 0 is the default.
    */
   timeout?: number;
   /**
@@ -489,6 +523,28 @@ export interface Server {
     [k: string]: string;
   };
   auth?: Auth;
+  /**
+   * Accepted for entries from a client's config. The transport is found by trying.
+   */
+  type?: string;
+  /**
+   * Accepted for entries from a client's config. No call waits for approval here.
+   */
+  autoApprove?: string[];
+  /**
+   * Accepted for entries from a client's config, unless it is `true`.
+   */
+  disabled?: boolean;
+  /**
+   * Accepted for entries from a client's config. The transport is found by trying.
+   */
+  transport?: string;
+  /**
+   * Accepted for entries from a client's config. No call waits for approval here.
+   */
+  alwaysAllow?: string[];
+  serverUrl?: Text;
+  httpUrl?: Text;
 }
 export interface Auth {
   type: AuthKind;
@@ -659,6 +715,10 @@ export interface ModelConfig {
   apiBaseUrl?: string;
   apiHost?: string;
   /**
+   * Bedrock's spelling of `apiBaseUrl`.
+   */
+  endpoint?: string;
+  /**
    * Azure's API version.
    */
   apiVersion?: Text;
@@ -671,6 +731,14 @@ export interface ModelConfig {
    */
   apiKeyEnvar?: string;
   apiKeyRequired?: boolean;
+  /**
+   * A program and its arguments, which print a token. It runs again when the token is refused.
+   */
+  apiKeyCommand?: Text[];
+  /**
+   * `false` does not take the key from the vendor's usual variable.
+   */
+  useDefaultApiKey?: boolean;
   organization?: string;
   headers?: {
     [k: string]: Text;
@@ -693,6 +761,10 @@ export interface ModelConfig {
    * `auto`, `none`, `required`, or one tool. A forced choice holds for the first step of a turn.
    */
   tool_choice?: string | {};
+  /**
+   * Gemini's spelling of `tool_choice`.
+   */
+  toolConfig?: unknown;
   /**
    * Laid over the request body.
    */
@@ -730,9 +802,67 @@ export interface ModelConfig {
    */
   showThinking?: boolean;
   /**
-   * Accepted for existing suites. Replies are read whole.
+   * `true` asks for replies as streams. The trace and the recording are the same.
    */
   stream?: boolean;
+  /**
+   * The model behind an Azure deployment, for its price and its limits.
+   */
+  modelName?: string;
+  /**
+   * `true` for a reasoning model whose name does not show it.
+   */
+  isReasoningModel?: boolean;
+  /**
+   * The older spelling of `isReasoningModel`.
+   */
+  o1?: boolean;
+  /**
+   * `true` sends no default temperature.
+   */
+  isClaudeOpus47OrLater?: boolean;
+  /**
+   * Of Bedrock or Vertex.
+   */
+  region?: string;
+  /**
+   * Vertex's project.
+   */
+  projectId?: Text;
+  /**
+   * Vertex's publisher of the model, when its name does not show it.
+   */
+  publisher?: string;
+  /**
+   * A Google key file.
+   */
+  keyFilename?: string;
+  /**
+   * The same, as a `file://` path.
+   */
+  credentials?: string;
+  /**
+   * The version of Anthropic's API on Bedrock or Vertex.
+   */
+  anthropic_version?: string;
+  /**
+   * An AWS profile.
+   */
+  profile?: string;
+  accessKeyId?: Text;
+  /**
+   * promptfoo stores this in clear: prefer AWS_SECRET_ACCESS_KEY.
+   */
+  secretAccessKey?: Text;
+  sessionToken?: Text;
+  azureTenantId?: Text;
+  azureClientId?: Text;
+  /**
+   * promptfoo stores this in clear: prefer AZURE_CLIENT_SECRET.
+   */
+  azureClientSecret?: Text;
+  azureAuthorityHost?: Text;
+  azureTokenScope?: Text;
   temperature?: number;
   top_p?: number;
   top_k?: number;
@@ -772,6 +902,258 @@ export interface ModelConfig {
   metadata?: {
     [k: string]: unknown;
   };
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  safety_identifier?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  prompt_cache_options?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  prompt_cache_retention?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  tool_resources?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  modalities?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  audio?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  n?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  prediction?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  data_sources?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  deployment_id?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  provider?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  models?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  route?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  transforms?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  reasoning_format?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  include_reasoning?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  compound_custom?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  search_settings?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  safe_prompt?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  prompt_mode?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  guardrails?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  search_parameters?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  include?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  truncation?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  previous_response_id?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  access_programs?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  num_keep?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  typical_p?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  num_batch?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  num_gpu?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  main_gpu?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  use_mmap?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  num_thread?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  draft_num_predict?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  tfs_z?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  num_gqa?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  f16_kv?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  logits_all?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  vocab_only?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  low_vram?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  use_mlock?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  embedding_only?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  rope_frequency_base?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  rope_frequency_scale?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  penalize_newline?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  mirostat?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  mirostat_tau?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  mirostat_eta?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  cache_control?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  output_format?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  truncate?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  random_seed?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  topP?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  topK?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  maxTokens?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  maxOutputTokens?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  stopSequences?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  generationConfig?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  inferenceConfig?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  responseSchema?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  safetySettings?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  background?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  webhook_url?: unknown;
   [k: string]: unknown;
 }
 /**

@@ -2,6 +2,8 @@
 
 /// One message from a server or a model API.
 pub const MESSAGE_BYTES: usize = 32 << 20;
+/// A whole stream from a model API. Each token comes in a few hundred bytes of JSON.
+pub const STREAM_BYTES: usize = 128 << 20;
 /// Nested arrays and objects in one message.
 pub const JSON_DEPTH: usize = 256;
 /// Tools in a catalog, and items in any other list.

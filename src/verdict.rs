@@ -83,6 +83,12 @@ mod tests {
     }
 
     #[test]
+    fn each_loss_has_its_key() {
+        let losses = [Loss::Fault(Fault::Api), Loss::UnprovenCheck, Loss::Unknown];
+        assert_eq!(losses.map(Loss::name), ["api", "check", "unknown"]);
+    }
+
+    #[test]
     fn without_a_fault_the_checks_decide() {
         let unproven = Verdict::Lost(Loss::UnprovenCheck);
         for (status, checks, verdict) in [

@@ -129,9 +129,9 @@ test('an exhausted quota, a bad key and a very long wait fail at once', async (t
   }
 });
 
-test('a model that stays silent is asked three times, and no more', async (t) => {
+test('a model that stays silent is not asked again, since each try is paid for', async (t) => {
   const response = await converse(t, { script: () => new Promise(() => {}), env: { REQUEST_TIMEOUT_MS: '50' } });
-  assertBroken(response, 'api', /did not answer within 50 ms after 3 attempts\n.*REQUEST_TIMEOUT_MS/);
+  assertBroken(response, 'api', /did not answer within 50 ms\n.*REQUEST_TIMEOUT_MS/);
 });
 
 test('an outage ends in an error that keeps the calls so far', async (t) => {

@@ -116,13 +116,15 @@ test('a new OpenAI model on Chat Completions is told to use Responses, with its 
   );
 });
 
-test("a default of ours gives way to a refusal, and a user's own setting never does", async (t) => {
+test('a default gives way to a refusal silently, a setting with a warning, and passthrough never', async (t) => {
   const model = await startModel(t, []);
   const run = provider(t, { ...model.config('chat', 'strict'), max_tokens: 200 });
   assert.deepEqual([(await run()).output, (await run()).output, model.requests.length], ['Done.', 'Done.', 4]);
   assert.equal(model.requests[3].body.max_completion_tokens, 200);
-  assertBroken(await run('Hi', { options: { temperature: 0 } }), 'api', /temperature/);
-  assertBroken(await converse(t, { api: 'anthropic', name: 'claude-opus-4-7', temperature: 0 }), 'api', /temperature/);
+  assert.deepEqual((await run()).metadata.warnings, []);
+  const { metadata } = await run('Hi', { options: { temperature: 0 } });
+  assert.match(metadata.warnings[0].message, /^`temperature` was left out/);
+  assertBroken(await run('Hi', { options: { passthrough: { temperature: 0 } } }), 'api', /temperature/);
 });
 
 test('sampling settings go where each API wants them', async (t) => {

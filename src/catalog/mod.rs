@@ -65,12 +65,20 @@ impl Tool {
         self.hint("readOnlyHint") == Some(true)
     }
 
+    /// Whether only an MCP app's own page may call it. Clients keep such a tool from the model.
+    pub fn is_app_only(&self) -> bool {
+        let meta = &self.listed["_meta"];
+        let audiences = meta["ui"]["visibility"].as_array();
+        audiences.is_some_and(|all| !all.iter().any(|audience| audience == "model"))
+            || meta["openai/visibility"] == "private"
+    }
+
     pub fn requires_task(&self) -> bool {
         self.listed["execution"]["taskSupport"] == "required"
     }
 }
 
-/// Reads tools in OpenAI, Anthropic or MCP form: one, a list, or `{tools: [...]}`.
+/// Reads tools in MCP's form or a model API's: one, a list, or `{tools: [...]}`.
 pub fn read_tools(value: &Value) -> Result<Vec<Tool>> {
     match value {
         Value::Array(items) => {
@@ -85,6 +93,10 @@ pub fn read_tools(value: &Value) -> Result<Vec<Tool>> {
                 .concat())
         }
         _ if value["tools"].is_array() => read_tools(&value["tools"]),
+        _ if value["functionDeclarations"].is_array() => read_tools(&value["functionDeclarations"]),
+        _ if value["function_declarations"].is_array() => {
+            read_tools(&value["function_declarations"])
+        }
         _ if value["result"]["tools"].is_array() => read_tools(&value["result"]),
         _ => Ok(vec![read_tool(value)?]),
     }
@@ -106,7 +118,10 @@ fn read_tool(value: &Value) -> Result<Tool> {
             .hint("Correct the type, or remove a tool that runs at the vendor."));
         }
     }
-    let body = value.get("function").unwrap_or(value);
+    let body = value
+        .get("function")
+        .or(value.get("toolSpec"))
+        .unwrap_or(value);
     let mut listed = body
         .as_object()
         .filter(|_| !str_of(&body["name"]).is_empty())
@@ -122,10 +137,19 @@ fn read_tool(value: &Value) -> Result<Tool> {
             )
         })?;
     listed.shift_remove("type");
-    if let Some(schema) = listed
-        .shift_remove("parameters")
-        .or_else(|| listed.shift_remove("input_schema"))
+    let of_bedrock = value["toolSpec"]["inputSchema"].get("json").cloned();
+    let keys = ["parameters", "input_schema", "parametersJsonSchema"];
+    if let Some(mut schema) = keys
+        .iter()
+        .find_map(|key| listed.shift_remove(*key))
+        .or(of_bedrock)
     {
+        // Gemini writes its types in capitals.
+        schema::rewrite(&mut schema, &mut |node| {
+            if let Some(Value::String(kind)) = node.get_mut("type") {
+                kind.make_ascii_lowercase();
+            }
+        });
         listed.insert("inputSchema".into(), schema);
     }
     Ok(Tool {
@@ -219,6 +243,8 @@ mod tests {
             json!([{"type": "function", "function": {"name": "a", "description": "d", "parameters": schema}}]),
             json!({"type": "function", "name": "a", "description": "d", "parameters": schema}),
             json!({"name": "a", "description": "d", "input_schema": schema}),
+            json!([{"functionDeclarations": [{"name": "a", "description": "d", "parameters": {"type": "OBJECT"}}]}]),
+            json!({"toolSpec": {"name": "a", "description": "d", "inputSchema": {"json": schema}}}),
         ] {
             assert_eq!(
                 read_tools(&form).unwrap(),

@@ -168,6 +168,13 @@ pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
         .filter(|target| target.is_object() || target.is_boolean())
 }
 
+/// llama.cpp turns a schema into a grammar, and for that needs a `pattern` to span the whole text.
+pub fn has_unanchored_pattern(schema: &Value) -> bool {
+    schema["pattern"]
+        .as_str()
+        .is_some_and(|pattern| !pattern.starts_with('^') || !pattern.ends_with('$'))
+}
+
 pub fn has_type(schema: &Value, name: &str) -> bool {
     schema["type"] == name
         || crate::json::items(&schema["type"])

@@ -55,6 +55,7 @@ impl Source {
             let mut test = suite.tests.first().cloned().unwrap_or_else(|| json!({}));
             test["options"] = suite.raw["defaultTest"]["options"].clone();
             test["metadata"] = Value::Null;
+            test["provider"] = Value::Null;
             return Ok(Some((
                 Provider::new(column.config.clone()),
                 column.test(&test),
@@ -80,10 +81,7 @@ impl Source {
     /// The server's own words: a suite's filters and overlay are not applied.
     pub async fn catalog(&self) -> Result<Catalog> {
         let Some((provider, test)) = self.provider()? else {
-            return Ok(Catalog {
-                tools: read_catalog(Path::new(self.source.as_deref().unwrap_or_default()))?,
-                ..Catalog::default()
-            });
+            return read_catalog(Path::new(self.source.as_deref().unwrap_or_default()));
         };
         let _progress = page::progress(1, "Listing the tools");
         let survey = provider.survey(&test, &mut SurveyCache::new()).await?;
@@ -94,6 +92,7 @@ impl Source {
             },
         ) = (survey.tools(&provider)?, survey);
         Ok(Catalog {
+            is_from_model_api: catalogs.is_empty() && !has_annotations(&tools),
             tools,
             instructions: catalogs
                 .iter()
@@ -105,22 +104,27 @@ impl Source {
     }
 }
 
-pub fn read_catalog(path: &Path) -> Result<Vec<Tool>> {
+fn has_annotations(tools: &[Tool]) -> bool {
+    tools
+        .iter()
+        .any(|tool| tool.listed["annotations"].is_object())
+}
+
+pub fn read_catalog(path: &Path) -> Result<Catalog> {
     if !path.exists() {
         return Err(
             Failure::config(format!("there is no file {}", path.display()))
                 .hint("A URL starts with http:// or https://, and a command follows `--`."),
         );
     }
-    let read = |path: &PathBuf| {
-        catalog::read_tools(&files::read_data(path)?)
-            .map_err(|failure| failure.within(path.display()))
-    };
-    let tools = files::json_files(path)?
-        .iter()
-        .map(read)
-        .collect::<Result<Vec<_>>>()?
-        .concat();
+    let mut tools = Vec::new();
+    let mut has_mcp_form = false;
+    for file in files::json_files(path)? {
+        let data = files::read_data(&file)?;
+        let keys = json::strings(&data);
+        has_mcp_form |= keys.contains(&"inputSchema") && !keys.contains(&"toolSpec");
+        tools.extend(catalog::read_tools(&data).map_err(|failure| failure.within(file.display()))?);
+    }
     if matches!(&tools[..], [only] if only.schema().is_null() && only.listed.get("version").is_some())
     {
         return Err(Failure::config(format!(
@@ -130,5 +134,9 @@ pub fn read_catalog(path: &Path) -> Result<Vec<Tool>> {
         .hint("To start a server, put its command after `--`."));
     }
     catalog::check_limits(&tools).map_err(|why| Failure::config(why).within(path.display()))?;
-    Ok(tools)
+    Ok(Catalog {
+        is_from_model_api: !has_mcp_form && !has_annotations(&tools),
+        tools,
+        ..Catalog::default()
+    })
 }

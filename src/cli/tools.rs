@@ -47,7 +47,7 @@ impl Args {
         let tools = &catalog.tools;
         let form = self.format.unwrap_or(Form::Mcp);
         if let Some(saved) = &self.check {
-            return drift(&read_catalog(saved)?, tools, &self.output);
+            return drift(&read_catalog(saved)?.tools, tools, &self.output);
         }
         if let Some(out) = &self.out {
             save(tools, form, out)?;

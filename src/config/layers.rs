@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use super::sampling::{is_among, vendor_keys};
 use super::{Config, Env, ModelConfig, Sampling, Stub, User, decode, keys_of};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
@@ -26,13 +27,24 @@ static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys {
     sampling: keys_of::<Sampling>(),
 });
 
-/// `own` and the model's keys.
+/// `own` and the model's keys, less those of single vendors.
 fn with_model_keys(own: &[String]) -> impl Iterator<Item = &str> + Clone {
     own.iter()
         .chain(&KEYS.model)
         .chain(&KEYS.sampling)
         .map(String::as_str)
 }
+
+fn is_known(key: &str, own: &[String]) -> bool {
+    with_model_keys(own).any(|known| known == key) || vendor_keys().any(|known| known == key)
+}
+
+const OPTIONS_OF_PROMPTFOO: &str = "prefix suffix postprocess transform transformVars \
+    storeOutputAs rubricPrompt provider factuality disableVarExpansion disableConversationVar \
+    disableDefaultAsserts runSerially repeat";
+
+/// Keys that may name a file of JSON or YAML.
+const FORMATS: [&str; 3] = ["response_format", "output_format", "responseSchema"];
 
 /// Keys whose text may be a server's or a person's own, braces and all.
 const FREE_TEXT: [&str; 3] = ["tools", "overlay", "stubs"];
@@ -42,12 +54,14 @@ pub fn own_options(options: &Object) -> Result<Object> {
     let mut own = Object::new();
     for (key, value) in options {
         refuse_what_cannot_carry_over(key)?;
-        if key == "budget" {
+        if is_among(OPTIONS_OF_PROMPTFOO, key) {
+            continue;
+        } else if key == "budget" {
             return Err(Failure::config(
                 "`budget` covers the whole run, so a test's options cannot set it",
             )
             .hint("Move it to the provider's config."));
-        } else if with_model_keys(&KEYS.provider).any(|known| known == key) {
+        } else if is_known(key, &KEYS.provider) {
             own.insert(key.clone(), value.clone());
         } else if let Some(meant) = text::nearest(key, with_model_keys(&KEYS.provider)) {
             return Err(
@@ -71,15 +85,9 @@ pub fn own_options(options: &Object) -> Result<Object> {
 
 /// The options of a test that neither promptfoo nor we read. They may be for another provider.
 pub fn ignored_options(options: &Object) -> impl Iterator<Item = &String> {
-    const OF_PROMPTFOO: &str = "prefix suffix postprocess transform transformVars storeOutputAs \
-        rubricPrompt provider factuality disableVarExpansion disableConversationVar \
-        disableDefaultAsserts runSerially repeat";
-    let is_read = |key: &str| {
-        with_model_keys(&KEYS.provider)
-            .chain(OF_PROMPTFOO.split(' '))
-            .any(|known| known == key)
-    };
-    options.keys().filter(move |key| !is_read(key))
+    options
+        .keys()
+        .filter(|key| !is_known(key, &KEYS.provider) && !is_among(OPTIONS_OF_PROMPTFOO, key))
 }
 
 /// Loads the files that `raw` names, fills in the vars and checks every key.
@@ -89,7 +97,11 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
         .get("basePath")
         .map(|path| Path::new(json::str_of(path)).to_owned())
         .unwrap_or_default();
-    let user = raw.shift_remove("user");
+    // As text, `user` is OpenAI's id for the end user.
+    let (end_user, user) = match raw.shift_remove("user") {
+        Some(Value::String(id)) if !id.starts_with("file://") => (Some(id), None),
+        other => (None, other),
+    };
     let lookup = |name: &str| env.get(name).map(str::to_owned);
     let strict = Scope {
         vars,
@@ -104,8 +116,10 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
 
     for (key, value) in raw.iter_mut().filter(|(key, _)| *key != "basePath") {
         let mut prepare = || match key.as_str() {
-            "system" => load_files(value, &base, true, strict).and_then(|()| lenient.fill(value)),
-            key if FREE_TEXT.contains(&key) || key == "response_format" => {
+            "system" | "instructions" | "systemInstruction" | "systemPrompt" => {
+                load_files(value, &base, true, strict).and_then(|()| lenient.fill(value))
+            }
+            key if FREE_TEXT.contains(&key) || FORMATS.contains(&key) => {
                 load_files(value, &base, false, strict)
             }
             _ => strict.fill(value),
@@ -125,7 +139,13 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
             .collect();
     }
 
-    let model = take_model(&mut raw, "", &KEYS.provider)?;
+    let mut model = take_model(&mut raw, "", &KEYS.provider)?;
+    if let Some(id) = end_user {
+        model
+            .sampling
+            .vendor
+            .insert("user".into(), strict.fill_text(&id)?.into());
+    }
     let mut config = Config {
         model,
         ..decode("", raw.into())?
@@ -138,6 +158,10 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     if let Some((recording, mode)) = config.recording.as_mut().zip(env.get("MCP_EVAL_RECORDING")) {
         recording.mode = decode("MCP_EVAL_RECORDING", mode.into())?;
     }
+    config.dump = match env.get("MCP_EVAL_DUMP") {
+        Some(folder) => Some(folder.into()),
+        None => config.dump.map(|folder| base.join(folder)),
+    };
     check(&config)?;
     Ok(config)
 }
@@ -229,12 +253,10 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
 /// Takes the model's keys out of `raw`, and refuses any key that is neither one of them nor in
 /// `own`.
 fn take_model(raw: &mut Object, prefix: &str, own: &[String]) -> Result<ModelConfig> {
-    if let Some(key) = raw
-        .keys()
-        .find(|key| !with_model_keys(own).any(|known| known == *key))
-    {
+    if let Some(key) = raw.keys().find(|key| !is_known(key, own)) {
         refuse_what_cannot_carry_over(key)?;
-        let hint = match text::nearest(key, with_model_keys(own)) {
+        let keys = with_model_keys(own).chain(vendor_keys().map(|key| key as &str));
+        let hint = match text::nearest(key, keys) {
             Some(meant) => format!("Did you mean `{meant}`?"),
             None if KEYS.user.contains(key) => format!("Write `user: {{{key}: ...}}`."),
             None if keys_of::<super::Mcp>().contains(key) => {
@@ -248,6 +270,9 @@ fn take_model(raw: &mut Object, prefix: &str, own: &[String]) -> Result<ModelCon
         };
         return Err(Failure::config(format!("unknown key `{prefix}{key}`")).hint(hint));
     }
+    let vendor = vendor_keys()
+        .filter_map(|key| raw.shift_remove_entry(key))
+        .collect();
     let mut take = |keys: &[String]| {
         keys.iter()
             .filter_map(|key| raw.shift_remove_entry(key))
@@ -255,7 +280,10 @@ fn take_model(raw: &mut Object, prefix: &str, own: &[String]) -> Result<ModelCon
     };
     let place = prefix.trim_end_matches('.');
     Ok(ModelConfig {
-        sampling: decode(place, take(&KEYS.sampling))?,
+        sampling: Sampling {
+            vendor,
+            ..decode(place, take(&KEYS.sampling))?
+        },
         ..decode(place, take(&KEYS.model))?
     })
 }
@@ -267,6 +295,15 @@ fn refuse_what_cannot_carry_over(key: &str) -> Result<()> {
              `stubs: [{tool, result}]` and `execute: true`."
         }
         "functions" | "function_call" => "Write `tools` and `tool_choice` instead.",
+        "streaming" => "Write `stream` instead.",
+        "guardrailIdentifier" | "guardrailVersion" => {
+            "Give X-Amzn-Bedrock-GuardrailIdentifier and X-Amzn-Bedrock-GuardrailVersion in `headers`."
+        }
+        "dataSources" => "Write `data_sources` instead.",
+        "expressMode" | "googleAuthOptions" => {
+            "Vertex's compatible APIs take an access token. Log in with gcloud, or give \
+             `keyFilename` or `apiKeyCommand`."
+        }
         _ => return Ok(()),
     };
     Err(Failure::config(format!("`{key}` is not supported")).hint(instead))

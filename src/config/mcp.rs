@@ -1,7 +1,7 @@
 //! The `mcp` key, in promptfoo's shape.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU64;
+
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -22,12 +22,12 @@ pub struct Mcp {
     /// Not these tools: names or globs.
     #[serde(rename = "exclude_tools")]
     pub exclude_tools: Vec<String>,
-    /// Milliseconds for one request (60000).
-    pub timeout: Option<NonZeroU64>,
+    /// Milliseconds for one request (60000). As in promptfoo, 0 is the default.
+    pub timeout: Option<u64>,
     /// `true` restarts the timeout whenever the server reports progress.
     pub reset_timeout_on_progress: bool,
     /// Milliseconds for one request, whatever its progress.
-    pub max_total_timeout: Option<NonZeroU64>,
+    pub max_total_timeout: Option<u64>,
     /// `true` starts the next tests' server processes while an earlier test runs.
     pub prestart: bool,
     /// Accepted for existing suites. Listing the tools already proves the connection.
@@ -62,12 +62,21 @@ pub struct Server {
     pub cwd: Option<PathBuf>,
     /// A .js or .py file.
     pub path: Option<PathBuf>,
+    #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<Text>,
     pub url_envar: Option<String>,
     pub headers: BTreeMap<String, Text>,
     /// Headers, each with the environment variable that holds its value.
     pub headers_envar: BTreeMap<String, String>,
     pub auth: Option<Auth>,
+    /// Accepted for entries from a client's config. The transport is found by trying.
+    #[serde(rename = "type", alias = "transport")]
+    pub kind: Option<String>,
+    /// Accepted for entries from a client's config. No call waits for approval here.
+    #[serde(alias = "alwaysAllow")]
+    pub auto_approve: Vec<String>,
+    /// Accepted for entries from a client's config, unless it is `true`.
+    pub disabled: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]

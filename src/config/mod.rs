@@ -6,6 +6,7 @@ mod layers;
 mod mcp;
 mod merge;
 mod model;
+pub(crate) mod sampling;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -20,9 +21,10 @@ pub use env::Env;
 pub use layers::{ignored_options, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use merge::merged;
-pub use model::{ModelConfig, Sampling};
+pub use model::ModelConfig;
+pub use sampling::Sampling;
 
-use crate::json::Object;
+use crate::json::{self, Object};
 use crate::syntax::matcher::Matcher;
 
 /// A provider's `config`. The model's keys sit beside these.
@@ -39,6 +41,12 @@ pub struct Config {
     pub execute: Option<bool>,
     /// The system prompt, as text or `file://`. A system message in the prompt wins.
     pub system: Option<String>,
+    /// The Responses API's system prompt. It comes before the prompt's own system message.
+    pub instructions: Option<String>,
+    /// The same for Gemini, as text or as `{parts}`.
+    pub system_instruction: Option<Value>,
+    /// Azure's system prompt. It replaces the prompt's own system message.
+    pub system_prompt: Option<String>,
     /// The role of a plain-text prompt.
     pub prompt_role: PromptRole,
     /// Model requests per user turn (30).
@@ -72,6 +80,8 @@ pub struct Config {
     pub recording: Option<Recording>,
     /// What this provider may spend over the whole run.
     pub budget: Option<Budget>,
+    /// A folder that gets each request and reply as it was sent. `MCP_EVAL_DUMP` overrides it.
+    pub dump: Option<PathBuf>,
     /// The folder that paths are relative to. promptfoo sets it.
     pub base_path: PathBuf,
 }
@@ -98,6 +108,25 @@ impl Config {
             None if has_simulated_user || has_script => Some(Output::Transcript),
             None => self.executes().then_some(Output::Text),
         }
+    }
+
+    /// The suite's system prompt, given the system message of the test's prompt.
+    pub fn system_with(&self, in_prompt: Option<&str>) -> Option<String> {
+        let mut parts = Vec::from_iter(self.instructions.as_deref());
+        if let Some(instruction) = &self.system_instruction {
+            parts.extend(instruction.as_str());
+            let blocks = json::items(&instruction["parts"]);
+            parts.extend(blocks.iter().filter_map(|block| block["text"].as_str()));
+        }
+        parts.extend(
+            self.system_prompt
+                .as_deref()
+                .or(in_prompt)
+                .or(self.system.as_deref()),
+        );
+        let is_given = !parts.is_empty();
+        parts.retain(|part| !part.is_empty());
+        is_given.then(|| parts.join("\n\n"))
     }
 
     pub fn max_steps(&self) -> u32 {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value};
+use serde_json::Value;
 
-use super::Text;
+use super::{Sampling, Text};
 use crate::json::{self, Object};
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,8 @@ pub struct ModelConfig {
     pub model: Option<String>,
     pub api_base_url: Option<String>,
     pub api_host: Option<String>,
+    /// Bedrock's spelling of `apiBaseUrl`.
+    pub endpoint: Option<String>,
     /// Azure's API version.
     pub api_version: Option<Text>,
     /// promptfoo stores this in clear: prefer `apiKeyEnvar`.
@@ -23,6 +25,10 @@ pub struct ModelConfig {
     /// The environment variable that holds the key.
     pub api_key_envar: Option<String>,
     pub api_key_required: Option<bool>,
+    /// A program and its arguments, which print a token. It runs again when the token is refused.
+    pub api_key_command: Vec<Text>,
+    /// `false` does not take the key from the vendor's usual variable.
+    pub use_default_api_key: Option<bool>,
     pub organization: Option<String>,
     pub headers: BTreeMap<String, Text>,
     /// Headers, each with the environment variable that holds its value.
@@ -35,6 +41,8 @@ pub struct ModelConfig {
     #[serde(rename = "tool_choice")]
     #[schemars(extend("type" = ["string", "object"]))]
     pub tool_choice: Option<Value>,
+    /// Gemini's spelling of `tool_choice`.
+    pub tool_config: Option<Value>,
     /// Laid over the request body.
     pub passthrough: Object,
     /// Anthropic's spelling of `passthrough`.
@@ -52,71 +60,52 @@ pub struct ModelConfig {
     pub output_cost: Option<f64>,
     /// Accepted for existing suites. Thinking is never part of the output.
     pub show_thinking: Option<bool>,
-    /// Accepted for existing suites. Replies are read whole.
+    /// `true` asks for replies as streams. The trace and the recording are the same.
     pub stream: Option<bool>,
+    /// The model behind an Azure deployment, for its price and its limits.
+    pub model_name: Option<String>,
+    /// `true` for a reasoning model whose name does not show it.
+    pub is_reasoning_model: Option<bool>,
+    /// The older spelling of `isReasoningModel`.
+    pub o1: Option<bool>,
+    /// `true` sends no default temperature.
+    pub is_claude_opus47_or_later: Option<bool>,
+    /// Of Bedrock or Vertex.
+    pub region: Option<String>,
+    /// Vertex's project.
+    pub project_id: Option<Text>,
+    /// Vertex's publisher of the model, when its name does not show it.
+    pub publisher: Option<String>,
+    /// A Google key file.
+    pub key_filename: Option<String>,
+    /// The same, as a `file://` path.
+    pub credentials: Option<String>,
+    /// The version of Anthropic's API on Bedrock or Vertex.
+    #[serde(rename = "anthropic_version")]
+    pub anthropic_version: Option<String>,
+    /// An AWS profile.
+    pub profile: Option<String>,
+    pub access_key_id: Option<Text>,
+    /// promptfoo stores this in clear: prefer AWS_SECRET_ACCESS_KEY.
+    pub secret_access_key: Option<Text>,
+    pub session_token: Option<Text>,
+    pub azure_tenant_id: Option<Text>,
+    pub azure_client_id: Option<Text>,
+    /// promptfoo stores this in clear: prefer AZURE_CLIENT_SECRET.
+    pub azure_client_secret: Option<Text>,
+    pub azure_authority_host: Option<Text>,
+    pub azure_token_scope: Option<Text>,
     #[serde(skip_deserializing)]
     #[schemars(skip)]
     pub sampling: Sampling,
 }
 
-/// Settings that go into the request body, under each API's own name for them.
-#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Sampling {
-    pub temperature: Option<Number>,
-    pub top_p: Option<Number>,
-    pub top_k: Option<u64>,
-    pub min_p: Option<Number>,
-    pub seed: Option<i64>,
-    pub max_tokens: Option<u64>,
-    pub max_completion_tokens: Option<u64>,
-    pub max_output_tokens: Option<u64>,
-    pub num_predict: Option<i64>,
-    /// Ollama's context window.
-    pub num_ctx: Option<u64>,
-    pub stop: Option<Value>,
-    pub stop_sequences: Option<Vec<String>>,
-    pub presence_penalty: Option<Number>,
-    pub frequency_penalty: Option<Number>,
-    pub repeat_penalty: Option<Number>,
-    pub repeat_last_n: Option<i64>,
-    pub reasoning: Option<Object>,
-    pub reasoning_effort: Option<String>,
-    pub effort: Option<String>,
-    pub thinking: Option<Object>,
-    pub think: Option<Value>,
-    pub verbosity: Option<String>,
-    pub response_format: Option<Value>,
-    pub format: Option<Value>,
-    pub parallel_tool_calls: Option<bool>,
-    pub keep_alive: Option<Value>,
-    pub service_tier: Option<String>,
-    pub prompt_cache_key: Option<String>,
-    pub store: Option<bool>,
-    pub metadata: Option<Object>,
-}
-
-impl Sampling {
-    /// One name for a setting that the vendors spell in several ways.
-    pub fn main_name(key: &str) -> &str {
-        match key {
-            "max_completion_tokens" | "max_output_tokens" | "num_predict" => "max_tokens",
-            "stop_sequences" => "stop",
-            "effort" => "reasoning_effort",
-            other => other,
-        }
-    }
-
-    /// The settings that the user gave.
-    pub fn given(&self) -> Object {
-        json::entries(&json::to_value(self))
-            .filter(|(_, value)| !value.is_null())
-            .map(|(k, v)| (k.clone(), v.clone()))
-            .collect()
-    }
-}
-
 impl ModelConfig {
+    /// `tool_choice`, in whichever spelling.
+    pub fn choice_of_tools(&self) -> Option<&Value> {
+        self.tool_choice.as_ref().or(self.tool_config.as_ref())
+    }
+
     /// Lays the user's own keys over a request's body.
     pub fn apply_passthrough(&self, body: &mut Value) {
         json::merge(body, self.extra_body.clone().into());
@@ -131,18 +120,28 @@ impl ModelConfig {
         }
         let mut base = Self {
             tool_choice: None,
+            tool_config: None,
             ..main.clone()
         };
         base.sampling.response_format = None;
         base.sampling.format = None;
         base.sampling.parallel_tool_calls = None;
-        if self.api_key.is_some() || self.api_key_envar.is_some() {
+        for key in ["output_format", "responseSchema", "previous_response_id"] {
+            base.sampling.vendor.shift_remove(key);
+        }
+        if self.api_key.is_some()
+            || self.api_key_envar.is_some()
+            || !self.api_key_command.is_empty()
+        {
+            base.api_key_command.clear();
             base.api_key = None;
             base.api_key_envar = None;
         }
         let mut all = json::to_value(&base);
         let mut own = json::to_value(self);
-        own["sampling"] = self.sampling.given().into();
+        own["sampling"] = json::pick(&self.sampling.given().into(), |key| {
+            !self.sampling.vendor.contains_key(key)
+        });
         let given = json::entries(&own)
             .filter(|(_, value)| !value.is_null() && **value != Value::Array(Vec::new()));
         json::merge(
@@ -153,7 +152,10 @@ impl ModelConfig {
             .as_object_mut()
             .and_then(|all| all.shift_remove("sampling"))
             .unwrap_or_default();
-        let sampling = serde_json::from_value(sampling).expect("two valid configs merge");
+        let mut sampling: Sampling =
+            serde_json::from_value(sampling).expect("two valid configs merge");
+        sampling.vendor = base.sampling.vendor;
+        sampling.vendor.extend(self.sampling.vendor.clone());
         Self {
             sampling,
             ..serde_json::from_value(all).expect("two valid configs merge")

@@ -41,9 +41,10 @@ impl<'a> ModelLoop<'a> {
     ) -> Result<Self> {
         let catalog = host.catalog();
         let wire = adapted(&catalog, model, cache, host.trace)?;
-        let given = opening.system.as_ref().or(host.config.system.as_ref());
+        let given = host.config.system_with(opening.system.as_deref());
+        recorder.ignore_tools(&catalog.app_only);
         Ok(Self {
-            system: system_prompt(given, &catalog, host.trace),
+            system: system_prompt(given.as_ref(), &catalog, host.trace),
             history: with_legal_names(opening.history.clone(), &wire, model.endpoint.dialect),
             ids: opening.ids.clone(),
             catalog_changed: false,
@@ -80,6 +81,16 @@ impl<'a> ModelLoop<'a> {
         let trace = &mut *host.trace;
         trace.add_request(start_ms, reply.usage);
         trace.warn(reply.warnings.clone());
+        if let Finish::BadCall(why) = &reply.finish {
+            return Err(reply::enter_bad_call(
+                &reply.turn,
+                why,
+                step,
+                &self.wire,
+                &catalog,
+                trace,
+            ));
+        }
         reply::enter(&reply, step, &self.wire, &catalog, trace);
         Ok(reply)
     }

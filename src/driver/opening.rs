@@ -8,7 +8,7 @@ use crate::config::PromptRole;
 use crate::content::{Arguments, Part, text_of};
 use crate::failure::{Failure, Result};
 use crate::json::{self, str_of};
-use crate::model::message::{Ids, Message, ToolCall, ToolResult, Turn};
+use crate::model::message::{Extras, Ids, Message, ToolCall, ToolResult, Turn};
 use crate::trace::Event;
 use crate::{files, text};
 
@@ -125,7 +125,17 @@ impl Opening {
     fn add(&mut self, message: &Value) -> Result<(), String> {
         let blocks = json::items(&message["content"]);
         let of_type = |kind: &'static str| blocks.iter().filter(move |block| block["type"] == kind);
-        match str_of(&message["role"]) {
+        match message["role"].as_str().unwrap_or(str_of(&message["type"])) {
+            // The Responses API has these as items of their own.
+            "function_call_output" => {
+                self.add_result(&message["call_id"], &message["output"], false)?
+            }
+            "function_call" => {
+                let call =
+                    self.open_call(&message["call_id"], &message["name"], &message["arguments"]);
+                self.last_turn().calls.push(call);
+            }
+            "reasoning" => self.last_turn().extras.blocks.push(message.clone()),
             "system" | "developer" => {
                 let text = text_of(&parts(&message["content"])?);
                 self.system = Some(
@@ -160,25 +170,19 @@ impl Opening {
                 });
                 let anthropic = of_type("tool_use")
                     .map(|block| (&block["id"], &block["name"], &block["input"]));
-                let calls = openai.chain(anthropic).map(|(given_id, name, arguments)| {
-                    let plain = str_of(given_id)
-                        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-                    let call = ToolCall {
-                        id: self.ids.claim(&plain),
-                        name: str_of(name).into(),
-                        arguments: Arguments::read(arguments).0,
-                    };
-                    self.open_calls
-                        .entry(str_of(given_id).into())
-                        .or_default()
-                        .push((call.id.clone(), call.name.clone()));
-                    call
-                });
-                let turn = Turn {
+                let calls = openai
+                    .chain(anthropic)
+                    .map(|(given_id, name, arguments)| self.open_call(given_id, name, arguments));
+                let mut turn = Turn {
                     calls: calls.collect(),
                     text: text_of(&parts(&message["content"])?),
                     raw: None,
+                    extras: extras(message),
                 };
+                let is_only_reasoning = |last: &mut Message| matches!(last, Message::Assistant(last) if last.text.is_empty() && !last.extras.blocks.is_empty());
+                if let Some(Message::Assistant(before)) = self.history.pop_if(is_only_reasoning) {
+                    turn.extras.blocks.splice(0..0, before.extras.blocks);
+                }
                 self.history.push(Message::Assistant(turn));
             }
             _ => {
@@ -189,6 +193,29 @@ impl Opening {
             }
         }
         Ok(())
+    }
+
+    fn open_call(&mut self, given_id: &Value, name: &Value, arguments: &Value) -> ToolCall {
+        let plain = str_of(given_id).replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let call = ToolCall {
+            id: self.ids.claim(&plain),
+            name: str_of(name).into(),
+            arguments: Arguments::read(arguments).0,
+        };
+        let open = self.open_calls.entry(str_of(given_id).into()).or_default();
+        open.push((call.id.clone(), call.name.clone()));
+        call
+    }
+
+    /// The assistant's turn that ends the history, which is added if there is none.
+    fn last_turn(&mut self) -> &mut Turn {
+        if !matches!(self.history.last(), Some(Message::Assistant(_))) {
+            self.history.push(Message::Assistant(Turn::default()));
+        }
+        let Some(Message::Assistant(turn)) = self.history.last_mut() else {
+            unreachable!("one was just added")
+        };
+        turn
     }
 
     fn add_result(
@@ -229,6 +256,30 @@ impl Opening {
             .map_or(Ok(()), |(_, name)| {
                 Err(format!("comes before any result of the call to {name}"))
             })
+    }
+}
+
+fn extras(message: &Value) -> Extras {
+    let all_but = |object: &Value, read: &[&str]| {
+        let rest = json::entries(object)
+            .filter(|(key, value)| !read.contains(&key.as_str()) && !value.is_null());
+        rest.map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    };
+    let calls = json::items(&message["tool_calls"]).iter();
+    let blocks = json::items(&message["content"]).iter();
+    Extras {
+        message: all_but(
+            message,
+            &["role", "content", "tool_calls", "type", "id", "status"],
+        ),
+        calls: calls
+            .map(|call| all_but(call, &["id", "type", "function", "index"]))
+            .collect(),
+        blocks: blocks
+            .filter(|block| str_of(&block["type"]).ends_with("thinking"))
+            .cloned()
+            .collect(),
     }
 }
 

@@ -1,10 +1,13 @@
 //! Enters a model's words in the trace, and notices when they were meant as something else.
 
 use crate::content::{Arguments, without_thinking};
+use crate::failure::{Failure, Fault};
 use crate::host::ToolCatalog;
-use crate::model::message::{Finish, Reply};
+use crate::model::message::{Finish, Reply, Turn};
 use crate::model::wire::WireCatalog;
+use crate::text;
 use crate::trace::{Call, Event, Trace, Warning, WarningCode, written};
+use crate::trace::{Outcome, Primitive};
 
 pub fn enter(
     reply: &Reply,
@@ -69,6 +72,57 @@ pub fn enter(
         );
         trace.warn([Warning::new(WarningCode::CallAsText, message)]);
     }
+}
+
+/// A real client gets no more than the API's error, and its turn ends there. So does the test.
+pub fn enter_bad_call(
+    turn: &Turn,
+    why: &str,
+    step: u32,
+    wire: &WireCatalog,
+    catalog: &ToolCatalog,
+    trace: &mut Trace,
+) -> Failure {
+    let names: Vec<_> = wire.tools.iter().map(|tool| tool.name.as_str()).collect();
+    let written = written::calls_in(&turn.text, &names)
+        .first()
+        .map(|(index, _)| *index);
+    let named = || {
+        names
+            .iter()
+            .position(|name| turn.calls.iter().any(|call| call.name == *name))
+    };
+    let raw = match turn.calls.first() {
+        Some(call) if turn.text.is_empty() => {
+            crate::json::as_text(&call.arguments.as_given()).into_owned()
+        }
+        _ => turn.text.clone(),
+    };
+    if let Some(index) = written.or_else(named) {
+        let mut call = Call {
+            id: format!("rejected_{step}"),
+            name: catalog.own_name(index).into(),
+            server: catalog.shown[index].server.clone(),
+            input: raw.as_str().into(),
+            turn: trace.turns,
+            step,
+            ..Call::default()
+        };
+        call.set_result(Outcome::InvalidJson, true, why);
+        trace.add_call(Primitive::Tool, call);
+    } else if !raw.is_empty() {
+        trace.events.push(Event::assistant(&raw, trace.turns));
+    }
+    let wrote = if raw.is_empty() || why.contains(&raw) {
+        String::new()
+    } else {
+        format!("\nIt wrote: {}", text::clip(&raw, 1_000))
+    };
+    Failure::new(
+        Fault::Model,
+        format!("the model made a call that its API rejected: {why}{wrote}"),
+    )
+    .hint("A simpler schema or a clearer description may help. The request was not sent again.")
 }
 
 fn has_all_of(call: &Call, arguments: &Arguments) -> bool {

@@ -115,6 +115,10 @@ impl SimulatedUser {
         *usage = usage.plus(reply.usage);
         let (what, hint) = match reply.finish {
             Finish::Length => ("was cut off by its token limit", "Raise `user.max_tokens`."),
+            Finish::BadCall(_) => (
+                "made a tool call, though it has no tools",
+                "Give `user` another `model`.",
+            ),
             Finish::Refused => (
                 "refused to play its part",
                 "Reword its instructions, or script the message in `user.turns`.",

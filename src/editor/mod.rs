@@ -6,13 +6,17 @@ pub mod types;
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
-use crate::config::{Config, ModelConfig, Sampling, User};
+use crate::config::{Config, ModelConfig, Sampling, User, sampling};
 use crate::expect::Rules;
 use crate::json;
 
 /// The other spellings that serde takes, which schemars leaves out: the type, the alias and its
 /// key.
-const ALIASES: [[&str; 3]; 4] = [
+const ALIASES: [[&str; 3]; 8] = [
+    ["Server", "transport", "type"],
+    ["Server", "alwaysAllow", "autoApprove"],
+    ["Server", "serverUrl", "url"],
+    ["Server", "httpUrl", "url"],
     ["Auth", "api_key", "value"],
     ["Auth", "api_keyEnvar", "valueEnvar"],
     ["Auth", "apiKeyEnvar", "valueEnvar"],
@@ -34,6 +38,9 @@ impl Inputs {
             &mut model_keys,
             generator.root_schema_for::<Sampling>().to_value()["properties"].take(),
         );
+        for key in sampling::vendor_keys() {
+            model_keys[key] = json!({"description": "A vendor's own setting, as in promptfoo."});
+        }
         generator.subschema_for::<Config>();
         generator.subschema_for::<User>();
         generator.subschema_for::<Rules>();
@@ -41,8 +48,8 @@ impl Inputs {
 
         // What `config::resolve` reads before the types do.
         all["Config"]["properties"]["user"] = json!({
-            "description": "Later turns: scripted, or from a simulated user. `false` turns them off.",
-            "anyOf": [reference("User"), {"type": "boolean"}],
+            "description": "Later turns: scripted, or from a simulated user. `false` turns them off. Text is OpenAI's id for the end user.",
+            "anyOf": [reference("User"), {"type": ["boolean", "string"]}],
         });
         all["User"]["properties"]["turns"]["type"] = json!(["array", "string"]);
         for [owner, alias, key] in ALIASES {

@@ -355,6 +355,53 @@ mod tests {
     }
 
     #[test]
+    fn a_forbidden_call_is_an_unwanted_tool() {
+        let result = grade(
+            json!({"must_not_call": "lend"}),
+            vec![call("lend", json!({}))],
+        );
+        assert_eq!(
+            result["metadata"]["mcpEval"]["unwantedTools"],
+            json!(["lend"])
+        );
+    }
+
+    #[test]
+    fn plan_is_told_what_each_rule_needs() {
+        let rule = |given: Value| {
+            read(&given, &Assertion::default())
+                .unwrap()
+                .0
+                .remove(0)
+                .rule
+        };
+        let both = json!(["search", "lend"]);
+        let rules = [
+            json!({"must_call": both}),
+            json!({"order": both}),
+            json!({"no_calls": true}),
+            json!({"first": "lend"}),
+        ];
+        assert_eq!(rules.map(|given| rule(given).calls_needed()), [2, 2, 0, 1]);
+        assert!(
+            rule(json!({"verify": {}}))
+                .check_config(&Default::default())
+                .is_err()
+        );
+    }
+
+    #[test]
+    fn plan_refuses_only_a_turn_that_cannot_come() {
+        let user = crate::config::User { turns: vec![Default::default(); 2], ..Default::default() };
+        let config = crate::config::Config { user: Some(user), ..Default::default() };
+        let can_come = |turn: &str| {
+            let rules = read(&json!({"turns": {turn: {"no_calls": true}}}), &Assertion::default()).unwrap();
+            rules.0[0].rule.check_config(&config).is_ok()
+        };
+        assert_eq!(["2", "3", "4"].map(can_come), [true, true, false]);
+    }
+
+    #[test]
     fn a_secret_in_a_rule_is_not_in_its_reason() {
         let assertion = Assertion {
             config: json!({"must_call": {"tool": "search", "args": {"query": "{{env.API_TOKEN}}"}}}),

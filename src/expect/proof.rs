@@ -165,6 +165,40 @@ mod tests {
     }
 
     #[test]
+    fn only_a_call_to_the_tool_itself_excuses_a_flaw() {
+        let pattern = json!({"tool": "lend", "args": {"card": 7}});
+        let calls = vec![
+            call("search", json!({"card": 7})),
+            call("lend", json!({"card": "7"})),
+        ];
+        assert_case(
+            "must_not_call",
+            pattern.clone(),
+            calls,
+            Unproven("It takes text"),
+        );
+        let once_more = json!({"tool": "lend", "args": {"card": 7}, "times": 2});
+        assert_case(
+            "must_not_call",
+            once_more,
+            vec![call("lend", json!({"card": 7}))],
+            Unproven("It takes text"),
+        );
+    }
+
+    #[test]
+    fn a_stubbed_call_excuses_only_the_pattern_that_lacks_it() {
+        let lend = || call("lend", json!({}));
+        let patterns = json!([{"tool": "lend", "outcome": "ok"}, "search"]);
+        assert_case(
+            "must_call",
+            patterns,
+            vec![lend().stopped(Outcome::Stubbed), lend()],
+            Broken("expected search"),
+        );
+    }
+
+    #[test]
     fn a_long_number_needs_quotes_unless_it_is_forbidden() {
         let search = || vec![call("search", json!({"limit": 1234567890123456789u64}))];
         let rounded = json!({"tool": "search", "args": {"limit": 1234567890123456800u64}});

@@ -1,7 +1,7 @@
 //! Made-up conversations for the tables of cases in rules/.
 //!
 //! The catalog has `search {query, limit, filter: {year, format}}`, `lend {card, title}` and
-//! `withdraw {subject, dry_run}`. A conversation starts with a request from the user, which is
+//! `withdraw {subject, dry_run}`, on the servers `north` and `south`. A conversation starts with a request from the user, which is
 //! turn 1, unless it starts with a `history`.
 
 use std::sync::Arc;
@@ -102,8 +102,17 @@ impl Happening {
         self.change(|call| call.set_result(outcome, outcome != Outcome::NotExecuted, "Not run."))
     }
 
+    /// The result's `structuredContent`.
+    pub fn with_data(self, data: Value) -> Self {
+        self.change(|call| call.set_structured(Some(data)))
+    }
+
     pub fn cut(self) -> Self {
         self.change(|call| call.truncated = true)
+    }
+
+    pub fn on(self, server: &str) -> Self {
+        self.change(|call| call.server = Some(server.into()))
     }
 
     pub fn against_schema(self, error: &str) -> Self {
@@ -153,6 +162,15 @@ fn catalog() -> Vec<ToolSchema> {
 pub fn metadata(conversation: Vec<Happening>) -> Value {
     let mut trace = Trace::new();
     trace.catalog.tools = catalog().into_iter().map(|tool| tool.name).collect();
+    trace.catalog.servers = vec!["north".into(), "south".into()];
+    for server in ["north", "south"] {
+        trace
+            .catalog
+            .by_server
+            .insert(server.into(), trace.catalog.tools.clone());
+    }
+    trace.catalog.resources = vec!["books://rules".into()];
+    trace.catalog.prompts = vec!["welcome".into()];
     trace.tool_schemas = Some(Arc::new(catalog()));
     let mut step = 0;
     let mut outcomes = PossibleOutcomes::default();

@@ -133,6 +133,7 @@ impl ToolHost<'_> {
         let traced = &mut self.trace.calls_mut(primitive)[index];
         traced.latency_ms = latency_ms;
         traced.truncated = truncated;
+        traced.set_structured(result.structured.take());
         traced.set_result(result.outcome, result.is_error, text_of(&result.parts));
         match failure {
             Some(failure) => Err(failure),

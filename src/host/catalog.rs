@@ -25,6 +25,8 @@ pub struct ToolCatalog {
     pub definitions: Arc<Vec<ToolDefinition>>,
     pub names: CatalogNames,
     pub instructions: String,
+    /// The servers' tools that are kept from the model, as real clients keep them.
+    pub app_only: Vec<String>,
     pub warnings: Vec<Warning>,
 }
 
@@ -111,6 +113,11 @@ impl<'a> CatalogInputs<'a> {
                 ..CatalogNames::default()
             },
             instructions: self.instructions(),
+            app_only: live
+                .iter()
+                .filter(|tool| tool.is_app_only())
+                .map(|tool| tool.name().to_owned())
+                .collect(),
             ..ToolCatalog::default()
         };
         if self.is_first {
@@ -120,7 +127,7 @@ impl<'a> CatalogInputs<'a> {
         for tool in live
             .iter()
             .copied()
-            .filter(|tool| self.passes_filters(tool))
+            .filter(|tool| self.passes_filters(tool) && !tool.is_app_only())
             .chain(&fixed)
         {
             catalog.add(tool, self.overlay);
@@ -289,6 +296,10 @@ fn nothing_on_offer(live: &[&Tool]) -> Failure {
         return Failure::server("the server lists no tools").hint(
             "To test its resources or prompts alone, set `resources: true` or `prompts: true`.",
         );
+    }
+    if live.iter().all(|tool| tool.is_app_only()) {
+        return Failure::server("every tool of the server is only for its app")
+            .hint("Add `model` to a tool's `_meta.ui.visibility`.");
     }
     let names = text::list(live.iter().map(|tool| tool.name()), 60);
     Failure::config("`mcp.tools` and `mcp.exclude_tools` leave no tool")

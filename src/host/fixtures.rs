@@ -81,6 +81,7 @@ impl ToolHost<'_> {
         let mut result = sent.map_err(|error| error.failure.within(format!("`{phase}`")))?;
         call.truncated = self.truncate(&mut result.parts, &call.name);
         call.set_result(result.outcome, result.is_error, text_of(&result.parts));
+        call.set_structured(result.structured);
         call.latency_ms = self.trace.elapsed_ms() - call.start_ms;
         Ok(call)
     }

@@ -17,6 +17,8 @@ pub struct CallResult {
     pub outcome: Outcome,
     pub is_error: bool,
     pub parts: Vec<Part>,
+    /// The result's `structuredContent`.
+    pub structured: Option<Value>,
 }
 
 impl CallResult {
@@ -25,6 +27,7 @@ impl CallResult {
             outcome: Outcome::Ok,
             is_error: false,
             parts,
+            structured: None,
         }
     }
 
@@ -33,6 +36,7 @@ impl CallResult {
             outcome,
             is_error: true,
             parts: vec![Part::Text(message.into())],
+            structured: None,
         }
     }
 
@@ -44,6 +48,7 @@ impl CallResult {
             .any(|block| block["type"].is_string());
         Some(Self {
             outcome: Outcome::Stubbed,
+            structured: structured(given).filter(|_| is_mcp_result),
             is_error: stub.error.is_some() || (is_mcp_result && given["isError"] == true),
             parts: if is_mcp_result {
                 of_tool(given)
@@ -52,6 +57,13 @@ impl CallResult {
             },
         })
     }
+}
+
+pub fn structured(result: &Value) -> Option<Value> {
+    result
+        .get("structuredContent")
+        .filter(|data| !data.is_null())
+        .cloned()
 }
 
 /// The result of `tools/call`.

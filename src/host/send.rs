@@ -5,11 +5,36 @@ use serde_json::{Value, json};
 use super::ToolHost;
 use super::elicitation::{ElicitationLog, FormFiller};
 use super::results::{self, CallResult};
-use crate::catalog::Tool;
+use crate::catalog::{self, Tool, schema};
 use crate::content::Part;
+use crate::failure::Failure;
 use crate::mcp::{Answer, CallError, ServerRequest};
 use crate::trace::{Call, Outcome, Primitive, Warning, WarningCode};
-use crate::{json, limits};
+use crate::{json, limits, text};
+
+/// Clients on the official SDKs reject a result that breaks its tool's `outputSchema`.
+fn check_output(tool: &Tool, structured: Option<&Value>) -> Result<(), CallError> {
+    let declared = &tool.listed["outputSchema"];
+    if !declared.is_object() || schema::fan_out(declared) > limits::REF_EXPANSION {
+        return Ok(());
+    }
+    let flaws = match structured {
+        Some(data) => catalog::validate(declared, data).unwrap_or_default(),
+        None => vec!["it has no `structuredContent`".into()],
+    };
+    if flaws.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "the result of `{}` breaks its `outputSchema`: {}",
+        tool.name(),
+        text::clip(&flaws.join("; "), 1_000)
+    );
+    Err(CallError {
+        outcome: Outcome::ServerFailed,
+        failure: Failure::server(message).hint("Real clients reject such a result. Correct it or the schema, or set `isError` on a failure."),
+    })
+}
 
 impl ToolHost<'_> {
     pub(super) async fn send_tool(
@@ -19,20 +44,28 @@ impl ToolHost<'_> {
         user: Option<&dyn FormFiller>,
     ) -> Result<CallResult, CallError> {
         let params = json!({"name": tool.name(), "arguments": call.input});
-        Ok(
-            match self
-                .send("tools/call", params, call, tool.requires_task(), user)
-                .await?
-            {
-                Answer::Refused(why) => CallResult::error(Outcome::ToolError, why),
-                Answer::Result(result) if result["isError"] == true => CallResult {
-                    outcome: Outcome::ToolError,
-                    is_error: true,
-                    parts: results::of_tool(&result),
-                },
-                Answer::Result(result) => CallResult::ok(results::of_tool(&result)),
+        let result = match self
+            .send("tools/call", params, call, tool.requires_task(), user)
+            .await?
+        {
+            Answer::Refused(why) => return Ok(CallResult::error(Outcome::ToolError, why)),
+            Answer::Result(result) => result,
+        };
+        let is_error = result["isError"] == true;
+        let structured = results::structured(&result);
+        if !is_error {
+            check_output(tool, structured.as_ref())?;
+        }
+        Ok(CallResult {
+            outcome: if is_error {
+                Outcome::ToolError
+            } else {
+                Outcome::Ok
             },
-        )
+            is_error,
+            parts: results::of_tool(&result),
+            structured,
+        })
     }
 
     /// Reads a resource, or gets a prompt.

@@ -1,5 +1,6 @@
 //! One HTTP client for models, servers and token endpoints.
 
+pub mod dump;
 pub mod retry;
 
 use std::collections::{BTreeMap, HashMap};

@@ -21,6 +21,8 @@ pub struct Catalog {
     pub instructions: String,
     /// What was noticed while talking to the server.
     pub warnings: Vec<Warning>,
+    /// The tools came in a model API's form, which has no place for annotations.
+    pub is_from_model_api: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -107,6 +109,7 @@ struct Subject<'a> {
     /// The tools that it is easily taken for.
     siblings: Vec<&'a Tool>,
     namesakes: &'a [&'a Tool],
+    tool_names: &'a [&'a str],
     /// Every name of a tool or a parameter in the catalog, and every choice of an `enum`.
     vocabulary: &'a HashSet<&'a str>,
 }
@@ -153,6 +156,7 @@ pub fn lint(catalog: &Catalog, off: &[String]) -> Result<Report> {
     let rules: Vec<_> = rules::ALL
         .iter()
         .filter(|rule| !off.iter().any(|id| id == rule.id))
+        .filter(|rule| !(catalog.is_from_model_api && rule.aspect == Aspect::Annotations))
         .collect();
     let tools = &catalog.tools;
     let pairs = siblings::find(&catalog.tools);
@@ -172,6 +176,7 @@ pub fn lint(catalog: &Catalog, off: &[String]) -> Result<Report> {
     for tool in tools {
         by_name.entry(tool.name()).or_default().push(tool);
     }
+    let tool_names: Vec<_> = by_name.keys().copied().collect();
     let mut vocabulary: HashSet<&str> = by_name.keys().copied().collect();
     for (_, node) in walks.iter().flatten() {
         vocabulary.extend(
@@ -187,6 +192,7 @@ pub fn lint(catalog: &Catalog, off: &[String]) -> Result<Report> {
             schemas,
             siblings,
             namesakes: &by_name[tool.name()],
+            tool_names: &tool_names,
             vocabulary: &vocabulary,
         };
         let mut scores = BTreeMap::from(

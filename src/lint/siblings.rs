@@ -118,6 +118,9 @@ struct Name {
     terms: Vec<usize>,
     /// Those that the description uses too.
     explained: Vec<usize>,
+    /// What it acts on: the nouns before any preposition. That is `pod` in `pods_list_in_namespace`.
+    objects: Vec<usize>,
+    has_preposition: bool,
     /// Whether its verb asks for many things (true) or for one (false).
     lists: Option<bool>,
 }
@@ -127,7 +130,19 @@ impl Name {
         let own = words::terms(tool.name());
         let described = words::terms(tool.description());
         let id = |term: &String| ids[folded(term)];
+        let all = crate::text::words(tool.name());
+        let is_preposition = |word: &String| {
+            ["in", "by", "for", "of", "from", "on", "to", "with"].contains(&word.as_str())
+        };
+        let head = all
+            .split(is_preposition)
+            .next()
+            .unwrap_or_default()
+            .join(" ");
+        let is_noun = |term: &&String| words::action_of_word(term).is_none();
         Self {
+            objects: words::terms(&head).iter().filter(is_noun).map(id).collect(),
+            has_preposition: all.iter().any(is_preposition),
             action: words::action(tool.name()),
             terms: own.iter().map(id).collect(),
             explained: own
@@ -157,10 +172,18 @@ impl Name {
                 .iter()
                 .any(|term| !another.terms.contains(term))
         };
+        let shares_only_a_place = (self.has_preposition || other.has_preposition)
+            && !self.objects.is_empty()
+            && !other.objects.is_empty()
+            && !self.objects.iter().any(|noun| other.objects.contains(noun));
         let apart = match () {
             _ if self.action.zip(other.action).is_some_and(|(a, b)| a != b) => 0.4,
             _ if self.lists.zip(other.lists).is_some_and(|(a, b)| a != b) => 0.65,
-            _ if has_own_noun(self, other) && has_own_noun(other, self) => 0.65,
+            _ if shares_only_a_place
+                || (has_own_noun(self, other) && has_own_noun(other, self)) =>
+            {
+                0.65
+            }
             _ => 1.0,
         };
         cosine.max(0.5 * cosine + 0.5 * of_names).min(1.0) * apart

@@ -14,6 +14,9 @@ use crate::failure::Failure;
 use crate::json::{self, Object};
 use crate::limits;
 
+/// For the answer to `tasks/cancel`, from a server that may be stuck.
+const CANCEL_WAIT: Duration = Duration::from_secs(2);
+
 pub struct Call<'a> {
     pub connection: &'a Connection,
     pub what: &'a str,
@@ -44,6 +47,9 @@ impl Call<'_> {
                 Err(RequestError::SessionExpired) if round > 0 => {
                     return Err(self.fails("forgot its session in the middle of"));
                 }
+                Err(RequestError::StaleHeaders(why)) if round > 0 => {
+                    return Err(self.fails(&format!("answered {why} in the middle of")));
+                }
                 other => other?,
             };
             match result["resultType"].as_str() {
@@ -68,13 +74,16 @@ impl Call<'_> {
                         answers => params.to_mut()["inputResponses"] = answers.into(),
                     }
                 }
-                Some("task") => return self.begun(Box::pin(self.poll(result)).await),
+                Some("task") => {
+                    let id = json!({"taskId": result["taskId"]});
+                    return self.end_task(id, Box::pin(self.poll(result)).await).await;
+                }
                 // In 2025-11-25, `tasks/result` waits for the task's end.
                 _ if as_task && result["task"]["taskId"].is_string() => {
-                    return self.begun(
-                        self.request("tasks/result", json!({"taskId": result["task"]["taskId"]}))
-                            .await,
-                    );
+                    let id = json!({"taskId": result["task"]["taskId"]});
+                    return self
+                        .end_task(id.clone(), self.request("tasks/result", id).await)
+                        .await;
                 }
                 _ if result.is_object() => return Ok(result),
                 _ => return Err(self.fails("sent a result that is not an object for")),
@@ -104,15 +113,28 @@ impl Call<'_> {
             .await
     }
 
-    /// Once a task exists the call has run, so a lost session must not send it again.
-    fn begun(&self, outcome: Result<Value, RequestError>) -> Result<Value, RequestError> {
-        outcome.map_err(|error| {
-            if let RequestError::SessionExpired = error {
-                self.fails("forgot its session in the middle of")
-            } else {
-                error
+    /// Once a task exists the call has run, so nothing may send it again. A task that timed out
+    /// would go on changing things under later tests.
+    async fn end_task(
+        &self,
+        id: Value,
+        outcome: Result<Value, RequestError>,
+    ) -> Result<Value, RequestError> {
+        match outcome {
+            Err(RequestError::SessionExpired) => {
+                Err(self.fails("forgot its session in the middle of"))
             }
-        })
+            Err(RequestError::StaleHeaders(why)) => {
+                Err(self.fails(&format!("answered {why} in the middle of")))
+            }
+            Err(timeout @ RequestError::Timeout(_)) => {
+                let _ =
+                    tokio::time::timeout(CANCEL_WAIT, Box::pin(self.request("tasks/cancel", id)))
+                        .await;
+                Err(timeout)
+            }
+            other => other,
+        }
     }
 
     fn fails(&self, how: &str) -> RequestError {
@@ -166,7 +188,6 @@ impl Call<'_> {
                     return Err(RequestError::Rpc("The server cancelled the task.".into()));
                 }
                 _ if Instant::now() >= deadline || answered.len() > limits::INPUT_ROUNDS => {
-                    let _ = self.request("tasks/cancel", id).await;
                     return Err(RequestError::Timeout(explain::timeout(
                         &self.connection.spec,
                         self.what,

@@ -25,6 +25,13 @@ use crate::failure::Failure;
 use crate::json;
 use crate::runtime::deadline::overdue;
 
+/// An error with no id may be about a notification of ours, so a call's own answer gets this long.
+const STRAY_ERROR_GRACE: Duration = Duration::from_secs(2);
+
+/// Errors of 2026-07-28. The server has not run the request.
+const HEADER_MISMATCH: i64 = -32020;
+const MISSING_CAPABILITY: i64 = -32021;
+
 pub struct Connection {
     pub spec: Arc<Spec>,
     /// The handshake's result: version, capabilities and instructions.
@@ -49,6 +56,10 @@ pub enum RequestError {
     /// HTTP 403, or 401 when we sent no credentials. A model can act on that too.
     Denied(String),
     SessionExpired,
+    /// The headers that mirror a call's arguments do not fit the tool as it is now.
+    StaleHeaders(String),
+    /// It needs something that this client does not have.
+    Unsupported(Failure),
     Timeout(Failure),
     Failed(Failure),
 }
@@ -119,6 +130,8 @@ impl Connection {
             handler,
         } = request;
         let mut questions = handler.map(|_| self.service.service().listen());
+        let mut stray_errors = self.inbox.watch_stray_errors();
+        let mut stray = None;
         let message = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let Ok(mut handle) = self
             .service
@@ -154,7 +167,20 @@ impl Connection {
             started += asked.elapsed();
             heard += asked.elapsed();
                             }
-                            () = overdue(deadline) => match self.inbox.take_progress(&progress) {
+                            Ok(()) = stray_errors.changed() => {
+                    stray = stray_errors.borrow().clone().map(|error| (error, Instant::now()));
+                }
+                Some(error) = async {
+                    let (error, at) = stray.clone()?;
+                    // A listing may be slow, and such an error answer the notification before it.
+                    let given_up = if handler.is_some() { deadline.min(at + STRAY_ERROR_GRACE) } else { deadline };
+                    overdue(given_up).await;
+                    Some(error)
+                } => {
+                    self.retired.store(true, Ordering::Relaxed);
+                    return Err(RequestError::Failed(explain::stray_error(&self.spec, what, &error)));
+                }
+                () = overdue(deadline) => match self.inbox.take_progress(&progress) {
                                 Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
                                 _ => {
                                     self.retired.store(true, Ordering::Relaxed);
@@ -167,7 +193,9 @@ impl Connection {
         self.inbox.take_progress(&progress);
         match self.inbox.take(&id) {
             Some(Delivery::Result(result)) => Ok(without_tools_that_rmcp_refused(result, typed)),
-            Some(Delivery::Error(error)) => Err(refusal(&error)),
+            Some(Delivery::Error(error)) => Err(self
+                .protocol_error(what, &error)
+                .unwrap_or_else(|| refusal(&error))),
             Some(Delivery::Problem(problem)) => Err(self.error_for(what, problem)),
             None => Err(self.lost(what).await),
         }
@@ -187,6 +215,22 @@ impl Connection {
         ))
     }
 
+    /// Before 2026-07-28 a server was free to use these codes for errors of its own.
+    fn protocol_error(&self, what: &str, error: &Value) -> Option<RequestError> {
+        let is_about =
+            |word: &str| self.is_stateless() || error.to_string().to_lowercase().contains(word);
+        let RequestError::Rpc(message) = refusal(error) else {
+            return None;
+        };
+        match error["code"].as_i64()? {
+            HEADER_MISMATCH if is_about("header") => Some(RequestError::StaleHeaders(message)),
+            MISSING_CAPABILITY if is_about("capabilit") => Some(RequestError::Unsupported(
+                explain::missing_capability(&self.spec, what, &message),
+            )),
+            _ => None,
+        }
+    }
+
     fn error_for(&self, what: &str, problem: Problem) -> RequestError {
         let is_anonymous = match &self.spec.target {
             Target::Remote(address) => {
@@ -199,6 +243,9 @@ impl Connection {
         } else {
             Value::Null
         };
+        if let Some(of_protocol) = self.protocol_error(what, &error) {
+            return of_protocol;
+        }
         match problem.status() {
             // A denial is for the model to deal with. Credentials that are refused outright are
             // not.

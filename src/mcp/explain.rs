@@ -29,6 +29,24 @@ pub fn timeout(spec: &Spec, what: &str, limit: Duration, key: &str) -> Failure {
     .hint(format!("Raise `mcp.{key}` if it is only slow."))
 }
 
+pub fn stray_error(spec: &Spec, what: &str, error: &str) -> Failure {
+    Failure::server(format!(
+        "{} answered {what} only with an error that has no id: {error}",
+        spec.label
+    ))
+    .hint(
+        "It could not read the request. Look at the server's log, or at what was sent with `dump`.",
+    )
+}
+
+pub fn missing_capability(spec: &Spec, what: &str, error: &str) -> Failure {
+    Failure::config(format!(
+        "for {what}, {} needs a capability that this client lacks: {error}",
+        spec.label
+    ))
+    .hint("Answer the call with a stub, or leave the tool out with `mcp.exclude_tools`.")
+}
+
 pub fn problem(spec: &Spec, what: &str, problem: Problem) -> Failure {
     let label = &spec.label;
     match (&problem, &spec.target) {

@@ -15,6 +15,7 @@ use super::spec::{Spec, Target};
 use super::transport::stdio::{self, Process};
 use super::transport::{Inbox, Problem, Remote, sse, streamable};
 use crate::failure::{Failure, Result, with_causes};
+use crate::http::dump::DumpFile;
 use crate::redact::Secrets;
 use crate::runtime::deadline::overdue;
 
@@ -98,12 +99,17 @@ impl Handshake<'_> {
     }
 
     async fn attempt(&self, mode: HandshakeMode) -> Result<Connection, HandshakeError> {
-        let inbox = Arc::new(Inbox::default());
         let client = Client::default();
         let last = |failure: Failure| HandshakeError {
             failure: failure.within(&self.spec.label),
             next: None,
         };
+        let dump = self
+            .spec
+            .dump
+            .as_deref()
+            .map(|folder| DumpFile::create(folder, "server.jsonl", self.secrets));
+        let inbox = Arc::new(Inbox::new(dump.transpose().map_err(last)?));
         let lifecycle = match mode {
             HandshakeMode::Probe | HandshakeMode::Stateless => ClientLifecycleMode::Auto {
                 preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -182,8 +188,12 @@ impl Handshake<'_> {
             (Some(how), ..) => (explain::breakage(self.spec, "start-up", how), without_probe),
             (_, None, _) => {
                 let stderr = process.map(Process::stderr_tail).unwrap_or_default();
+                let stray = inbox
+                    .stray_error()
+                    .map(|error| format!(". It sent an error with no id: {error}"))
+                    .unwrap_or_default();
                 let failure = Failure::server(format!(
-                    "{label} did not answer the handshake within {} ms{stderr}",
+                    "{label} did not answer the handshake within {} ms{stray}{stderr}",
                     wait.as_millis()
                 ));
                 (

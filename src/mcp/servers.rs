@@ -207,6 +207,7 @@ impl Servers {
             questions: Mutex::default(),
         };
         let mut session_renewed = false;
+        let mut listed_again = false;
         let answer = loop {
             let call = call::Call {
                 connection: &self.connections[index],
@@ -225,6 +226,20 @@ impl Servers {
                         outcome: Outcome::ServerFailed,
                         failure,
                     })?;
+                }
+                // rmcp makes the headers from the last listing. The next `refresh` gets it too.
+                Err(RequestError::StaleHeaders(_)) if !listed_again => {
+                    listed_again = true;
+                    let connection = &self.connections[index];
+                    connection.inbox.note_tools_changed();
+                    let listed = listing::current(
+                        connection,
+                        self.options.wanted,
+                        &[],
+                        self.options.timeouts,
+                    )
+                    .await;
+                    listed.map_err(|error| self.call_error(index, error))?;
                 }
                 Err(error) => return Err(self.call_error(index, error)),
             }
@@ -287,7 +302,10 @@ impl Servers {
         let (outcome, failure) = match error {
             RequestError::Timeout(failure) => (Outcome::Timeout, failure),
             RequestError::Failed(failure) => (Outcome::ServerFailed, failure),
-            RequestError::Rpc(why) | RequestError::Denied(why) => (
+            RequestError::Unsupported(failure) => (Outcome::NotExecuted, failure),
+            RequestError::Rpc(why)
+            | RequestError::Denied(why)
+            | RequestError::StaleHeaders(why) => (
                 Outcome::ServerFailed,
                 Failure::server(format!("{label} refused: {why}")),
             ),

@@ -9,6 +9,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::auth::Login;
+use super::placeholders;
 use crate::config::{Env, Mcp, Server};
 use crate::failure::{Failure, Result};
 use crate::redact::Secrets;
@@ -23,6 +24,8 @@ pub struct Spec {
     /// For errors: the name, and the command or URL.
     pub label: String,
     pub target: Target,
+    /// A folder for a file of each connection's messages.
+    pub dump: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -59,16 +62,17 @@ impl Timeouts {
     pub fn new(mcp: &Mcp, env: &Env) -> Self {
         let from_env = || env.get("MCP_REQUEST_TIMEOUT_MS")?.parse().ok();
         // A year is as good as for ever, and cannot overflow a clock.
-        let duration = |ms: std::num::NonZeroU64| {
-            Duration::from_millis(ms.get()).min(Duration::from_secs(365 * 86_400))
+        let duration = |ms: u64| {
+            (ms > 0).then(|| Duration::from_millis(ms).min(Duration::from_secs(365 * 86_400)))
         };
         Self {
             request: mcp
                 .timeout
                 .or_else(from_env)
-                .map_or(Duration::from_secs(60), duration),
+                .and_then(duration)
+                .unwrap_or(Duration::from_secs(60)),
             reset_on_progress: mcp.reset_timeout_on_progress,
-            total: mcp.max_total_timeout.map(duration),
+            total: mcp.max_total_timeout.and_then(duration),
         }
     }
 }
@@ -79,6 +83,7 @@ pub struct Settings {
     pub mcp: Mcp,
     pub base: PathBuf,
     pub env: Env,
+    pub dump: Option<PathBuf>,
     /// Variables that no server inherits.
     pub withheld: Vec<String>,
 }
@@ -121,12 +126,8 @@ impl Spec {
             .name
             .as_ref()
             .map_or_else(String::new, |name| format!(" `{name}`"));
-        let target = match (&server.command, &server.path) {
-            (None, None) => address(server, &settings.env, secrets)
-                .map(|address| Target::Remote(address.into())),
-            _ => program(server, settings, secrets).map(Target::Process),
-        };
-        let target = target.map_err(|failure| failure.within(format!("the MCP server{named}")))?;
+        let target = Target::new(server, settings, secrets)
+            .map_err(|failure| failure.within(format!("the MCP server{named}")))?;
         let place = match &target {
             Target::Process(program) => format!("{} {}", program.command, program.args.join(" ")),
             Target::Remote(address) => http::public(&address.url),
@@ -136,7 +137,8 @@ impl Spec {
             text::clip(secrets.hide(&place).trim(), 200)
         );
         Ok(Self {
-            key: json::digest((&name, &target)),
+            key: json::digest((&name, &target, &settings.dump)),
+            dump: settings.dump.clone(),
             name,
             label,
             target,
@@ -157,6 +159,21 @@ impl Spec {
             )),
             Target::Remote(address) => http::public(&address.url),
         }
+    }
+}
+
+impl Target {
+    fn new(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Self> {
+        if server.disabled {
+            return Err(
+                Failure::config("it has `disabled: true`").hint("Remove that, or the server.")
+            );
+        }
+        let server = placeholders::filled(server, &settings.env, secrets)?;
+        Ok(match (&server.command, &server.path) {
+            (None, None) => Self::Remote(address(&server, &settings.env, secrets)?.into()),
+            _ => Self::Process(program(&server, settings, secrets)?),
+        })
     }
 }
 

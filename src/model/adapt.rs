@@ -71,6 +71,9 @@ pub fn adapt(original: &Value, dialect: Dialect) -> Result<Adapted, String> {
     }
     schema::rewrite(&mut root, &mut |node| {
         adapted.drop_dangling_reference(node, original);
+        if dialect.ollama {
+            adapted.respell_for_ollama(node);
+        }
         adapted.modernise(node);
         adapted.fill_gaps(node, dialect);
         adapted.rename_keys(node, dialect);
@@ -280,6 +283,22 @@ impl Adapted {
                 "the `$ref` to {reference}, which is not in the schema, is dropped"
             ));
             remove(node, &["$ref"]);
+        }
+    }
+
+    /// Ollama drops these keywords, and keeps others that say nearly the same.
+    fn respell_for_ollama(&mut self, node: &mut Value) {
+        if let Some(branches) = node.get("oneOf").cloned() {
+            remove(node, &["oneOf"]);
+            node["anyOf"] = [json::items(&node["anyOf"]), json::items(&branches)]
+                .concat()
+                .into();
+            self.note("`oneOf` becomes `anyOf`");
+        }
+        if let Some(only) = node.get("const").cloned() {
+            remove(node, &["const"]);
+            node["enum"] = json!([only]);
+            self.note("`const` becomes `enum`");
         }
     }
 

@@ -1,228 +1,318 @@
-//! From a model id and its config to a URL, headers and a dialect.
+//! Where a model's requests go, and with which credentials and settings.
 
 use reqwest::header::HeaderMap;
+use serde_json::Number;
 use url::Url;
 
-use super::codec;
+use super::cloud::{azure, bedrock, vertex};
 use super::dialect::{Api, Dialect};
-use super::presets::{PRESETS, Preset};
+use super::route::{ModelId, Route};
+use super::token::{Command, TokenSource};
 use crate::config::{Env, ModelConfig};
 use crate::failure::{Failure, Result};
+use crate::http;
+use crate::json::Object;
 use crate::redact::Secrets;
-use crate::{http, text};
 
 pub struct Endpoint {
     /// As the user wrote it.
     pub id: String,
+    /// The first prefix of its preset.
+    pub vendor: &'static str,
     pub api: Api,
     /// The API's name for the model.
     pub model: String,
     pub url: Url,
+    /// `None` where replies cannot be streamed.
+    pub stream_url: Option<Url>,
+    /// Set where the model is in the URL, and this version of Anthropic's API in the body.
+    pub anthropic_version: Option<String>,
     /// An error here is raised only when a request is really sent: a replay needs no key.
     pub headers: Result<HeaderMap>,
-    /// Where the key came from, for errors.
+    /// Where each request's token comes from, when `headers` has no key.
+    pub login: Option<TokenSource>,
+    pub token_header: &'static str,
+    /// What to check when the credentials are refused.
     pub key_source: String,
     pub dialect: Dialect,
+    /// OpenAI's reasoning models refuse `max_tokens` and any temperature.
+    pub is_reasoning_model: bool,
+    /// By their main names: those of the vendor's variables, under those of the config.
+    pub settings: Object,
     pub prices: Option<&'static str>,
 }
 
 impl Endpoint {
     pub fn new(config: &ModelConfig, env: &Env, secrets: &Secrets) -> Result<Self> {
-        let id = config.model.as_deref().ok_or_else(|| {
-            Failure::config("`model` is missing").hint(
-                "Add one to the provider's config, such as `model: anthropic:claude-haiku-4-5`.",
-            )
-        })?;
-        let (preset, api, model) = parse_id(id)?;
-        let vendor = preset.prefixes[0];
-        let custom = custom_base(preset, config, env);
-        let api = api.unwrap_or(if vendor == "openai" && custom.is_none() {
-            Api::Responses
-        } else {
-            preset.apis[0].1
-        });
-        let base = custom.unwrap_or_else(|| preset.base_url.to_owned());
-        if base.is_empty() {
-            return Err(
-                Failure::config(format!("{id} has no address")).hint(format!(
-                    "Set `apiHost` or `apiBaseUrl`, or {}.",
-                    preset.url_variables[0]
-                )),
-            );
-        }
-        let base = http::parse_url("apiBaseUrl", &base)?;
-        secrets.add_url("apiBaseUrl", &base);
-        let url = request_url(base, vendor, api, model, config);
-
-        let host = url.host_str().unwrap_or_default();
-        let is_openai =
-            vendor == "azure" || host == "api.openai.com" || host.ends_with(".openai.azure.com");
-        let dialect = Dialect {
-            api,
-            ollama: api == Api::Ollama || url.port() == Some(11434) || host.contains("ollama"),
-            gemini: vendor == "google"
-                || host == "generativelanguage.googleapis.com"
-                || model.contains("gemini"),
-            openai: is_openai,
+        let id = ModelId::new(config, env)?;
+        let vendor = id.preset.vendor();
+        let mut route = match vendor {
+            "azure" => azure::route(&id)?,
+            "bedrock" => bedrock::route(&id)?,
+            "vertex" => vertex::route(&id)?,
+            _ => Route::direct(&id)?,
         };
-        let key_source = match (&config.api_key, &config.api_key_envar) {
-            (Some(_), _) => "`apiKey`",
-            (None, Some(name)) => name,
-            (None, None) => preset
-                .key_variables
-                .iter()
-                .find(|name| env.get(name).is_some())
-                .unwrap_or(&preset.key_variables[0]),
-        };
-        Ok(Self {
-            headers: headers(preset, config, key_source, env, secrets)
-                .map_err(|failure| failure.within(id)),
-            id: id.to_owned(),
-            model: model.to_owned(),
-            key_source: key_source.to_owned(),
-            prices: preset.prices,
-            api,
-            url,
-            dialect,
-        })
-    }
-}
+        secrets.add_url("apiBaseUrl", &route.url);
 
-fn parse_id(id: &str) -> Result<(&'static Preset, Option<Api>, &str)> {
-    let (prefix, rest) = id.split_once(':').unwrap_or((id, ""));
-    let preset = PRESETS
-        .iter()
-        .find(|preset| preset.prefixes.contains(&prefix))
-        .ok_or_else(|| {
-            Failure::config(format!("the model `{id}` starts with no known provider")).hint(format!(
-            "{} Any other OpenAI-compatible endpoint is `openai:chat:MODEL` with `apiBaseUrl`.",
-            text::suggest(prefix, PRESETS.iter().map(|preset| preset.prefixes[0]))
-        ))
-        })?;
-    let (word, after) = rest.split_once(':').unwrap_or((rest, ""));
-    let api = preset
-        .apis
-        .iter()
-        .find(|(name, _)| *name == word)
-        .map(|(_, api)| *api);
-    let other_api = [
-        "completion",
-        "assistant",
-        "embedding",
-        "embeddings",
-        "image",
-        "realtime",
-        "chat",
-        "responses",
-        "messages",
-    ];
-    let model = if api.is_some() { after } else { rest };
-    if model.is_empty() || (api.is_none() && other_api.contains(&word)) {
-        let forms = preset
-            .apis
-            .iter()
-            .map(|(word, _)| format!("`{prefix}:{word}:MODEL`"));
-        return Err(
-            Failure::config(format!("`{id}` names no model that can call tools"))
-                .hint(format!("Write {}.", forms.collect::<Vec<_>>().join(" or "))),
-        );
-    }
-    Ok((preset, api, model))
-}
-
-fn custom_base(preset: &Preset, config: &ModelConfig, env: &Env) -> Option<String> {
-    let from_host = |host: &str| {
-        format!(
-            "{}{host}{}",
-            if host.contains("://") { "" } else { "https://" },
-            preset.host_path
-        )
-    };
-    let from_env = |name: &&str| {
-        env.get(name).map(|value| {
-            if name.ends_with("HOST") {
-                from_host(value)
-            } else {
-                value.to_owned()
+        let key = Key::of(&id, route.login.take());
+        let headers = route
+            .missing
+            .take()
+            .map_or_else(|| headers(&id, &key, secrets), Err);
+        let key_source = match &key {
+            Key::Token(source) => source.describe(),
+            Key::Fixed { source, .. } | Key::Missing { source } => {
+                format!("the API key in {source}")
             }
+        };
+        let is_reasoning_model = config.is_reasoning_model.or(config.o1) == Some(true)
+            || has_reasoning_name(config.model_name.as_deref().unwrap_or(&route.model));
+        Ok(Self {
+            id: id.whole.to_owned(),
+            dialect: dialect(vendor, &route),
+            settings: settings(&id, route.api, is_reasoning_model)?,
+            headers: headers.map_err(|failure| failure.within(id.whole)),
+            login: if let Key::Token(source) = key {
+                Some(source)
+            } else {
+                None
+            },
+            // Azure has one header for keys, and another for tokens.
+            token_header: if vendor == "azure" {
+                "authorization"
+            } else {
+                id.preset.key_header
+            },
+            api: route.api,
+            model: route.model,
+            url: route.url,
+            stream_url: route.stream_url,
+            anthropic_version: route.anthropic_version,
+            prices: id.preset.prices,
+            vendor,
+            key_source,
+            is_reasoning_model,
         })
-    };
-    (config.api_host.as_deref().map(from_host))
-        .or_else(|| config.api_base_url.clone())
-        .or_else(|| preset.url_variables.iter().find_map(from_env))
-}
-
-fn request_url(mut url: Url, vendor: &str, api: Api, model: &str, config: &ModelConfig) -> Url {
-    let base = url.path().trim_end_matches('/');
-    let azure = base.trim_end_matches("/v1").trim_end_matches("/openai");
-    let (path, version) = match (vendor, api) {
-        ("azure", Api::Chat) => (
-            format!("{azure}/openai/deployments/{model}/chat/completions"),
-            Some("2024-12-01-preview"),
-        ),
-        ("azure", Api::Responses) => (format!("{azure}/openai/v1/responses"), Some("preview")),
-        _ => ((codec::of(api).path)(base), None),
-    };
-    url.set_path(&path);
-    if let Some(version) = config.api_version.as_deref().or(version) {
-        url.query_pairs_mut().append_pair("api-version", version);
     }
-    url
 }
 
-fn headers(
-    preset: &Preset,
-    config: &ModelConfig,
-    key_source: &str,
-    env: &Env,
-    secrets: &Secrets,
-) -> Result<HeaderMap> {
-    let given = env.credentials("headers", &config.headers, &config.headers_envar, secrets)?;
-    let given = http::headers(given)?;
+fn dialect(vendor: &str, route: &Route) -> Dialect {
+    let host = route.url.host_str().unwrap_or_default();
+    Dialect {
+        api: route.api,
+        ollama: route.api == Api::Ollama
+            || route.url.port() == Some(11434)
+            || host.contains("ollama"),
+        gemini: vendor == "google"
+            || host == "generativelanguage.googleapis.com"
+            || route.model.contains("gemini"),
+        openai: vendor == "azure"
+            || host == "api.openai.com"
+            || host.ends_with(".openai.azure.com"),
+    }
+}
+
+fn has_reasoning_name(model: &str) -> bool {
+    let name = model.rsplit('/').next().unwrap_or_default();
+    let name = name
+        .rsplit("openai.")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("ft:");
+    matches!(
+        name.as_bytes(),
+        [b'o', b'1'..=b'9', ..] | [b'g', b'p', b't', b'-', b'5'..=b'9', ..]
+    )
+}
+
+fn settings(id: &ModelId, api: Api, is_reasoning_model: bool) -> Result<Object> {
+    let variables = match (id.preset.vendor(), api) {
+        ("bedrock", Api::Chat | Api::Responses) => super::presets::OPENAI_SETTINGS,
+        ("xai", Api::Responses) => &[],
+        _ => id.preset.setting_variables,
+    };
+    let mut settings = Object::new();
+    for (variable, setting) in variables {
+        // A variable is for every model in a suite, so it skips those that would refuse it.
+        let applies = match *variable {
+            "OPENAI_MAX_COMPLETION_TOKENS" => is_reasoning_model,
+            "OPENAI_MAX_TOKENS" => !is_reasoning_model || api == Api::Responses,
+            "OPENAI_TEMPERATURE" => !is_reasoning_model,
+            "OPENAI_PRESENCE_PENALTY" | "OPENAI_FREQUENCY_PENALTY" => api == Api::Chat,
+            _ => true,
+        };
+        let Some(text) = id.env.get(variable).filter(|_| applies) else {
+            continue;
+        };
+        let number = text
+            .parse::<Number>()
+            .ok()
+            .or_else(|| Number::from_f64(text.parse().ok()?));
+        let number = number.ok_or_else(|| {
+            Failure::config(format!("{variable} is `{text}`, which is not a number"))
+                .hint("Correct or unset it.")
+        })?;
+        settings.insert((*setting).into(), number.into());
+    }
+    settings.extend(id.config.sampling.by_main_name());
+    if let Some(choice) = id.config.choice_of_tools() {
+        settings.insert("tool_choice".into(), choice.clone());
+    }
+    Ok(settings)
+}
+
+/// `source` is a variable's name, or a config key in backticks.
+enum Key<'a> {
+    Fixed { value: &'a str, source: &'a str },
+    Token(TokenSource),
+    Missing { source: &'a str },
+}
+
+impl<'a> Key<'a> {
+    /// What the config names comes first, then the vendor's variables, then the cloud's login.
+    fn of(id: &ModelId<'a>, login: Option<TokenSource>) -> Self {
+        let config = id.config;
+        if let Some(value) = config
+            .api_key
+            .as_deref()
+            .filter(|key| !key.trim().is_empty())
+        {
+            return Self::Fixed {
+                value,
+                source: "`apiKey`",
+            };
+        }
+        if !config.api_key_command.is_empty() {
+            let words = config.api_key_command.iter().map(|word| &**word);
+            return Self::Token(TokenSource::Command(Command::new(words)));
+        }
+        let in_variable = |source: &'a str| {
+            Some(Self::Fixed {
+                value: id.env.get(source)?,
+                source,
+            })
+        };
+        if let Some(source) = config.api_key_envar.as_deref() {
+            return in_variable(source).unwrap_or(Self::Missing { source });
+        }
+
+        let names_an_account = config.profile.is_some() || config.access_key_id.is_some();
+        let reads_variables = config.use_default_api_key != Some(false)
+            && config.api_key.is_none()
+            && !names_an_account;
+        let variables = id.preset.key_variables;
+        let found = variables
+            .iter()
+            .filter(|_| reads_variables)
+            .find_map(|name| in_variable(name));
+        let mut given = config.headers.keys().chain(config.headers_envar.keys());
+        let has_header = given.any(|name| {
+            ["authorization", id.preset.key_header].contains(&name.to_lowercase().as_str())
+        });
+        let may_log_in = config.api_key_required != Some(false) && !has_header;
+        found
+            .or(login.filter(|_| may_log_in).map(Self::Token))
+            .unwrap_or(Self::Missing {
+                source: variables.first().unwrap_or(&"`apiKey`"),
+            })
+    }
+}
+
+fn headers(id: &ModelId, key: &Key, secrets: &Secrets) -> Result<HeaderMap> {
+    let ModelId {
+        preset,
+        config,
+        env,
+        ..
+    } = *id;
+    let mut given = of_variables(id, secrets)?;
+    given.extend(http::headers(env.credentials(
+        "headers",
+        &config.headers,
+        &config.headers_envar,
+        secrets,
+    )?)?);
     let has_credential =
         given.contains_key(preset.key_header) || given.contains_key("authorization");
-    let required = config
+    let is_required = config
         .api_key_required
         .unwrap_or(preset.key_required || config.api_key_envar.is_some());
 
     let mut headers = HeaderMap::new();
-    match config
-        .api_key
-        .as_deref()
-        .filter(|key| !key.trim().is_empty())
-        .or_else(|| env.get(key_source))
-    {
-        Some(key) => {
-            secrets.add(key_source.trim_matches('`'), key.trim());
-            let scheme = if preset.key_header == "authorization" {
-                "Bearer "
+    match key {
+        Key::Fixed { value, source } => {
+            secrets.add(source.trim_matches('`'), value.trim());
+            let name = if *source == "ANTHROPIC_AUTH_TOKEN" {
+                "authorization"
             } else {
-                ""
+                preset.key_header
             };
-            http::set_header(&mut headers, preset.key_header, &format!("{scheme}{key}"))?;
+            set_key(&mut headers, name, value)?;
         }
-        None if !required || has_credential => {}
-        None if config.api_key_envar.is_some() => {
-            env.required("apiKeyEnvar", key_source)?;
+        Key::Token(source) => source.add_secrets(secrets),
+        Key::Missing { .. } if !is_required || has_credential => {}
+        Key::Missing { source } if config.api_key_envar.is_some() => {
+            env.required("apiKeyEnvar", source)?;
         }
-        None => {
+        Key::Missing { source } => {
             return Err(Failure::config("there is no API key").hint(format!(
-                "Set {}, or name another variable in `apiKeyEnvar`. \
+                "Set {source}, or name another variable in `apiKeyEnvar`. {}\
                  For an endpoint that needs no key, set `apiKeyRequired: false`.",
-                preset.key_variables[0]
+                preset.login_advice
             )));
         }
     }
-    let from_env = || {
-        env.get("OPENAI_ORGANIZATION")
-            .filter(|_| preset.prefixes[0] == "openai")
-    };
-    if let Some(organization) = config.organization.as_deref().or_else(from_env) {
-        http::set_header(&mut headers, "openai-organization", organization)?;
+    if let Some(organization) = &config.organization {
+        http::set_default_header(&mut given, "openai-organization", organization)?;
+    } else if let (Some(organization), "openai") = (env.get("OPENAI_ORGANIZATION"), preset.vendor())
+    {
+        http::set_default_header(&mut given, "openai-organization", organization)?;
     }
-
     headers.extend(given);
     Ok(headers)
+}
+
+/// Anthropic's SDK takes more headers from a variable, one a line.
+fn of_variables(id: &ModelId, secrets: &Secrets) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    let lines = id
+        .env
+        .get("ANTHROPIC_CUSTOM_HEADERS")
+        .filter(|_| id.preset.vendor() == "anthropic");
+    for (name, value) in lines
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+    {
+        secrets.add_named(name.trim(), value.trim());
+        http::set_header(&mut headers, name.trim(), value)?;
+    }
+    Ok(headers)
+}
+
+pub fn set_key(headers: &mut HeaderMap, name: &str, key: &str) -> Result<()> {
+    let scheme = if name == "authorization" {
+        "Bearer "
+    } else {
+        ""
+    };
+    http::set_header(headers, name, &format!("{scheme}{key}"))
+}
+
+#[cfg(test)]
+impl Endpoint {
+    pub fn sample(dialect: Dialect, config: &ModelConfig) -> Self {
+        let config = ModelConfig {
+            model: Some("litellm:m".into()),
+            ..config.clone()
+        };
+        let endpoint = Self::new(&config, &Env::default(), &Secrets::default()).unwrap();
+        Self {
+            api: dialect.api,
+            dialect,
+            ..endpoint
+        }
+    }
 }
 
 #[cfg(test)]
@@ -246,7 +336,10 @@ mod tests {
 
     #[test]
     fn each_id_reaches_its_own_url() {
-        let env = [("AZURE_API_HOST", "x.openai.azure.com")];
+        let env = [
+            ("AZURE_API_HOST", "x.openai.azure.com"),
+            ("GOOGLE_CLOUD_PROJECT", "p"),
+        ];
         for (id, model, url) in [
             (
                 "openai:gpt-5.4",
@@ -288,6 +381,63 @@ mod tests {
                 "m",
                 "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions",
             ),
+            ("xai:m", "m", "https://api.x.ai/v1/chat/completions"),
+            ("xai:responses:m", "m", "https://api.x.ai/v1/responses"),
+            (
+                "deepseek:m",
+                "m",
+                "https://api.deepseek.com/v1/chat/completions",
+            ),
+            (
+                "mistral:m",
+                "m",
+                "https://api.mistral.ai/v1/chat/completions",
+            ),
+            (
+                "bedrock:us.anthropic.claude-v1:0",
+                "us.anthropic.claude-v1:0",
+                "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.anthropic.claude-v1:0/invoke",
+            ),
+            (
+                "bedrock:messages:anthropic.c",
+                "anthropic.c",
+                "https://bedrock-mantle.us-east-1.api.aws/anthropic/v1/messages",
+            ),
+            (
+                "bedrock:messages:eu.anthropic.c",
+                "eu.anthropic.c",
+                "https://bedrock-runtime.us-east-1.amazonaws.com/anthropic/v1/messages",
+            ),
+            (
+                "bedrock:openai.gpt-5.5",
+                "openai.gpt-5.5",
+                "https://bedrock-mantle.us-east-2.api.aws/openai/v1/responses",
+            ),
+            (
+                "bedrock:mantle:zai.glm",
+                "zai.glm",
+                "https://bedrock-mantle.us-east-1.api.aws/v1/chat/completions",
+            ),
+            (
+                "bedrock:converse:qwen.q-v1:0",
+                "qwen.q-v1:0",
+                "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1/chat/completions",
+            ),
+            (
+                "bedrock:runtime:responses:us.m",
+                "us.m",
+                "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1/responses",
+            ),
+            (
+                "vertex:claude-x@1",
+                "claude-x@1",
+                "https://aiplatform.googleapis.com/v1/projects/p/locations/global/publishers/anthropic/models/claude-x@1:rawPredict",
+            ),
+            (
+                "vertex:chat:gemini-x",
+                "google/gemini-x",
+                "https://aiplatform.googleapis.com/v1/projects/p/locations/global/endpoints/openapi/chat/completions",
+            ),
             (
                 "azure:chat:d",
                 "d",
@@ -311,6 +461,27 @@ mod tests {
                 .path(),
             "/v1/chat/completions"
         );
+    }
+
+    #[test]
+    fn a_client_is_not_taken_for_a_model() {
+        for id in [
+            "anthropic:claude-agent-sdk",
+            "anthropic:claude-code",
+            "openai:codex-sdk",
+            "openai:codex:gpt-5",
+            "openai:agents:a",
+            "opencode:sdk",
+        ] {
+            let failure = endpoint(id, &[]).err().unwrap();
+            assert!(failure.to_string().contains("`client`"), "{id}");
+        }
+        assert!(endpoint("openai:codex-mini-latest", &[]).is_ok());
+    }
+
+    #[test]
+    fn a_region_cannot_name_another_host() {
+        assert!(endpoint("bedrock:m", &[("AWS_REGION", "example.com/")]).is_err());
     }
 
     #[test]

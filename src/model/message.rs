@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::content::{Arguments, Part, text_of};
-use crate::json;
+use crate::json::{self, Object};
 use crate::trace::{Usage, Warning};
 
 #[derive(Debug, Clone)]
@@ -35,6 +35,25 @@ impl Message {
         results
             .iter()
             .any(|result| result.images().next().is_some())
+    }
+
+    /// Whether an API's complaint, in lower case, names one of this message's [`Extras`].
+    pub fn has_extra_named_in(&self, complaint: &str) -> bool {
+        let Self::Assistant(Turn { extras, .. }) = self else {
+            return false;
+        };
+        let keys = extras
+            .calls
+            .iter()
+            .chain([&extras.message])
+            .flat_map(Object::keys)
+            .map(String::as_str);
+        let kinds = extras
+            .blocks
+            .iter()
+            .map(|block| json::str_of(&block["type"]));
+        keys.chain(kinds)
+            .any(|name| crate::text::mentions(complaint, name))
     }
 
     /// What a recording compares. The model's own replies are in the recording already.
@@ -87,6 +106,35 @@ pub struct Turn {
     /// The turn as the API sent it, mended only where the API would refuse its own words back.
     /// `None` in a given history.
     pub raw: Option<Value>,
+    pub extras: Extras,
+}
+
+/// What a turn of a given history has beside its text and calls: reasoning and signatures, which
+/// some APIs require back.
+#[derive(Debug, Default, Clone)]
+pub struct Extras {
+    pub message: Object,
+    /// In the order of the calls.
+    pub calls: Vec<Object>,
+    pub blocks: Vec<Value>,
+}
+
+impl Extras {
+    /// For a message in the form of Chat Completions.
+    pub fn add_to(&self, message: &mut Value) {
+        json::merge(message, self.message.clone().into());
+        let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
+        for (call, extra) in calls.into_iter().flatten().zip(&self.calls) {
+            json::merge(call, extra.clone().into());
+        }
+    }
+
+    pub fn blocks_of(&self, kinds: &[&str]) -> impl Iterator<Item = Value> {
+        self.blocks
+            .iter()
+            .filter(|block| kinds.contains(&json::str_of(&block["type"])))
+            .cloned()
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -130,7 +178,7 @@ impl ToolResult {
     }
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub enum Finish {
     #[default]
     Done,
@@ -139,6 +187,9 @@ pub enum Finish {
     Refused,
     /// The API wants the reply sent back, to go on with it.
     Paused,
+    /// The API could not read the model's call, and gave this reason. The turn's text is what the
+    /// model wrote, if the API showed it.
+    BadCall(String),
 }
 
 #[derive(Debug, Default)]

@@ -1,21 +1,30 @@
 //! Asks a model for its next turn, through any of four APIs or from a recording.
 
 pub mod adapt;
+mod api_error;
+mod cloud;
 mod codec;
 pub mod dialect;
 pub mod endpoint;
+mod explain;
 pub mod message;
 pub mod presets;
 pub mod prompts;
+mod receive;
+mod rejection;
+mod route;
 mod send;
 pub mod spend;
+mod token;
 pub mod wire;
 mod workarounds;
 
 #[cfg(test)]
 mod properties;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,13 +32,16 @@ use parking_lot::Mutex;
 use reqwest::Client;
 use serde_json::{Value, json};
 
+use api_error::ApiError;
 pub use codec::{Prompt, RequestContext};
 use dialect::Api;
 use endpoint::Endpoint;
-use message::{Ids, Message, Reply};
-use send::{ApiError, Post};
+use explain::explain;
+use message::{Extras, Ids, Message, Reply};
+use send::{Dump, Post};
 use spend::Ledger;
-use workarounds::Workarounds;
+use token::{Login, TokenCache};
+use workarounds::{Refused, Workarounds};
 
 use crate::config::{Budget, Env, ModelConfig};
 use crate::content::{Part, text_of};
@@ -44,6 +56,20 @@ use crate::{http, json};
 pub struct Shared {
     workarounds: Mutex<HashMap<String, Workarounds>>,
     ledger: Ledger,
+    tokens: TokenCache,
+}
+
+/// What a model takes from its test and its provider.
+pub struct Surroundings {
+    pub budget: Budget,
+    pub dump: Option<PathBuf>,
+    /// What a dump calls the test.
+    pub test: String,
+    /// The config's folder.
+    pub folder: PathBuf,
+    pub env: Env,
+    pub secrets: Secrets,
+    pub shared: Arc<Shared>,
 }
 
 pub struct Model {
@@ -51,36 +77,27 @@ pub struct Model {
     config: ModelConfig,
 
     speaker: Speaker,
-    budget: Budget,
     client: Client,
     timeout: Duration,
-    shared: Arc<Shared>,
+    around: Surroundings,
 }
 
 impl Model {
-    pub fn new(
-        config: ModelConfig,
-        speaker: Speaker,
-        budget: Option<Budget>,
-        env: &Env,
-        secrets: &Secrets,
-        shared: Arc<Shared>,
-    ) -> Result<Self> {
+    pub fn new(config: ModelConfig, speaker: Speaker, around: Surroundings) -> Result<Self> {
+        let env = &around.env;
         let timeout = env
             .get("REQUEST_TIMEOUT_MS")
             .and_then(|ms| ms.parse().ok())
             .unwrap_or(300_000);
         let model = Self {
-            endpoint: Endpoint::new(&config, env, secrets)?,
+            endpoint: Endpoint::new(&config, env, &around.secrets)?,
             client: http::client(env)?,
             timeout: Duration::from_millis(timeout),
-            budget: budget.unwrap_or_default(),
-
             config,
             speaker,
-            shared,
+            around,
         };
-        if model.budget.cost.is_some() && model.cost(Usage::default()).is_none() {
+        if model.around.budget.cost.is_some() && model.cost(Usage::default()).is_none() {
             return Err(Failure::config(format!(
                 "`budget.cost` cannot be kept, since the price of {} is unknown",
                 model.endpoint.id
@@ -93,13 +110,13 @@ impl Model {
     }
 
     pub fn cost(&self, usage: Usage) -> Option<f64> {
-        spend::cost(&self.endpoint, &self.config, usage)
+        spend::cost(&self.endpoint, &self.config, usage, None)
     }
 
     /// Fails now if a request could not be sent, before anything is started for it.
     pub fn ready(&self) -> Result<()> {
         self.endpoint.headers.as_ref().map_err(Failure::clone)?;
-        self.shared.ledger.check(self.budget)
+        self.around.shared.ledger.check(self.around.budget)
     }
 
     pub async fn ask(
@@ -127,20 +144,17 @@ impl Model {
             dialect: self.endpoint.dialect,
             warnings,
         };
-        let mut reply = (codec.decode)(&body, &mut reader).map_err(|why| {
-            ApiError::Unreadable(format!("{why}: {body}")).explain(
-                &self.endpoint,
-                prompt.catalog,
-                1,
-                self.timeout,
-            )
+        let decoded = rejection::read(&body).map_or_else(|| (codec.decode)(&body, &mut reader), Ok);
+        let mut reply = decoded.map_err(|why| {
+            let error = ApiError::Unreadable(format!("{why}: {body}"));
+            explain(error, &self.endpoint, prompt, 1, self.timeout)
         })?;
+
         let total = reply.usage.prompt.saturating_add(reply.usage.completion);
-        let cost = if total == 0 {
-            None
-        } else {
-            self.cost(reply.usage)
-        };
+        // A reply that counts no tokens has an unknown cost. One that was rejected is free.
+        let tier = body["service_tier"].as_str();
+        let cost = spend::cost(&self.endpoint, &self.config, reply.usage, tier)
+            .filter(|_| total > 0 || body.get(rejection::KEY).is_some());
         reply.usage = Usage {
             total,
             cost,
@@ -153,13 +167,15 @@ impl Model {
             .warnings
             .extend(self.silent_cut(prompt, reply.usage.prompt));
         if !replayed {
-            self.shared.ledger.add(reply.usage);
+            self.around.shared.ledger.add(reply.usage);
         }
         if let Some(input) = input {
             recorder.record(
                 self.speaker,
                 input,
-                json::pick(&body, |key| codec.keys.contains(&key)),
+                json::pick(&body, |key| {
+                    codec.keys.contains(&key) || (key == rejection::KEY && !body[key].is_null())
+                }),
                 replayed,
             );
         }
@@ -181,6 +197,12 @@ impl Model {
                 &Recorder::default(),
             )
             .await?;
+        if reply.finish == message::Finish::Refused {
+            return Err(
+                Failure::api(format!("{} refused: {}", self.endpoint.id, reply.turn.text))
+                    .hint("Try another model for this."),
+            );
+        }
         Ok((
             crate::content::without_thinking(&reply.turn.text)
                 .trim()
@@ -193,7 +215,7 @@ impl Model {
     fn input(&self, prompt: Prompt) -> ModelInput {
         let mut settings = json!({"model": self.endpoint.id, "api": self.endpoint.api});
         json::merge(&mut settings, self.config.sampling.given().into());
-        if let Some(choice) = &self.config.tool_choice {
+        if let Some(choice) = self.config.choice_of_tools() {
             settings["tool_choice"] = choice.clone();
         }
         self.config.apply_passthrough(&mut settings);
@@ -218,75 +240,126 @@ impl Model {
         warnings: &mut Vec<Warning>,
     ) -> Result<Value> {
         self.ready()?;
-        let key = format!("{} {}", self.endpoint.url, self.endpoint.model);
-        let mut workarounds = self
-            .shared
-            .workarounds
-            .lock()
-            .get(&key)
-            .copied()
-            .unwrap_or_default();
-        let has_images = prompt.messages.iter().any(Message::has_result_images);
+        let endpoint = &self.endpoint;
+        // A refusal may be of one value, or of two settings together.
+        let key = json::to_text((&endpoint.url, &endpoint.model, &endpoint.settings));
+        let learned = &self.around.shared.workarounds;
+        let mut workarounds = learned.lock().get(&key).cloned().unwrap_or_default();
         loop {
-            warnings.clear();
-            let text_only =
-                (has_images && workarounds.no_images).then(|| without_images(prompt.messages));
-            if text_only.is_some() {
-                warnings.push(Warning::new(
-                    WarningCode::ImageDropped,
-                    format!(
-                        "{} takes no images, so it read a placeholder",
-                        self.endpoint.id
-                    ),
-                ));
-            }
-            let prompt = Prompt {
-                messages: text_only.as_deref().unwrap_or(prompt.messages),
-                ..prompt
-            };
+            let (settings, of_changes) = workarounds.settings(&endpoint.settings, &endpoint.id);
+            *warnings = of_changes;
+            let messages = self.as_taken(prompt.messages, &workarounds, warnings);
             let request = codec::Request {
-                model: &self.endpoint.model,
-                dialect: self.endpoint.dialect,
-                headers: self.endpoint.headers.as_ref().map_err(Failure::clone)?,
+                endpoint,
                 config: &self.config,
-                prompt,
+                settings: &settings,
+                prompt: Prompt {
+                    messages: &messages,
+                    ..prompt
+                },
                 context,
-                workarounds,
+                workarounds: &workarounds,
             };
-            let codec::Encoded {
-                body,
-                headers,
-                warnings: of_settings,
-            } = (codec::of(self.endpoint.api).encode)(&request)?;
-            warnings.extend(of_settings);
-            let post = Post {
-                client: &self.client,
-                endpoint: &self.endpoint,
-                headers,
-                body: json::to_text(&body).into(),
-                max_retries: self.config.max_retries.unwrap_or(6),
-                timeout: self.timeout,
-            };
-            let (error, attempts) = match post.send().await {
-                Ok(reply) => return Ok(reply),
+            let encoded = (codec::of(endpoint.api).encode)(&request)?;
+            warnings.extend(encoded.warnings.clone());
+
+            let (error, attempts) = match self.post(&encoded).send().await {
+                Ok(mut reply) => {
+                    if encoded.body["n"].as_u64().unwrap_or(1) == 1 {
+                        codec::join_choices(&mut reply);
+                    }
+                    return Ok(reply);
+                }
                 Err(last) => last,
             };
-            let learned = match &error {
-                ApiError::Status {
-                    status, complaint, ..
-                } if matches!(status.as_u16(), 400 | 422 | 500) => {
-                    workarounds.after_refusal(complaint, &body, &self.config, has_images)
+            let next = match &error {
+                ApiError::Status(complaint)
+                    if matches!(complaint.status.as_u16(), 400 | 422 | 500)
+                        && !complaint.is_too_long() =>
+                {
+                    let complaint = &complaint.message;
+                    workarounds.after(&Refused {
+                        complaint,
+                        body: &encoded.body,
+                        settings: &settings,
+                        config: &self.config,
+                        prompt,
+                    })
                 }
                 _ => None,
             };
-            workarounds = learned.ok_or_else(|| {
-                error.explain(&self.endpoint, prompt.catalog, attempts, self.timeout)
-            })?;
-            self.shared
-                .workarounds
-                .lock()
-                .insert(key.clone(), workarounds);
+            workarounds =
+                next.ok_or_else(|| explain(error, endpoint, prompt, attempts, self.timeout))?;
+            // Another test's history may be sound, and need its fields.
+            let mut lasting = workarounds.clone();
+            lasting.plain_history = false;
+            learned.lock().insert(key.clone(), lasting);
         }
+    }
+
+    fn post<'a>(&'a self, request: &'a codec::Encoded) -> Post<'a> {
+        let Surroundings {
+            dump,
+            test,
+            folder,
+            env,
+            secrets,
+            shared,
+            ..
+        } = &self.around;
+        let client = &self.client;
+        let login = |source| Login {
+            source,
+            cache: &shared.tokens,
+            client,
+            folder,
+            env,
+            secrets,
+        };
+        Post {
+            client,
+            endpoint: &self.endpoint,
+            request,
+            login: self.endpoint.login.as_ref().map(login),
+            dump: dump.as_deref().map(|folder| Dump {
+                folder,
+                secrets,
+                speaker: json::name_of(self.speaker),
+                test,
+            }),
+            max_retries: self.config.max_retries.unwrap_or(6),
+            timeout: self.timeout,
+        }
+    }
+
+    /// The messages without what this endpoint has refused.
+    fn as_taken<'a>(
+        &self,
+        messages: &'a [Message],
+        workarounds: &Workarounds,
+        warnings: &mut Vec<Warning>,
+    ) -> Cow<'a, [Message]> {
+        let id = &self.endpoint.id;
+        let mut messages = Cow::Borrowed(messages);
+        if workarounds.no_images && messages.iter().any(Message::has_result_images) {
+            warnings.push(Warning::new(
+                WarningCode::ImageDropped,
+                format!("{id} takes no images, so it read a placeholder"),
+            ));
+            messages = without_images(&messages).into();
+        }
+        if workarounds.plain_history {
+            let message = format!(
+                "{id} refused the reasoning or another field of the prompt's history, so only its text and calls were sent"
+            );
+            warnings.push(Warning::new(WarningCode::SettingIgnored, message));
+            for message in messages.to_mut() {
+                if let Message::Assistant(turn) = message {
+                    turn.extras = Extras::default();
+                }
+            }
+        }
+        messages
     }
 
     /// Ollama's compatible APIs cut a long prompt and answer as if all were well. Only the count

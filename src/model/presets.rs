@@ -15,9 +15,29 @@ pub struct Preset {
     pub key_variables: &'static [&'static str],
     pub key_header: &'static str,
     pub key_required: bool,
+    /// A sentence on logging in without a key, with a space after it.
+    pub login_advice: &'static str,
+    /// Variables, each with the setting that it is the default of. A later one wins.
+    pub setting_variables: &'static [(&'static str, &'static str)],
     /// The provider's id in the price data.
     pub prices: Option<&'static str>,
 }
+
+impl Preset {
+    pub fn vendor(&self) -> &'static str {
+        self.prefixes[0]
+    }
+}
+
+/// promptfoo reads these for every provider that it builds on OpenAI's.
+pub const OPENAI_SETTINGS: &[(&str, &str)] = &[
+    ("OPENAI_TEMPERATURE", "temperature"),
+    ("OPENAI_TOP_P", "top_p"),
+    ("OPENAI_PRESENCE_PENALTY", "presence_penalty"),
+    ("OPENAI_FREQUENCY_PENALTY", "frequency_penalty"),
+    ("OPENAI_MAX_TOKENS", "max_tokens"),
+    ("OPENAI_MAX_COMPLETION_TOKENS", "max_tokens"),
+];
 
 const COMPATIBLE: Preset = Preset {
     prefixes: &[],
@@ -28,6 +48,8 @@ const COMPATIBLE: Preset = Preset {
     key_variables: &[],
     key_header: "authorization",
     key_required: true,
+    login_advice: "",
+    setting_variables: OPENAI_SETTINGS,
     prices: None,
 };
 
@@ -45,7 +67,11 @@ pub const PRESETS: &[Preset] = &[
         apis: &[("messages", Api::Anthropic)],
         base_url: "https://api.anthropic.com",
         url_variables: &["ANTHROPIC_BASE_URL"],
-        key_variables: &["ANTHROPIC_API_KEY"],
+        key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+        setting_variables: &[
+            ("ANTHROPIC_TEMPERATURE", "temperature"),
+            ("ANTHROPIC_MAX_TOKENS", "max_tokens"),
+        ],
         key_header: "x-api-key",
         prices: Some("anthropic"),
         ..COMPATIBLE
@@ -56,6 +82,7 @@ pub const PRESETS: &[Preset] = &[
         base_url: "http://localhost:11434",
         url_variables: &["OLLAMA_BASE_URL"],
         key_variables: &["OLLAMA_API_KEY"],
+        setting_variables: &[],
         key_required: false,
         ..COMPATIBLE
     },
@@ -77,15 +104,16 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         prefixes: &["azure", "azureopenai"],
         url_variables: &[
-            "AZURE_API_HOST",
-            "AZURE_OPENAI_API_HOST",
             "AZURE_API_BASE_URL",
             "AZURE_OPENAI_API_BASE_URL",
             "AZURE_OPENAI_BASE_URL",
+            "AZURE_API_HOST",
+            "AZURE_OPENAI_API_HOST",
         ],
         host_path: "",
         key_variables: &["AZURE_API_KEY", "AZURE_OPENAI_API_KEY"],
         key_header: "api-key",
+        login_advice: "For Entra ID, install `az` and log in, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET. ",
         prices: Some("azure"),
         ..COMPATIBLE
     },
@@ -94,7 +122,9 @@ pub const PRESETS: &[Preset] = &[
         apis: &[("chat", Api::Chat)],
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         host_path: "/v1beta/openai",
-        key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+        url_variables: &["GOOGLE_API_HOST", "PALM_API_HOST", "GOOGLE_API_BASE_URL"],
+        key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY", "PALM_API_KEY"],
+        setting_variables: &[],
         prices: Some("google"),
         ..COMPATIBLE
     },
@@ -106,22 +136,81 @@ pub const PRESETS: &[Preset] = &[
         prices: Some("groq"),
         ..COMPATIBLE
     },
+    Preset {
+        prefixes: &["xai"],
+        base_url: "https://api.x.ai/v1",
+        url_variables: &["XAI_API_BASE_URL"],
+        key_variables: &["XAI_API_KEY"],
+        prices: Some("x-ai"),
+        ..COMPATIBLE
+    },
+    Preset {
+        prefixes: &["deepseek"],
+        apis: &[("chat", Api::Chat)],
+        base_url: "https://api.deepseek.com/v1",
+        key_variables: &["DEEPSEEK_API_KEY"],
+        prices: Some("deepseek"),
+        ..COMPATIBLE
+    },
+    Preset {
+        prefixes: &["mistral"],
+        apis: &[("chat", Api::Chat)],
+        base_url: "https://api.mistral.ai/v1",
+        url_variables: &["MISTRAL_API_HOST", "MISTRAL_API_BASE_URL"],
+        key_variables: &["MISTRAL_API_KEY"],
+        setting_variables: &[],
+        prices: Some("mistral"),
+        ..COMPATIBLE
+    },
+    // The files in cloud/ choose the address of these two, and for some ids the API.
+    Preset {
+        prefixes: &["bedrock"],
+        apis: &[
+            ("messages", Api::Anthropic),
+            ("mantle", Api::Chat),
+            ("responses", Api::Responses),
+            ("runtime:chat", Api::Chat),
+            ("runtime:responses", Api::Responses),
+            ("converse", Api::Chat),
+            ("completion", Api::Chat),
+        ],
+        host_path: "",
+        key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
+        login_advice: "Or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or install `aws` and log in. ",
+        setting_variables: &[
+            ("ANTHROPIC_TEMPERATURE", "temperature"),
+            ("ANTHROPIC_MAX_TOKENS", "max_tokens"),
+            ("AWS_BEDROCK_TEMPERATURE", "temperature"),
+            ("AWS_BEDROCK_TOP_P", "top_p"),
+            ("AWS_BEDROCK_MAX_TOKENS", "max_tokens"),
+        ],
+        prices: Some("aws"),
+        ..COMPATIBLE
+    },
+    Preset {
+        prefixes: &["vertex"],
+        apis: &[("chat", Api::Chat)],
+        url_variables: &["VERTEX_API_HOST"],
+        host_path: "",
+        login_advice: "The key is an access token, which `gcloud` gives if it is installed, as can `apiKeyCommand`. ",
+        setting_variables: &[],
+        prices: Some("google"),
+        ..COMPATIBLE
+    },
 ];
 
-/// The variables that hold model API keys. A server never inherits them.
+/// The variables that hold model API keys. A server never inherits them. It does inherit a cloud's
+/// credentials, which it may need itself.
 pub fn key_variables() -> impl Iterator<Item = &'static str> {
     let others = [
-        "ANTHROPIC_AUTH_TOKEN",
         "GOOGLE_GENERATIVE_AI_API_KEY",
-        "MISTRAL_API_KEY",
-        "DEEPSEEK_API_KEY",
-        "XAI_API_KEY",
         "TOGETHER_API_KEY",
         "COHERE_API_KEY",
         "PROMPTFOO_API_KEY",
     ];
     PRESETS
         .iter()
+        .filter(|preset| preset.vendor() != "bedrock")
         .flat_map(|preset| preset.key_variables.iter().copied())
         .chain(others)
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::codec::{self, Prompt, Reader, Request};
 use super::dialect::{Api, Dialect};
+use super::endpoint::Endpoint;
 use super::message::{Ids, Message, ToolResult};
 use super::wire::WireCatalog;
 use crate::catalog::{Tool, schema};
@@ -124,6 +125,13 @@ fn refusal(root: &Value, dialect: Dialect) -> Option<String> {
             _ if is_openai && schema::has_type(node, "array") && node["items"].is_null() => {
                 "an array without items"
             }
+            _ if dialect.ollama
+                && ["oneOf", "const"]
+                    .iter()
+                    .any(|keyword| node.get(keyword).is_some()) =>
+            {
+                "what Ollama drops"
+            }
             _ if node["items"].is_array()
                 || node["exclusiveMinimum"].is_boolean()
                 || node["required"].is_boolean() =>
@@ -218,6 +226,21 @@ proptest! {
     }
 
     #[test]
+    fn no_stream_can_make_a_codec_panic(pieces in prop::collection::vec((any_json(), any_json()), 0..5)) {
+        let mut events = Vec::new();
+        for (a, b) in &pieces {
+            for kind in ["content_block_start", "content_block_delta", "message_delta", "response.completed"] {
+                let choices = json!([{"delta": a, "finish_reason": "stop"}, {"delta": {"tool_calls": [a, b], "function_call": b, "reasoning_details": [b]}}]);
+                events.push(json!({"type": kind, "content_block": a, "delta": b, "message": a, "response": b, "usage": b, "choices": choices, "done": true}));
+            }
+        }
+        for dialect in dialects() {
+            let reply = (codec::of(dialect.api).assemble)(&events);
+            prop_assert!(reply.is_none_or(|reply| reply.is_object()));
+        }
+    }
+
+    #[test]
     fn any_reply_is_read_or_refused_and_can_be_sent_back(items in prop::collection::vec(any_json(), 0..4), other in any_json(), typed in any::<bool>()) {
         let of_type = |kind: &str| items.iter().cloned().map(|mut item| {
             if typed && item.is_object() { item["type"] = kind.into(); }
@@ -241,13 +264,12 @@ proptest! {
                 let results = ids.iter().map(|id| ToolResult { id: id.clone(), name: "a".into(), parts: Vec::new(), is_error: false }).collect();
                 let messages = [Message::user("hi"), Message::Assistant(reply.turn), Message::Results(results)];
                 let request = Request {
-                    model: "m",
-                    dialect,
-                    headers: &Default::default(),
+                    endpoint: &Endpoint::sample(dialect, &Default::default()),
+                    settings: &Default::default(),
                     config: &Default::default(),
                     prompt: Prompt { system: "", messages: &messages, catalog: &catalog },
                     context: Default::default(),
-                    workarounds: Default::default(),
+                    workarounds: &Default::default(),
                 };
                 let sent = (codec.encode)(&request).unwrap().body;
                 let texts = json::strings(&sent);

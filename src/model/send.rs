@@ -1,62 +1,62 @@
-//! Posts one model request, waits out what is temporary, and explains what is not.
+//! Posts one model request, and waits out what is temporary.
 
-use std::sync::LazyLock;
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use regex::Regex;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, StatusCode};
-use serde_json::Value;
+use serde_json::{Value, json};
+use url::Url;
 
-use super::dialect::Api;
-use super::endpoint::Endpoint;
-use super::wire::WireCatalog;
-use crate::failure::Failure;
-use crate::http::retry::{self, SharedBackoff};
-use crate::http::{self, BodyError};
-use crate::{json, runtime::deadline, text};
+use super::api_error::{ApiError, Complaint, error_in};
+use super::codec::{self, Encoded};
+use super::endpoint::{Endpoint, set_key};
+use super::receive::Received;
+use super::rejection;
+use super::token::Login;
+use crate::http::dump::{self, DumpFile};
+use crate::http::retry::SharedBackoff;
+use crate::json;
+use crate::redact::Secrets;
 
 pub struct Post<'a> {
     pub client: &'a Client,
     pub endpoint: &'a Endpoint,
-    pub headers: HeaderMap,
-    /// JSON text.
-    pub body: Bytes,
+    pub request: &'a Encoded,
+    pub login: Option<Login<'a>>,
+    pub dump: Option<Dump<'a>>,
     pub max_retries: u32,
     pub timeout: Duration,
 }
 
-/// The API's last word on a request that got no reply.
-pub enum ApiError {
-    Status {
-        status: StatusCode,
-        headers: HeaderMap,
-        complaint: String,
-        code: String,
-    },
-    Network(reqwest::Error),
-    Silence,
-    Unreadable(String),
+pub struct Dump<'a> {
+    pub folder: &'a Path,
+    pub secrets: &'a Secrets,
+    /// `model`, or `user` for the simulated one.
+    pub speaker: String,
+    pub test: &'a str,
 }
 
 impl Post<'_> {
-    /// The reply, or the last setback and the number of attempts.
+    /// The reply's body, or the last error and the number of attempts.
     pub async fn send(&self) -> Result<Value, (ApiError, u32)> {
         let backoff = SharedBackoff::of(self.endpoint.url.as_str());
+        let body = Bytes::from(json::to_text(&self.request.body));
         let mut retries = 0;
         loop {
             backoff.wait().await;
-            let error = match deadline::within(self.timeout, self.once()).await {
-                Some(Ok(reply)) => return Ok(reply),
-                Some(Err(error)) => error,
-                None => ApiError::Silence,
+            let error = match self.with_credentials(&body).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
             };
             let Some(wait) = error.wait(retries).filter(|_| retries < self.max_retries) else {
                 return Err((error, retries + 1));
             };
             match &error {
-                ApiError::Status { status, .. } if matches!(status.as_u16(), 429 | 503 | 529) => {
+                ApiError::Status(complaint)
+                    if matches!(complaint.status.as_u16(), 429 | 503 | 529) =>
+                {
                     backoff.pause_for(wait)
                 }
                 _ => tokio::time::sleep(wait).await,
@@ -65,240 +65,129 @@ impl Post<'_> {
         }
     }
 
-    async fn once(&self) -> Result<Value, ApiError> {
+    /// A token that is refused may only have expired, so a new one gets one try.
+    async fn with_credentials(&self, body: &Bytes) -> Result<Value, ApiError> {
+        let mut headers = self.request.headers.clone();
+        headers
+            .entry(CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static("application/json"));
+        let Some(login) = &self.login else {
+            return self.once(headers, body).await;
+        };
+        let mut refused = None;
+        loop {
+            let token = login
+                .token(refused.as_deref())
+                .await
+                .map_err(ApiError::Ours)?;
+            set_key(&mut headers, self.endpoint.token_header, &token).map_err(ApiError::Ours)?;
+            match self.once(headers.clone(), body).await {
+                Err(ApiError::Status(complaint))
+                    if complaint.is_about_credentials() && refused.is_none() =>
+                {
+                    refused = Some(token)
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn once(&self, headers: HeaderMap, body: &Bytes) -> Result<Value, ApiError> {
+        let endpoint = self.endpoint;
+        let is_streamed = self.request.body["stream"] == true;
+        let url = endpoint
+            .stream_url
+            .as_ref()
+            .filter(|_| is_streamed)
+            .unwrap_or(&endpoint.url);
+        let dumped = self.dump_request(url, &headers).map_err(ApiError::Ours)?;
+
         let request = self
             .client
-            .post(self.endpoint.url.clone())
-            .header(CONTENT_TYPE, "application/json");
-        let request = request
-            .headers(self.headers.clone())
-            .body(self.body.clone());
-        let mut response = request.send().await.map_err(ApiError::Network)?;
-        let mut status = response.status();
-        let headers = std::mem::take(response.headers_mut());
-        let text = http::body(response).await.map_err(|error| match error {
-            BodyError::Broken(error) => ApiError::Network(error),
-            too_large => ApiError::Unreadable(too_large.to_string()),
-        })?;
-        let body = json::parse(&text);
-        // Gemini wraps its error in a list; gateways send theirs with a 200.
-        let error = body
-            .as_ref()
-            .map_or(&Value::Null, |body| &body.get(0).unwrap_or(body)["error"]);
-        if status.is_success() && error.is_null() {
-            return body
-                .map_err(|why| ApiError::Unreadable(format!("it is not JSON ({why}): {text}")));
+            .post(url.clone())
+            .headers(headers)
+            .body(body.clone());
+        let framing = is_streamed.then_some(codec::of(endpoint.api).framing);
+        let mut received = Received::default();
+        let reading = received.read(request, framing, self.timeout).await;
+        if let Some((file, mut entry)) = dumped {
+            entry["response"] = for_dump(&received);
+            file.replace(entry).map_err(ApiError::Ours)?;
         }
-        if status.is_success() {
-            let stated = error["code"]
-                .as_u64()
-                .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-            status = stated
-                .filter(|stated| stated.as_u16() >= 400)
-                .unwrap_or(StatusCode::BAD_GATEWAY);
-        }
-        let mut complaint = error["message"]
-            .as_str()
-            .or(error.as_str())
-            .unwrap_or(&text)
-            .trim()
-            .to_owned();
-        if let Some(param) = error["param"]
-            .as_str()
-            .filter(|param| !complaint.contains(param))
-        {
-            complaint = format!("{complaint} ({param})");
-        }
-        Err(ApiError::Status {
-            status,
-            headers,
-            complaint,
-            code: format!("{} {}", error["code"], error["type"]),
-        })
-    }
-}
-
-fn says(text: &str, phrases: &[&str]) -> bool {
-    let text = text.to_lowercase();
-    phrases.iter().any(|phrase| text.contains(phrase))
-}
-
-impl ApiError {
-    fn is_out_of_quota(&self) -> bool {
-        let Self::Status {
-            status,
-            complaint,
-            code,
-            headers,
-        } = self
-        else {
-            return false;
-        };
-        // Gemini words a per-minute limit as a quota too, but then says when to retry.
-        let passes = says(complaint, &["retry in"]) || retry::asked_wait(headers).is_some();
-        *status == StatusCode::PAYMENT_REQUIRED
-            || says(code, &["insufficient_quota", "billing"])
-            || says(
-                complaint,
-                &[
-                    "credit balance",
-                    "insufficient credits",
-                    "spend limit",
-                    "budget has been exceeded",
-                ],
-            )
-            || (says(complaint, &["exceeded your current quota"]) && !passes)
+        self.reply_in(received, reading)
     }
 
-    fn is_too_long(&self) -> bool {
-        let phrases = [
-            "context length",
-            "context_length",
-            "context window",
-            "context size",
-            "prompt is too long",
-            "prompt too long",
-        ];
-        matches!(self, Self::Status { complaint, code, .. } if says(complaint, &phrases) || says(code, &phrases))
-    }
-
-    /// How long to wait before asking again, if that can help.
-    fn wait(&self, retries: u32) -> Option<Duration> {
-        match self {
-            _ if self.is_out_of_quota() || self.is_too_long() => None,
-            Self::Status { complaint, .. }
-                if says(
-                    complaint,
-                    &[
-                        "missing data required for image",
-                        "image input is not supported",
-                    ],
-                ) =>
-            {
-                None
-            }
-            Self::Status {
-                status, headers, ..
-            } if retry::is_transient(*status, headers) => {
-                Some(retry::asked_wait(headers).unwrap_or_else(|| retry::backoff(retries)))
-                    .filter(|wait| *wait <= retry::LONGEST_WAIT)
-            }
-            Self::Network(error) if !error.is_connect() => Some(retry::backoff(retries)),
-            // Nobody listening, or minutes of silence, is rarely cured by more patience.
-            Self::Network(_) | Self::Silence => (retries < 2).then(|| retry::backoff(retries)),
-            _ => None,
-        }
-    }
-
-    pub fn explain(
+    /// Written before it is sent, so that a request which hangs can be looked at.
+    fn dump_request(
         &self,
-        endpoint: &Endpoint,
-        catalog: &WireCatalog,
-        attempts: u32,
-        timeout: Duration,
-    ) -> Failure {
-        let id = &endpoint.id;
-        let address = http::public(&endpoint.url);
-        let tries = if attempts > 1 {
-            format!(" after {attempts} attempts")
-        } else {
-            String::new()
+        url: &Url,
+        headers: &HeaderMap,
+    ) -> crate::failure::Result<Option<(DumpFile, Value)>> {
+        let Some(to) = &self.dump else {
+            return Ok(None);
         };
-        let (status, headers, complaint) = match self {
-            Self::Status {
-                status,
-                headers,
-                complaint,
-                ..
-            } => (*status, headers, complaint),
-            Self::Unreadable(why) => {
-                return Failure::api(format!("{address} sent no reply that can be read: {why}"))
-                    .hint(format!(
-                        "Check that this address serves the API that `{id}` names."
-                    ));
-            }
-            Self::Silence => {
-                return Failure::api(format!(
-                    "{id} did not answer within {} ms{tries}",
-                    timeout.as_millis()
-                ))
-                .hint("Set `max_tokens`, or raise REQUEST_TIMEOUT_MS for a slow model.");
-            }
-            Self::Network(error) => {
-                let hint = if endpoint.dialect.ollama {
-                    "Start Ollama with `ollama serve`, or correct its address."
-                } else {
-                    "Check `apiBaseUrl` and the network."
-                };
-                return Failure::api(format!(
-                    "cannot reach {id} at {address}{tries}: {}",
-                    http::cause(error)
-                ))
-                .hint(hint);
-            }
+        let file = DumpFile::create(to.folder, &format!("{}.json", to.speaker), to.secrets)?;
+        let request = json!({"method": "POST", "url": url, "headers": dump::headers(headers), "body": self.request.body});
+        let entry = json!({"test": to.test, "request": request});
+        file.replace(entry.clone())?;
+        Ok(Some((file, entry)))
+    }
+
+    fn reply_in(
+        &self,
+        received: Received,
+        reading: Result<(), ApiError>,
+    ) -> Result<Value, ApiError> {
+        let Received {
+            status,
+            headers,
+            body: text,
+            events,
+        } = received;
+        let status = status.unwrap_or(StatusCode::OK);
+        let complain = |error: &Value| {
+            let complaint = Complaint::new(status, headers.clone(), error, &text);
+            rejection::as_body(&complaint, self.endpoint.vendor)
+                .ok_or(ApiError::Status(complaint.into()))
         };
-        let message = format!(
-            "{id} answered HTTP {}{tries}: {}",
-            status.as_u16(),
-            name_tools(complaint, catalog)
-        );
-        let bad_key = says(complaint, &["api key not valid", "valid api key"]);
-        match status.as_u16() {
-            _ if self.is_out_of_quota() => Failure::api(message)
-                .hint("The account's quota is used up. Add credit, or use another key."),
-            _ if self.is_too_long() && endpoint.api == Api::Ollama => Failure::config(message)
-                .hint("Raise `num_ctx`, or offer fewer tools with `mcp.tools`."),
-            _ if self.is_too_long() => Failure::config(message)
-                .hint("Offer fewer tools with `mcp.tools`, or use a model with a longer context."),
-            code if matches!(code, 401 | 403) || bad_key => Failure::config(message)
-                .hint(format!("Check the API key in {}.", endpoint.key_source)),
-            404 if endpoint.dialect.ollama => Failure::config(message).hint(format!(
-                "Run `ollama pull {}`, or correct `model`.",
-                endpoint.model
-            )),
-            404 => Failure::config(message).hint(format!(
-                "Check the model's name, and that {address} is the right address."
-            )),
-            300..=399 => Failure::config(message).hint(http::redirect_hint(headers)),
-            400 if endpoint.api == Api::Chat && says(complaint, &["reasoning_effort"]) => {
-                Failure::config(message).hint(format!(
-                    "Use `openai:responses:{}`, which takes tools at any reasoning effort.",
-                    endpoint.model
-                ))
+
+        if let Some(events) = events {
+            let data = events.iter().filter(|data| data.trim() != "[DONE]");
+            let parsed: Vec<_> = data.map(|data| json::parse(data)).collect();
+            // An API says what went wrong, and then hangs up.
+            if let Some(error) = parsed.iter().flatten().find_map(error_in) {
+                return complain(error);
             }
-            429 => Failure::api(message).hint(
-                match retry::asked_wait(headers).filter(|wait| *wait > retry::LONGEST_WAIT) {
-                    Some(wait) => {
-                        format!(
-                            "It asks for a wait of {} s. Run the suite again after that.",
-                            wait.as_secs()
-                        )
-                    }
-                    None => "Lower promptfoo's --max-concurrency, or raise `maxRetries`.".into(),
-                },
-            ),
-            408 | 409 | 500.. => Failure::api(message)
-                .hint("The API is failing. Run the suite again later, or raise `maxRetries`."),
-            _ => Failure::api(message)
-                .hint("The API refused the request. Change the setting or the tool that it names."),
+            reading?;
+            let events: Vec<_> = parsed
+                .into_iter()
+                .collect::<Result<_, _>>()
+                .map_err(|why| ApiError::StreamBroke(format!("an event is not JSON: {why}")))?;
+            return (codec::of(self.endpoint.api).assemble)(&events)
+                .ok_or_else(|| ApiError::StreamBroke("it ended before the reply did".into()));
+        }
+
+        reading?;
+        let body = json::parse(&text);
+        match body.as_ref().ok().and_then(error_in) {
+            Some(error) => complain(error),
+            None if !status.is_success() => complain(&body.unwrap_or_default()),
+            None => {
+                body.map_err(|why| ApiError::Unreadable(format!("it is not JSON ({why}): {text}")))
+            }
         }
     }
 }
 
-/// Vendors cite a tool by its index, which tells a server's author nothing.
-fn name_tools(complaint: &str, catalog: &WireCatalog) -> String {
-    static INDEX: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:tools|function_declarations)[\[.](\d+)").expect("a valid pattern")
-    });
-    match INDEX
-        .captures_iter(complaint)
-        .last()
-        .and_then(|found| catalog.tools.get(found[1].parse::<usize>().ok()?))
-    {
-        Some(tool) => format!(
-            "about the tool `{}`: {complaint}",
-            text::clip(&tool.name, 200)
-        ),
-        None => complaint.to_owned(),
+fn for_dump(received: &Received) -> Value {
+    let Some(status) = received.status else {
+        return Value::Null;
+    };
+    let mut response =
+        json!({"status": status.as_u16(), "headers": dump::headers(&received.headers)});
+    match &received.events {
+        Some(events) => response["events"] = events.iter().map(|data| dump::body(data)).collect(),
+        None => response["body"] = dump::body(&received.body),
     }
+    response
 }

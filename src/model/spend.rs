@@ -1,48 +1,77 @@
 //! What requests cost, and the budget that they count against.
 
-use genai_prices::{PriceRequest, UsageKey};
+use genai_prices::{PriceCalculation, PriceRequest, UsageKey};
 use parking_lot::Mutex;
 
+use super::dialect::Api;
 use super::endpoint::Endpoint;
 use crate::config::{Budget, ModelConfig};
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::trace::Usage;
 
-/// US dollars for one request, or `None` when the price is unknown.
-pub fn cost(endpoint: &Endpoint, config: &ModelConfig, usage: Usage) -> Option<f64> {
-    let listed = |input: u64, output: u64, cached: u64, written: u64| {
-        let counts = [
-            (UsageKey::INPUT_TOKENS, input),
-            (UsageKey::OUTPUT_TOKENS, output),
-            (UsageKey::CACHE_READ_TOKENS, cached),
-            (UsageKey::CACHE_WRITE_TOKENS, written),
-        ];
-        let counts = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
-        let provider = endpoint.prices.filter(|_| !endpoint.dialect.ollama)?;
-        genai_prices::calculate(
-            &PriceRequest::new(&endpoint.model, &counts).with_provider_id(provider),
-        )
-        .ok()
-    };
-    let price = || {
-        listed(
-            usage.prompt,
-            usage.completion,
-            usage.cached,
-            usage.cache_write,
-        )
-    };
-    let own =
-        |rate: Option<f64>, tokens: u64| rate.or(config.cost).map(|rate| rate * tokens as f64);
-    match (
-        own(config.input_cost, usage.prompt),
-        own(config.output_cost, usage.completion),
-    ) {
+/// US dollars for one request, or `None` when the price is unknown. The suite's own prices come
+/// first, then what the API says that it charged, then the price list.
+pub fn cost(
+    endpoint: &Endpoint,
+    config: &ModelConfig,
+    usage: Usage,
+    tier: Option<&str>,
+) -> Option<f64> {
+    let listed = |usage: Usage| listed_price(endpoint, config, usage, tier);
+    let input = config.input_cost.or(config.cost).map(|rate| {
+        let uncached = Usage {
+            cached: 0,
+            cache_write: 0,
+            ..usage
+        };
+        // The cache changes the suite's price by as much as it changes the listed one.
+        let tokens = match listed(usage).zip(listed(uncached)) {
+            Some((with, without)) if without.input_price > 0.0 => {
+                usage.prompt as f64 * with.input_price / without.input_price
+            }
+            _ if endpoint.api == Api::Anthropic => {
+                usage.prompt as f64 - 0.9 * usage.cached as f64 + 0.25 * usage.cache_write as f64
+            }
+            _ => usage.prompt as f64,
+        };
+        rate * tokens
+    });
+    let output = config
+        .output_cost
+        .or(config.cost)
+        .map(|rate| rate * usage.completion as f64);
+    match (input, output) {
         (Some(input), Some(output)) => Some(input + output),
-        (Some(input), None) => price().map(|price| input + price.output_price),
-        (None, Some(output)) => price().map(|price| price.input_price + output),
-        (None, None) => price().map(|price| price.total_price),
+        (Some(input), None) => listed(usage).map(|price| input + price.output_price),
+        (None, Some(output)) => listed(usage).map(|price| price.input_price + output),
+        (None, None) => usage.cost.or_else(|| Some(listed(usage)?.total_price)),
     }
+}
+
+fn listed_price(
+    endpoint: &Endpoint,
+    config: &ModelConfig,
+    usage: Usage,
+    tier: Option<&str>,
+) -> Option<PriceCalculation> {
+    let provider = endpoint.prices.filter(|_| !endpoint.dialect.ollama)?;
+    let counts = [
+        (UsageKey::INPUT_TOKENS, usage.prompt),
+        (UsageKey::OUTPUT_TOKENS, usage.completion),
+        (UsageKey::CACHE_READ_TOKENS, usage.cached),
+        (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write),
+    ];
+    let counts = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
+    let mut model = config.model_name.as_deref().unwrap_or(&endpoint.model);
+    if endpoint.vendor == "vertex" {
+        model = model.trim_start_matches("google/");
+    }
+    let mut request = PriceRequest::new(model, &counts).with_provider_id(provider);
+    // The reply's tier is the one that was charged.
+    if let Some(tier) = tier.or(config.sampling.service_tier.as_deref()) {
+        request = request.with_price_context("service_tier", tier);
+    }
+    genai_prices::calculate(&request).ok()
 }
 
 /// What one provider has really spent. Replayed requests are free.

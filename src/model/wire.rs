@@ -18,6 +18,8 @@ pub struct WireTool {
     pub name: String,
     pub description: String,
     pub schema: Value,
+    /// As a tool of the `tools` key has it.
+    pub strict: Option<bool>,
     /// The server's name for each property that was renamed.
     keys: HashMap<String, String>,
 }
@@ -102,6 +104,9 @@ impl WireCatalog {
             catalog.tools.push(WireTool {
                 name,
                 description: tool.description().to_owned(),
+                strict: tool.listed["strict"]
+                    .as_bool()
+                    .filter(|_| tool.server.is_none()),
                 schema,
                 keys,
             });

@@ -1,46 +1,152 @@
-//! What we change in a request after an endpoint has refused one of our own defaults.
+//! What we change in a request after an endpoint has refused a part of it.
+//!
+//! promptfoo keeps tables of what each model refuses. Those go stale, so we go by the refusal.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use crate::config::{ModelConfig, Sampling};
+use regex::Regex;
+use serde_json::{Value, json};
 
-/// Defaults of ours that an endpoint has refused. A user's own setting is never among them.
-#[derive(Debug, Default, Clone, Copy, PartialEq)]
+use super::codec::Prompt;
+use super::message::Message;
+use crate::config::ModelConfig;
+use crate::json::{self, Object};
+use crate::text;
+use crate::trace::{Warning, WarningCode};
+
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Workarounds {
     pub no_temperature: bool,
     pub other_limit_name: bool,
     pub small_limit: bool,
     pub no_cache_markers: bool,
     pub no_images: bool,
+    pub no_encrypted_reasoning: bool,
+    pub no_stream_usage: bool,
+    pub must_stream: bool,
+    /// The vendors' own fields of a given history are left out.
+    pub plain_history: bool,
+    /// The user's settings, by their main names.
+    changes: BTreeMap<&'static str, Change>,
 }
 
+#[derive(Debug, Clone, PartialEq)]
+struct Change {
+    /// `None` leaves the setting out.
+    value: Option<Value>,
+    complaint: String,
+}
+
+/// A request that was refused.
+pub struct Refused<'a> {
+    pub complaint: &'a str,
+    pub body: &'a Value,
+    /// The user's, as they were sent.
+    pub settings: &'a Object,
+    pub config: &'a ModelConfig,
+    pub prompt: Prompt<'a>,
+}
+
+/// Settings that only tune a reply, each with the words that name it. Of two that conflict, the
+/// earlier gives way, as in promptfoo. A limit or a format is never left out.
+const ADJUSTABLE: [(&str, &[&str]); 13] = [
+    ("temperature", &["temperature"]),
+    ("top_p", &["top p"]),
+    ("top_k", &["top k"]),
+    ("presence_penalty", &["presence penalty", "penalty is not"]),
+    (
+        "frequency_penalty",
+        &["frequency penalty", "penalty is not"],
+    ),
+    ("stop", &["stop"]),
+    ("seed", &["seed"]),
+    ("tool_choice", &["tool choice", "forced tool"]),
+    ("parallel_tool_calls", &["parallel tool calls"]),
+    ("thinking", &["thinking"]),
+    ("reasoning_effort", &["effort"]),
+    ("reasoning", &["reasoning"]),
+    ("verbosity", &["verbosity"]),
+];
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(&format!("(?i){pattern}")).expect("a valid pattern")
+}
+
+/// A tool may well have a parameter that is named like a setting.
+static ABOUT_THE_PROMPT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"\b(tools|messages|input|contents|function_declarations)(\[|\.\d)|schema|signature|\bblocks?\b|function tools",
+    )
+});
+/// The model takes the setting, and the suite's value is a mistake.
+static WRONG_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"invalid (value|type)|(less|greater) than|(above|below) (the )?m(ax|in)imum|\brange\b|between \d|[<>]=? ?\d",
+    )
+});
+
 impl Workarounds {
-    /// The quirks that would answer this refusal of `body`, if it is about something that we chose.
-    pub fn after_refusal(
-        self,
-        complaint: &str,
-        body: &Value,
-        config: &ModelConfig,
-        has_images: bool,
-    ) -> Option<Self> {
-        let complaint = complaint.to_lowercase();
+    /// `given` with the changes, and a warning for each.
+    pub fn settings(&self, given: &Object, id: &str) -> (Object, Vec<Warning>) {
+        let mut settings = given.clone();
+        let mut warnings = Vec::new();
+        for (name, Change { value, complaint }) in &self.changes {
+            let (code, what) = match value {
+                Some(value) => {
+                    settings.insert((*name).into(), value.clone());
+                    (WarningCode::SettingAdapted, format!("was sent as {value}"))
+                }
+                None => {
+                    settings.shift_remove(*name);
+                    (WarningCode::SettingIgnored, "was left out".into())
+                }
+            };
+            warnings.push(Warning::new(
+                code,
+                format!("`{name}` {what}, since {id} answered: {complaint}"),
+            ));
+        }
+        (settings, warnings)
+    }
+
+    /// The workarounds that would answer this refusal, if there are any.
+    pub fn after(&self, refused: &Refused) -> Option<Self> {
+        let mut next = self.clone();
+        if let Some((name, value)) = change_for(refused) {
+            next.no_temperature |= name == "temperature";
+            let complaint = text::clip(refused.complaint, 200).into_owned();
+            next.changes.insert(name, Change { value, complaint });
+        } else {
+            next.withdraw_a_default(refused);
+        }
+        (next != *self).then_some(next)
+    }
+
+    fn withdraw_a_default(&mut self, refused: &Refused) {
+        let complaint = refused.complaint.to_lowercase();
         let about = |words: &[&str]| words.iter().any(|word| complaint.contains(word));
-        let own =
-            |key: &str| config.passthrough.contains_key(key) || config.extra_body.contains_key(key);
-        let given = config.sampling.given();
-        let limit_given = given
-            .keys()
-            .any(|key| Sampling::main_name(key) == "max_tokens");
-        let limit_named = about(&["max_tokens", "max_completion_tokens"]) && !own("max_tokens");
-        let mut next = self;
+        let is_ours =
+            |key: &str| !refused.settings.contains_key(key) && !refused.is_passed_through(key);
+        let names_limit = about(&["max_tokens", "max_completion_tokens"])
+            && !refused.is_passed_through("max_tokens");
+        let messages = refused.prompt.messages;
+
         if about(&["temperature"])
-            && body.get("temperature").is_some()
-            && !given.contains_key("temperature")
-            && !own("temperature")
+            && refused.body.get("temperature").is_some()
+            && is_ours("temperature")
         {
-            next.no_temperature = true;
-        } else if limit_named
-            && limit_given
+            self.no_temperature = true;
+        } else if about(&["stream_options", "include_usage"]) {
+            self.no_stream_usage = true;
+        } else if about(&["stream"])
+            && about(&["required", "only support", "must be", "enable"])
+            && refused.body["stream"] != true
+        {
+            self.must_stream = true;
+        } else if names_limit && is_ours("max_tokens") {
+            self.small_limit = true;
+        } else if names_limit
             && about(&[
                 "unsupported",
                 "not supported",
@@ -49,17 +155,183 @@ impl Workarounds {
                 "not permitted",
             ])
         {
-            next.other_limit_name = true;
-        } else if limit_named && !limit_given {
-            next.small_limit = true;
+            self.other_limit_name = true;
         } else if about(&["cache_control"]) {
-            next.no_cache_markers = true;
-        } else if has_images
+            self.no_cache_markers = true;
+        } else if messages
+            .iter()
+            .any(|message| message.has_extra_named_in(&complaint))
+            && !self.plain_history
+        {
+            self.plain_history = true;
+        } else if about(&["encrypted"]) {
+            self.no_encrypted_reasoning = true;
+        } else if messages.iter().any(Message::has_result_images)
             && about(&["image", "vision", "multimodal"])
             && about(&["support", "missing data", "not a multimodal"])
         {
-            next.no_images = true;
+            self.no_images = true;
         }
-        (next != self).then_some(next)
+    }
+}
+
+impl Refused<'_> {
+    /// `passthrough` is sent as it is, as in promptfoo.
+    fn is_passed_through(&self, key: &str) -> bool {
+        self.config.passthrough.contains_key(key) || self.config.extra_body.contains_key(key)
+    }
+}
+
+/// The user's setting that the complaint names, and what to send in its place.
+fn change_for(refused: &Refused) -> Option<(&'static str, Option<Value>)> {
+    let Refused {
+        complaint,
+        settings,
+        ..
+    } = *refused;
+    if ABOUT_THE_PROMPT.is_match(complaint) {
+        return None;
+    }
+    let words = format!(" {} ", text::words(complaint).join(" "));
+    let has = |phrase: &str| words.contains(&format!(" {phrase} "));
+
+    let budget = settings
+        .get("thinking")
+        .and_then(|thinking| thinking["budget_tokens"].as_u64());
+    let limit = settings.get("max_tokens").and_then(Value::as_u64);
+    if let Some(budget) =
+        budget.filter(|budget| has("max tokens") && limit.is_some_and(|limit| limit <= *budget))
+    {
+        return Some(("max_tokens", Some(budget.saturating_add(1_024).into())));
+    }
+
+    let is_named = |(name, phrases): &&(&str, &[&str])| {
+        settings.contains_key(*name)
+            && !refused.is_passed_through(name)
+            && phrases.iter().any(|phrase| has(phrase))
+    };
+    let (name, _) = ADJUSTABLE.iter().find(is_named)?;
+    let value = &settings[*name];
+    let conflicts_with_thinking = has("thinking") && *name != "thinking";
+    if WRONG_VALUE.is_match(complaint) && !conflicts_with_thinking {
+        return None;
+    }
+    let replacement = match (*name, json::str_of(&value["type"])) {
+        ("thinking", "enabled") => {
+            let mut adaptive = json::pick(value, |key| key == "display");
+            adaptive["type"] = "adaptive".into();
+            Some(adaptive)
+        }
+        ("thinking", "disabled") if has("between tools") => Some(json!({"type": "between_tools"})),
+        // Without it the model could make the calls that the suite rules out.
+        ("tool_choice", kind) if value == "none" || kind == "none" => return None,
+        _ => None,
+    };
+    Some((name, replacement))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::wire::WireCatalog;
+
+    fn after(given: &Value, complaint: &str) -> Option<Value> {
+        let settings = given.as_object().unwrap();
+        let prompt = Prompt {
+            system: "",
+            messages: &[],
+            catalog: &WireCatalog::default(),
+        };
+        let refused = Refused {
+            complaint,
+            body: given,
+            settings,
+            config: &ModelConfig::default(),
+            prompt,
+        };
+        Some(
+            Workarounds::default()
+                .after(&refused)?
+                .settings(settings, "m")
+                .0
+                .into(),
+        )
+    }
+
+    #[test]
+    fn the_setting_that_is_named_gives_way() {
+        let manual = json!({"type": "enabled", "budget_tokens": 2000});
+        for (given, complaint, sent) in [
+            (
+                json!({"temperature": 0, "top_p": 1}),
+                "`temperature` and `top_p` cannot both be specified",
+                json!({"top_p": 1}),
+            ),
+            (
+                json!({"presence_penalty": 1, "seed": 1}),
+                "Argument not supported on this model: presencePenalty",
+                json!({"seed": 1}),
+            ),
+            (
+                json!({"reasoning_effort": "low"}),
+                "Unsupported parameter: 'reasoning.effort'",
+                json!({}),
+            ),
+            (
+                json!({"thinking": manual, "tool_choice": "required"}),
+                "Thinking may not be enabled when tool_choice forces tool use.",
+                json!({"thinking": manual}),
+            ),
+            (
+                json!({"thinking": manual, "top_p": 0.5}),
+                "`top_p` must be greater than or equal to 0.95 or unset when thinking is enabled",
+                json!({"thinking": manual}),
+            ),
+            (
+                json!({"thinking": manual, "reasoning_effort": "low"}),
+                "\"thinking.type.enabled\" is not supported. Use \"thinking.type.adaptive\" and \"output_config.effort\"",
+                json!({"thinking": {"type": "adaptive"}, "reasoning_effort": "low"}),
+            ),
+            (
+                json!({"thinking": manual, "max_tokens": 500}),
+                "`max_tokens` must be greater than `thinking.budget_tokens`",
+                json!({"thinking": manual, "max_tokens": 3024}),
+            ),
+        ] {
+            assert_eq!(after(&given, complaint), Some(sent), "{complaint}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_of_the_suites_stays_an_error() {
+        for (given, complaint) in [
+            (
+                json!({"temperature": 5}),
+                "Invalid 'temperature': decimal above maximum value.",
+            ),
+            (
+                json!({"reasoning_effort": "hgh"}),
+                "Invalid value: 'hgh'. (reasoning.effort)",
+            ),
+            (
+                json!({"temperature": 0}),
+                "tools[0].function.parameters: `temperature` has no type",
+            ),
+            (
+                json!({"thinking": {"type": "adaptive"}}),
+                "messages.1: Invalid `signature` in `thinking` block",
+            ),
+            (
+                json!({"tool_choice": "none"}),
+                "tool_choice is not supported",
+            ),
+            (
+                json!({"response_format": {}}),
+                "response_format is not supported",
+            ),
+            (json!({"stop": "a"}), "The model stopped"),
+        ] {
+            assert_eq!(after(&given, complaint), None, "{complaint}");
+        }
     }
 }

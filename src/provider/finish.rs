@@ -6,7 +6,7 @@ use super::catalogs::{self, MaskedCatalog};
 use super::play::TestRun;
 use super::response::{Response, describe};
 use super::test::{ResolvedTest, Test};
-use super::{Provider, spans};
+use super::{Provider, old_output, spans};
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::recording::{Recorder, prune};
 use crate::trace::Trace;
@@ -49,12 +49,16 @@ impl Provider {
                 trace.fault = Some(failure.fault);
             }
         }
+        if output.is_none() {
+            trace.warn(old_output::warning_of_dropped_text(test, &trace));
+        }
         let catalog = self.mask_catalog(&mut trace);
         trace.finish(self.secrets());
         self.drop_what_was_published(test, &mut trace);
 
         let spans = test.traceparent.as_ref().map(|_| spans::of(&trace, &model));
         let mut response = Response::new(trace, output, ended.err(), self.secrets());
+        response.start_output_with(old_output::result_lines(test, &response.metadata.trace));
         response.spans = spans;
         response.tools = test
             .wants_tools

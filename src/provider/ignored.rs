@@ -8,6 +8,8 @@ use crate::config::{self, Config};
 use crate::expect::{self, Rules};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::model::Model;
+use crate::model::dialect::Api;
 use crate::trace::{Warning, WarningCode};
 
 /// `settings` is the config under the test's `options`, and `template` its prompt.
@@ -36,7 +38,10 @@ pub fn warnings(
             .is_some_and(|value| !value.is_null() && value != "")
             && !texts().any(|text| text.contains("{{") && text.contains(name))
     };
-    let user = settings.get("user").unwrap_or(&Value::Null);
+    let user = settings
+        .get("user")
+        .filter(|user| !user.is_string())
+        .unwrap_or(&Value::Null);
     for name in ["instructions", "initialMessages"] {
         if user.is_null() && is_unused(name) {
             messages.push(format!("the test has the var `{name}`, which is not used without `user`. Add `user: {{}}` to the provider's config"));
@@ -53,6 +58,16 @@ pub fn warnings(
         .into_iter()
         .map(|message| Warning::new(WarningCode::SettingIgnored, message))
         .collect()
+}
+
+/// The key may be meant as a system prompt or as a simulated user's brief. Only with the Responses
+/// API does promptfoo read it, as the first.
+pub fn check_instructions(config: &Config, model: &Model) -> Result<()> {
+    if config.instructions.is_none() || model.endpoint.api == Api::Responses {
+        return Ok(());
+    }
+    Err(Failure::config(format!("`instructions` is a setting of the Responses API, which {} does not use", model.endpoint.id))
+        .hint("For a system prompt, write `system`. For a simulated user, write `user: {instructions: ...}`."))
 }
 
 /// Rules that no assertion reads would let any run pass. An assertion in code may be reading them.

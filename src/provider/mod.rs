@@ -3,6 +3,7 @@
 pub mod catalogs;
 mod finish;
 mod ignored;
+mod old_output;
 pub(crate) mod plan;
 mod play;
 mod response;

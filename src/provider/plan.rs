@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::survey::{Survey, SurveyCache};
-use super::{Provider, Test};
+use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
 use crate::config::Config;
 use crate::expect::{self, Assertion, Known, Rules};
@@ -147,7 +147,7 @@ impl Column {
         let object = |key: &str| test[key].as_object().cloned().unwrap_or_default();
         Test {
             vars: object("vars"),
-            options: object("options"),
+            options: suite::options(test),
             env: self.env.clone(),
             metadata: object("metadata"),
             assertions: Some(suite::assertions(test).into_iter().cloned().collect()),
@@ -167,6 +167,9 @@ impl Planner<'_> {
         } = self.provider.survey(&test, self.seen).await?;
         let config = &resolved.config;
         let model = self.provider.model(config.model.clone(), &test)?;
+        ignored::check_instructions(config, &model)?;
+        self.notes
+            .extend(old_output::note_on_dropped_text(&test, config));
         if let (Err(missing), None) = (model.ready(), &config.recording) {
             self.notes.insert(missing.to_string());
         }

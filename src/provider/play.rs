@@ -1,14 +1,15 @@
 //! Sets up one test's models, recording and servers, and plays its conversation.
 
-use super::Provider;
 use super::test::{ResolvedTest, Test};
-use crate::config::{Config, ModelConfig};
+use super::{Provider, ignored};
+use crate::config::{Budget, Config, ModelConfig};
 use crate::driver::user::SimulatedUser;
 use crate::driver::{ModelLoop, conversation};
 use crate::failure::{Result, StopReason};
 use crate::host::ToolHost;
+use crate::json;
 use crate::mcp::{ServerOptions, Servers};
-use crate::model::Model;
+use crate::model::{Model, Surroundings};
 use crate::recording::{Recorder, Speaker};
 use crate::trace::Trace;
 
@@ -44,6 +45,7 @@ impl Provider {
 
         // These come before the recording is opened, so that it knows their secrets.
         let model = self.speaker(Speaker::Model, config.model.clone(), config, test)?;
+        ignored::check_instructions(config, &model)?;
         let user = self.user_model(config, test)?;
         let specs = self.specs(resolved, test);
         if let Some(recording) = &config.recording {
@@ -103,14 +105,30 @@ impl Provider {
         config: &Config,
         test: &Test,
     ) -> Result<Model> {
-        Model::new(
-            keys,
-            speaker,
-            config.budget,
-            &test.env,
-            self.secrets(),
-            self.models.clone(),
-        )
+        let around = Surroundings {
+            budget: config.budget.unwrap_or_default(),
+            dump: config.dump.clone(),
+            ..self.surroundings(test)
+        };
+        Model::new(keys, speaker, around)
+    }
+
+    /// For a model that is asked outside any test's config.
+    pub(super) fn surroundings(&self, test: &Test) -> Surroundings {
+        Surroundings {
+            budget: Budget::default(),
+            dump: test.env.get("MCP_EVAL_DUMP").map(Into::into),
+            test: test.title(),
+            folder: self
+                .config
+                .get("basePath")
+                .map(json::str_of)
+                .unwrap_or_default()
+                .into(),
+            env: test.env.clone(),
+            secrets: self.secrets().clone(),
+            shared: self.models.clone(),
+        }
     }
 
     /// The simulated user's model and brief, if one plays in this test.

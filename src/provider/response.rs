@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::config::Output;
 use crate::failure::{Failure, StopReason};
 use crate::redact::Secrets;
-use crate::trace::{Call, Trace};
+use crate::trace::{Call, Event, Trace};
 use crate::{json, text};
 
 const ERROR_CHARS: usize = 4_000;
@@ -26,6 +26,12 @@ pub struct Response {
     cached: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The API marked the last reply as refused. promptfoo's `is-refusal` reads it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_refusal: bool,
+    /// Present when it marked any reply so. promptfoo's `guardrails` reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guardrails: Option<Guardrails>,
     /// For npm/provider.js, which takes this and `tools` out again.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -35,6 +41,12 @@ pub struct Response {
     pub(super) tools: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) latency_ms: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Guardrails {
+    flagged: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -137,6 +149,12 @@ impl Response {
                 StopReason::MaxTokens => "length",
                 StopReason::Budget | StopReason::Aborted | StopReason::Failed => "error",
             },
+            is_refusal: trace.stop_reason == StopReason::Refused,
+            guardrails: trace
+                .events
+                .iter()
+                .any(|event| matches!(event, Event::Refusal { .. }))
+                .then_some(Guardrails { flagged: true }),
             cost: usage.cost,
             cached: usage.num_requests > 0 && usage.replayed == usage.num_requests,
             error: failure.map(|failure| describe(&failure, secrets)),
@@ -145,6 +163,12 @@ impl Response {
                 rate_limit_retryable,
             },
             ..Self::default()
+        }
+    }
+
+    pub(super) fn start_output_with(&mut self, lines: String) {
+        if let Answer::Text(text) = &mut self.output {
+            text.insert_str(0, &lines);
         }
     }
 }

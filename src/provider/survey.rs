@@ -101,15 +101,8 @@ impl Provider {
     }
 
     pub(crate) fn model(&self, keys: ModelConfig, test: &Test) -> Result<Model> {
-        Model::new(
-            keys,
-            Speaker::Model,
-            None,
-            &test.env,
-            &self.pool.secrets,
-            self.models.clone(),
-        )
-        .map_err(|failure| self.hidden(failure))
+        Model::new(keys, Speaker::Model, self.surroundings(test))
+            .map_err(|failure| self.hidden(failure))
     }
 
     /// The failure as it may be printed.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ignored;
+use super::{ignored, old_output};
 use crate::config::{self, Config, Env, Isolation};
 use crate::driver::opening::{self, Opening};
 use crate::expect::judge;
@@ -63,6 +63,13 @@ impl Test {
         json::pick(&self.vars.clone().into(), |name| !name.starts_with("__"))
     }
 
+    /// For people.
+    pub fn title(&self) -> String {
+        self.description
+            .clone()
+            .unwrap_or_else(|| crate::text::clip(&self.prompt, 200).into_owned())
+    }
+
     /// What this test is known by across repeats and runs.
     pub fn key(&self) -> String {
         match self.metadata.get("id").filter(|id| !id.is_null()) {
@@ -107,9 +114,10 @@ impl ResolvedTest {
             vars.insert(SANDBOX.into(), path.into());
         }
         let server_is_in_sandbox = sandbox.is_some() && raw.get("mcp").is_some_and(uses_sandbox);
-        let warnings = ignored::warnings(&raw, &test.options, &vars, test.template.as_deref());
+        let mut warnings = ignored::warnings(&raw, &test.options, &vars, test.template.as_deref());
         let mut config = config::resolve(raw, &vars, &test.env)?;
         ignored::check_turns(&mut config, &options)?;
+        warnings.extend(old_output::warnings(test, &config));
         if server_is_in_sandbox && config.isolation == Isolation::Shared {
             let message = "a server whose settings use `{{sandbox}}` cannot be shared, \
                            since each test has its own sandbox";
@@ -202,6 +210,7 @@ impl ResolvedTest {
             mcp,
             base: self.config.base_path.clone(),
             env: env.clone(),
+            dump: self.config.dump.clone(),
             withheld,
         })
     }
@@ -216,18 +225,13 @@ impl ResolvedTest {
             .unwrap_or_default();
 
         let mut options = json::pick(&self.options.clone().into(), |key| {
-            !key.starts_with("api") && !["recording", "basePath"].contains(&key)
+            !key.starts_with("api") && !["recording", "basePath", "dump", "endpoint"].contains(&key)
         });
         if let Some(url) = options.pointer_mut("/mcp/server/url") {
             *url = Value::Null;
         }
         RecordingId {
-            title: format!(
-                "{column}: {}",
-                test.description
-                    .as_deref()
-                    .unwrap_or(&crate::text::clip(&test.prompt, 200))
-            ),
+            title: format!("{column}: {}", test.title()),
             identity: json!([
                 test.label,
                 self.config.model.model,

@@ -63,6 +63,7 @@ struct OpenRecording {
     old_server_side: Value,
     new: Vec<Entry>,
     asked_a_model: bool,
+    ignored_tools: Vec<String>,
 }
 
 impl Recorder {
@@ -100,6 +101,7 @@ impl Recorder {
             old: old.into(),
             new: Vec::new(),
             asked_a_model: false,
+            ignored_tools: Vec::new(),
         };
         if !existed && !recording.may_go_live() {
             return Err(stale(
@@ -129,6 +131,13 @@ impl Recorder {
     pub fn is_offline(&self) -> bool {
         self.lock()
             .is_some_and(|recording| recording.mode == Mode::Offline)
+    }
+
+    /// Tools that no model is offered now, though a recording from release 0.1.0 has them.
+    pub fn ignore_tools(&self, names: &[String]) {
+        if let Some(mut recording) = self.lock() {
+            recording.ignored_tools = names.to_vec();
+        }
     }
 
     /// Whether the models may never be called in this test.
@@ -278,7 +287,9 @@ impl OpenRecording {
             {}
         }
         let Some(Entry::Exchange {
-            input, mut reply, ..
+            mut input,
+            mut reply,
+            ..
         }) = self
             .take(|entry| matches!(entry, Entry::Exchange { speaker: own, .. } if *own == speaker))
         else {
@@ -287,6 +298,11 @@ impl OpenRecording {
                 &[],
             ));
         };
+        if input.tools != live.tools {
+            input
+                .tools
+                .retain(|tool| !self.ignored_tools.iter().any(|name| tool["name"] == **name));
+        }
         // The recorded side is masked again, since it may have a secret that was not known then.
         let mut recorded = self.masks.hidden(input);
         let mut live = self.masks.hidden(live);

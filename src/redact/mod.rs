@@ -6,5 +6,6 @@ mod path;
 mod replacer;
 mod secrets;
 
+pub use detect::names_a_secret;
 pub use path::PathMask;
 pub use secrets::{MARKER_START, Secrets};

@@ -1,5 +1,7 @@
 //! Reads a promptfoo config file, for the commands that look at a suite without running it.
 
+mod csv;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -126,7 +128,17 @@ impl Suite {
             (_, None) => Ok(vec![value.clone()]),
             (_, Some(reference)) => {
                 let path = self.folder.join(reference.trim_start_matches("file://"));
-                if is_data(&path) && !reference.contains("**") && !reference.contains("s://") {
+                let is_local = !reference.contains("**") && !reference.contains("s://");
+                if is_local
+                    && path
+                        .extension()
+                        .is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
+                {
+                    let files = files::expand(&path)?;
+                    let lists = files.iter().map(|path| csv::read_tests(path, env));
+                    return Ok(lists.collect::<Result<Vec<_>>>()?.concat());
+                }
+                if is_local && is_data(&path) {
                     let lists = files::expand(&path)?
                         .iter()
                         .map(|path| read_with_refs(path))
@@ -174,6 +186,24 @@ impl Suite {
             one => vec![read(one)],
         }
     }
+}
+
+/// A test's options. A provider of ours with no model stands where `promptfoo:simulated-user` stood,
+/// and npm/provider.js makes its config the test's `user` in the same way.
+pub fn options(test: &Value) -> Object {
+    let mut options = test["options"].as_object().cloned().unwrap_or_default();
+    let provider = &test["provider"];
+    let is_user = is_ours(provider, "Provider")
+        || (is_ours(&provider["id"], "Provider") && provider["config"]["model"].is_null());
+    if is_user {
+        let user: Value = json::entries(&provider["config"])
+            .chain(json::entries(&test["options"]["user"]))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        options.insert("user".into(), user);
+        options.entry("promptRole").or_insert("system".into());
+    }
+    options
 }
 
 /// A test's assertions, with those inside sets.

@@ -38,6 +38,12 @@ pub struct Call {
     /// `output` is only the start of the result.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// The result's data, when it has any beside its text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Value>,
+    /// There was data, and it was too large to keep.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub structured_content_dropped: bool,
     #[serde(rename = "is_error")]
     pub is_error: bool,
     pub outcome: Outcome,
@@ -78,6 +84,13 @@ impl Call {
         self.is_error = is_error;
         self.output = output.into();
         self.error_code = self.stated_error_code();
+    }
+
+    pub fn set_structured(&mut self, data: Option<Value>) {
+        let is_too_large =
+            |data: &Value| data.to_string().chars().count() > crate::limits::RESULT_CHARS;
+        self.structured_content_dropped = data.as_ref().is_some_and(is_too_large);
+        self.structured_content = data.filter(|_| !self.structured_content_dropped);
     }
 
     /// The TypeScript SDK turns an error that a tool throws into a result that starts with
@@ -126,6 +139,9 @@ impl Call {
             secrets.hide_text(text);
         }
         secrets.hide_in(&mut self.input);
+        if let Some(data) = &mut self.structured_content {
+            secrets.hide_in(data);
+        }
     }
 }
 

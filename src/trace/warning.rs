@@ -20,6 +20,8 @@ pub enum WarningCode {
     PromptNamesTool,
     FilterUnmatched,
     SettingIgnored,
+    SettingAdapted,
+    OutputDiffers,
     TurnsUnplayed,
     // About the catalog
     NameAdapted,

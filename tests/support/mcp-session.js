@@ -80,6 +80,16 @@ export function session(spec, send) {
       resultType: 'input_required',
       inputRequests: { card: { method: 'elicitation/create', params: FORM } },
     }),
+    unread() {
+      send({ id: null, error: { code: -32700, message: 'Cannot parse the shelf number' } });
+      return never();
+    },
+    async grumble() {
+      send({ id: null, error: { code: -32600, message: 'Unknown notification' } });
+      await sleep(100);
+      return said('ok');
+    },
+    oldTask: () => ({ task: { taskId: 't1', status: 'working' } }),
     task: () => ({ resultType: 'task', taskId: 't1', status: 'working', pollIntervalMs: 10 }),
   };
 
@@ -111,6 +121,7 @@ export function session(spec, send) {
         said({ tool: params.name, by: spec.id, got: params.arguments })
       );
     },
+    'tasks/result': never,
     'tasks/get': () => ({
       taskId: 't1',
       pollIntervalMs: 10,

@@ -2,6 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import { listen } from './http.js';
+import { asStream } from './stream.js';
 import { complaint } from './vendors.js';
 
 export const APIS = ['chat', 'responses', 'anthropic', 'ollama'];
@@ -18,6 +19,9 @@ const PATHS = {
   '/responses': 'responses',
   '/messages': 'anthropic',
   '/api/chat': 'ollama',
+  // Bedrock and Vertex
+  '/invoke': 'anthropic',
+  awPredict: 'anthropic',
 };
 
 const textOf = (content) =>
@@ -26,7 +30,8 @@ const asText = (value) => (typeof value === 'string' ? value : JSON.stringify(va
 
 /** One history for every API: `{said: role, text}`, `{calls}` and `{result}` entries. */
 function historyOf(api, body) {
-  return (body.messages ?? body.input).flatMap((m) => {
+  const input = typeof body.input === 'string' ? [{ role: 'user', content: body.input }] : body.input;
+  return (body.messages ?? input).flatMap((m) => {
     if (m.role === 'system' || m.type === 'reasoning') return [];
     if (m.role === 'tool') return { result: { id: m.tool_call_id, text: m.content } };
     if (m.type === 'function_call') return { calls: [{ id: m.call_id, name: m.name, args: m.arguments }] };
@@ -42,10 +47,11 @@ function historyOf(api, body) {
   });
 }
 
-function read({ path, headers, json: body }) {
+export function read({ path, headers, json: body }) {
   const api = Object.entries(PATHS).find(([ending]) => path.endsWith(ending))?.[1];
   const history = historyOf(api, body);
-  const system = body.system ?? body.instructions ?? body.messages?.find((m) => m.role === 'system')?.content ?? '';
+  const inMessages = [body.messages ?? body.input].flat().find((m) => m.role === 'system')?.content;
+  const system = [body.system, body.instructions, inMessages].filter(Boolean).map(textOf).join('\n\n');
   const tools = (body.tools ?? []).map((tool) => tool.function ?? tool);
   const isModels = (entry) => entry?.said === 'assistant' || (entry?.calls && !entry.said);
   return {
@@ -69,7 +75,7 @@ function read({ path, headers, json: body }) {
   };
 }
 
-const write = {
+export const write = {
   chat: ({ text, calls, cut, extra }, usage) => ({
     choices: [
       {
@@ -132,7 +138,7 @@ export const call = (name, args = {}) => ({ calls: [{ name, args }] });
 
 /**
  * `script` is a list with a reply for each step of a conversation, or a function of the request.
- * A reply is text, `{text, calls, cut, thinking, extra, usage}`, or `{status, headers, body}` as is.
+ * A reply is text, `{text, calls, cut, thinking, extra, usage, tamper}`, or `{status, headers, body}` as is.
  */
 export async function startModel(t, script, { keep = true } = {}) {
   const requests = [];
@@ -151,7 +157,8 @@ export async function startModel(t, script, { keep = true } = {}) {
     const reply = typeof given === 'string' ? { text: given } : given;
     if (reply.status || reply.body) return reply;
     const calls = (reply.calls ?? []).map((one, index) => ({ id: `c${step}_${index}`, args: {}, ...one }));
-    return { body: write[api]({ ...reply, calls }, reply.usage ?? [10, 5], request) };
+    const body = write[api]({ ...reply, calls }, reply.usage ?? [10, 5], request);
+    return request.body.stream ? asStream(api, body, reply.tamper) : { body };
   });
   const config = (api = 'chat', name = 'scripted') => ({
     model: `${IDS[api]}:${name}`,

@@ -29,7 +29,10 @@ export const PROVIDER = 'package:promptfoo-mcp-eval:Provider';
 
 // No test may find a real key or address, or a login, on the machine.
 for (const name of Object.keys(process.env)) {
-  if (/^(OPENAI|ANTHROPIC|OLLAMA|AZURE|GOOGLE|GEMINI|MCP_EVAL)_|_PROXY$/i.test(name)) delete process.env[name];
+  if (
+    /^(OPENAI|ANTHROPIC|OLLAMA|AZURE|GOOGLE|GEMINI|VERTEX|AWS|XAI|MISTRAL|DEEPSEEK|GROQ|MCP_EVAL)_|_PROXY$/i.test(name)
+  )
+    delete process.env[name];
 }
 Object.assign(process.env, {
   XDG_CONFIG_HOME: join(tmpdir(), 'mcp-eval-no-config'),

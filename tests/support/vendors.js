@@ -74,7 +74,7 @@ const own = {
     if ('max_tokens' in body) return "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.";
     return 'temperature' in body ? "Unsupported value: 'temperature' does not support this value" : undefined;
   },
-  responses: ({ tools = [] }) => (tools.every((tool) => tool.strict === false) ? undefined : 'strict was left out'),
+  responses: ({ tools = [] }) => (tools.every((tool) => 'strict' in tool) ? undefined : 'strict was left out'),
   anthropic({ model, messages, max_tokens, ...body }, { headers, history, signature }) {
     const blocks = messages
       .flatMap((m) => m.content)
@@ -82,15 +82,21 @@ const own = {
     const mayDrop =
       headers['anthropic-beta']?.includes('thinking-binding-controls-2026-08-01') &&
       body.thinking?.block_binding?.prefix_mismatch_behavior === 'drop_block';
-    if (!headers['anthropic-version'] || !max_tokens) return 'anthropic-version and max_tokens are required';
+    const version = model ? headers['anthropic-version'] : body.anthropic_version;
+    if (!version || !max_tokens) return 'anthropic-version and max_tokens are required';
+    if (max_tokens > 21_333 && !body.stream) return 'this reply would take too long';
     if (messages[0].role !== 'user' || messages.at(-1).role !== 'user') return 'must start and end with the user';
     if (blocks.some((b) => b.type === 'text' && !b.text.trim())) return 'text content blocks must be non-empty';
     if (/opus-4-7|-5-5/.test(model) && 'temperature' in body) return '`temperature` is deprecated for this model';
     if (history.some(({ result }) => result?.text === '')) return 'tool_result content must be non-empty';
+    if ('temperature' in body && 'top_p' in body) return '`temperature` and `top_p` cannot both be specified';
+    if (/-5-5/.test(model) && body.thinking?.type === 'enabled') return '"thinking.type.enabled" is not supported';
+    if (/-5-5/.test(model) && /any|tool/.test(body.tool_choice?.type))
+      return 'tool_choice: type "any" is not supported';
     const isStale = blocks.some((b) => b.type === 'thinking' && b.signature !== signature);
     return isStale && !mayDrop ? 'Invalid `signature` in `thinking` block' : undefined;
   },
-  ollama: ({ stream }) => (stream === false ? undefined : 'this mock does not stream'),
+  ollama: ({ stream }) => (stream === undefined ? 'without `stream: false`, Ollama would stream' : undefined),
 };
 
 export function complaint(request) {

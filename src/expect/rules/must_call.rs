@@ -73,7 +73,12 @@ cases! {
         => Broken("expected it to be absent");
     {"tool": "search", "outcome": "ok"}, [call("search", json!({})).failing("Down")]
         => Broken("got \"tool_error\"");
+    {"tool": "search", "times": 2}, [call("search", json!({}))] => Broken("exactly 2 times");
     {"tool": "search", "times": 2}, [call("search", json!({}))] => Broken("matched: 1 call");
+    {"tool": "search", "absent": "limit"}, [call("search", json!("{")).stopped(Outcome::InvalidJson), call("search", json!({"limit": 1}))] => Broken("nearest: search {\"limit\":1}");
+    {"tool": "search", "absent": "limit", "outcome": "invalid_json"}, [call("search", json!("{")).stopped(Outcome::InvalidJson)] => Broken("to be absent");
+    {"tool": "search", "absent": "limit"}, [call("search", json!({}))] => Holds;
+    {"tool": "lend", "args": {"card": 7}, "times": {"min": 1}}, [call("lend", json!({"card": 7}))] => Holds;
     {"tool": "search", "times": {"max": 2}}, [] => Broken("1 to 2 times");
     {"tool": "search", "times": {"min": 0}}, [] => Unproven("allows every count");
     {"tool": "search", "times": 2}, [call("search", json!({})), call("search", json!({}))] => Holds;

@@ -68,6 +68,11 @@ cases! {
     {"tool": "withdraw", "absent": "dryrun"}, [call("withdraw", json!({}))] => Unproven("Did you mean `dry_run`?");
     {"tool": "drop", "unlisted": true}, [] => Holds;
     "drop", [] => Unproven("in neither the catalog nor the calls");
+    {"tool": "lend", "server": "north"}, [call("lend", json!({})).on("north")] => Broken("called: lend");
+    {"tool": "lend", "server": "north"}, [call("lend", json!({})).on("south")] => Holds;
+    {"resource": "books://rules"}, [call("lend", json!({}))] => Holds;
+    {"prompt": "welcome"}, [call("lend", json!({}))] => Holds;
+    {"prompt": "welcome", "tool": "lend"}, [] => Unproven("exactly one of");
     {"tool": "lend", "server": "other"}, [] => Unproven("no server named `other`");
     {"tool": "withdraw", "args": {"dryrun": false}}, [] => Unproven("Did you mean `dry_run`?");
     {"tool": "withdraw", "times": 0}, [] => Unproven("would forbid not calling");

@@ -143,19 +143,17 @@ impl ExpectedResult {
         let Some(matcher) = &self.result else {
             return Ok(None);
         };
-        if step.truncated {
+        let is_json = json::parse(&step.output).is_ok_and(|parsed| parsed.is_object() || parsed.is_array());
+        if step.truncated || (step.structured_content_dropped && !is_json) {
             return Err(Failure::config(format!(
                 "the result of {name} was cut at {} characters, so it cannot be checked",
                 limits::RESULT_CHARS
             ))
             .hint("Give that `verify` step arguments that ask for less."));
         }
-        let actual = if matcher.is_structural() {
-            json::parse(&step.output)
-        } else {
-            Ok(step.output.as_str().into())
-        };
-        let Ok(actual) = actual else {
+        // Text that is not the data itself is a summary of it.
+        let data = step.structured_content.as_ref().filter(|_| !is_json);
+        let Some(actual) = to_match(matcher, &step.output, data) else {
             return Ok(Some(Complaint::new(format!(
                 "expected the result of {name} to be JSON\n  got: {got}"
             ))));
@@ -185,6 +183,19 @@ impl ExpectedResult {
             "the result of {name} differs\n  {lines}"
         ))))
     }
+}
+
+/// The form of a result that this matcher is about. `None` when it wants data, and there is none.
+fn to_match(matcher: &Matcher, text: &str, data: Option<&Value>) -> Option<Value> {
+    if matcher.is_structural() {
+        let scalar = json::parse(text).ok().filter(|parsed| data.is_none() || matcher.matches(parsed) && !matcher.is_negative());
+        return scalar.or(data.cloned());
+    }
+    let mut forms = vec![Value::from(text)];
+    forms.extend(data.map(|data| data.to_string().into()));
+    // What must be there may be in either form, and what must not may be in neither.
+    let deciding = forms.iter().position(|form| matcher.matches(form) != matcher.is_negative());
+    Some(forms.swap_remove(deciding.unwrap_or(0)))
 }
 
 /// Whether a `$not` over `$contains` holds only because its key is missing, or because it looks for
@@ -226,8 +237,18 @@ cases! {
     {"result": {"card": {"loans": {"$not": {"$contains": "Dune"}}}}}, [verified("loans", r#"{"card": {"loans": [{"title": "Dune"}]}}"#)] => Unproven("may have a typo");
     {"result": {"loans": {"$not": {"$contains": "Dune"}}}}, [verified("loans", r#"{"loans": ["Emma"], "returned": ["Dune"]}"#)] => Holds;
     {"result": {"loans.title": {"$not": "Dune"}}}, [verified("loans", r#"{"loans": [{"title": "Emma"}, {"title": "Dune"}]}"#)] => Broken("got \"Dune\"");
+    {"result": {"due": 2}}, [verified("loans", "One loan").with_data(json!({"due": 2}))] => Holds;
+    {"result": {"due": 2}}, [verified("loans", "1").with_data(json!({"due": 1}))] => Broken("expected 2, got 1");
+    {"result": [1]}, [verified("loans", "[1]").with_data(json!({"result": [1]}))] => Holds;
+    {"result": {"$eq": 1}}, [verified("loans", "1").with_data(json!({"result": 1}))] => Holds;
+    {"result": "One loan"}, [verified("loans", "One loan").with_data(json!({"title": "Dune"}))] => Holds;
+    {"result": {"$contains": "Dune"}}, [verified("loans", "One loan").with_data(json!({"title": "Dune"}))] => Holds;
+    {"result": {"$not": {"$contains": "Dune"}}}, [verified("loans", "One loan").with_data(json!({"title": "Dune"}))] => Broken("differs");
+    {"result": {"$not": {"$contains": "Dune"}}}, [verified("loans", "Many").with_data(json!("x".repeat(100_001)))] => Unproven("was cut at");
     {"result": "Emma"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Unproven("was blocked");
     {"result": "Dune"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Holds;
+    {"is_error": true}, [verified("loans", "").failing("MCP error -32603: No such loan")] => Holds;
+    {"is_error": true, "result": {"$contains": "503"}}, [verified("loans", "").failing("503 Service Unavailable")] => Holds;
     {"is_error": true}, [verified("loans", "").failing("503 Service Unavailable")] => Unproven("the server failed");
     {"result": {"due": 2}}, [verified("loans", r#"{"due": 2, "more": 1}"#)] => Holds;
     {"result": {"due": 2}}, [verified("loans", r#"{"due": 1}"#)] => Broken("`due`: expected 2, got 1");

@@ -10,7 +10,9 @@ mod hidden_characters;
 mod name_duplicate;
 mod name_refused;
 mod parameter_undescribed;
+mod pattern_unanchored;
 mod planted_instruction;
+mod prose_contradicts;
 mod required_with_default;
 mod schema_refused;
 mod server_output;
@@ -25,6 +27,7 @@ pub const ALL: &[Rule] = &[
     name_refused::RULE,
     name_duplicate::RULE,
     schema_refused::RULE,
+    pattern_unanchored::RULE,
     tool_count::RULE,
     server_output::RULE,
     hidden_characters::RULE,
@@ -33,6 +36,7 @@ pub const ALL: &[Rule] = &[
     sibling_boundary::RULE,
     unknown_reference::RULE,
     parameter_undescribed::RULE,
+    prose_contradicts::RULE,
     constraint_in_prose::RULE,
     constraint_in_keyword::RULE,
     required_with_default::RULE,

@@ -41,6 +41,8 @@ super::cases!(
     [
         {"name": "search_books", "description": "Search the book catalog. See find_books."},
         {"name": "find_books", "description": "Find books in the catalog."},
-        {"name": "delete_books", "description": "Delete books in the catalog."}
+        {"name": "delete_books", "description": "Delete books in the catalog."},
+        {"name": "namespaces_list", "description": "List all the Kubernetes namespaces in the current cluster"},
+        {"name": "pods_list_in_namespace", "description": "List all the Kubernetes pods in the specified namespace in the current cluster"}
     ]
 );

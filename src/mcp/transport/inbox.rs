@@ -13,11 +13,13 @@ use parking_lot::Mutex;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::Failure;
 use crate::http::BodyError;
+use crate::http::dump::{self, DumpFile};
 use crate::json;
 
 #[derive(Debug)]
@@ -97,12 +99,40 @@ pub struct Inbox {
     advice: Mutex<Option<String>>,
     breakage: OnceLock<Breakage>,
     broken: CancellationToken,
+    /// The last error that named no request. A server sends one when it cannot read a message.
+    stray_error: watch::Sender<Option<String>>,
+    dump: Option<DumpFile>,
 }
 
 impl Inbox {
+    pub fn new(dump: Option<DumpFile>) -> Self {
+        Self {
+            dump,
+            ..Self::default()
+        }
+    }
+
+    /// For the dump, which has both sides.
+    pub fn note_sent(&self, message: &Value) {
+        if let Some(dump) = &self.dump {
+            dump.add_line(json!({"sent": message}));
+        }
+    }
+
+    pub fn stray_error(&self) -> Option<String> {
+        self.stray_error.borrow().clone()
+    }
+
+    /// Those that come from now on.
+    pub fn watch_stray_errors(&self) -> watch::Receiver<Option<String>> {
+        self.stray_error.subscribe()
+    }
     /// Reads one line or event, and returns the messages in it for rmcp.
     pub fn accept(&self, text: &str) -> Vec<Value> {
         let text = text.trim_start_matches('\u{feff}').trim();
+        if let Some(dump) = self.dump.as_ref().filter(|_| !text.is_empty()) {
+            dump.add_line(json!({"received": dump::body(text)}));
+        }
         let messages = match json::parse(text) {
             Ok(Value::Array(batch)) => batch,
             Ok(message) => vec![message],
@@ -142,7 +172,7 @@ impl Inbox {
         }
         if let Some(method) = message["method"].as_str() {
             if method == "notifications/tools/list_changed" {
-                self.tools_changed.store(true, Ordering::SeqCst);
+                self.note_tools_changed();
             } else if method == "notifications/progress" {
                 self.progress.lock().insert(
                     json::as_text(&message["params"]["progressToken"]).into(),
@@ -169,6 +199,9 @@ impl Inbox {
             )
         } else {
             let error = message["error"].take();
+            if id.is_null() {
+                self.stray_error.send_replace(Some(error.to_string()));
+            }
             let shown = json!({
                 "code": error["code"].as_i64().map_or(-32603, |code| code as i32),
                 "message": json::as_text(&error["message"]),
@@ -190,6 +223,9 @@ impl Inbox {
 
     /// Notes why the message with this id, or none, got no answer.
     pub fn note_problem(&self, id: &Value, problem: Problem) {
+        if let Some(dump) = &self.dump {
+            dump.add_line(json!({"problem": problem.to_string()}));
+        }
         if !id.is_null() {
             self.deliveries
                 .lock()
@@ -208,6 +244,10 @@ impl Inbox {
 
     pub fn take_progress(&self, token: &str) -> Option<Instant> {
         self.progress.lock().remove(token)
+    }
+
+    pub fn note_tools_changed(&self) {
+        self.tools_changed.store(true, Ordering::SeqCst);
     }
 
     pub fn take_tools_changed(&self) -> bool {

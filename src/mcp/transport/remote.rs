@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::stream::{BoxStream, StreamExt};
-use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::cookie::{CookieStore, Jar};
+use reqwest::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, Response, StatusCode};
 use serde_json::Value;
 use sse_stream::{Sse, SseStream};
@@ -24,6 +25,9 @@ pub struct Remote {
     client: Client,
     headers: HeaderMap,
     credentials: Arc<Credentials>,
+    /// A load balancer keeps a session on one machine by a cookie. The client is shared by all
+    /// connections, so it has no jar of its own.
+    cookies: Arc<Jar>,
 }
 
 impl Remote {
@@ -36,6 +40,7 @@ impl Remote {
         Ok(Self {
             url: address.url.clone(),
             client: address.client.clone(),
+            cookies: Arc::default(),
             headers,
             credentials,
             inbox,
@@ -61,8 +66,10 @@ impl Remote {
                 .await
                 .map_err(Problem::Login)?;
             headers.extend(own.clone());
+            self.add_cookies(&url, &mut headers);
             let mut request = self.client.request(method.clone(), url);
             if let Some(body) = body {
+                self.inbox.note_sent(body);
                 request = request.json(body);
             }
             let response = request.headers(headers).send().await.map_err(|error| {
@@ -73,6 +80,10 @@ impl Remote {
                     Problem::Garbled(format!("the connection broke: {cause}"))
                 }
             })?;
+            self.cookies.set_cookies(
+                &mut response.headers().get_all(SET_COOKIE).iter(),
+                response.url(),
+            );
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
@@ -95,6 +106,22 @@ impl Remote {
             }
             refused = token;
         }
+    }
+
+    /// After those of the user's own `Cookie` header.
+    fn add_cookies(&self, url: &Url, headers: &mut HeaderMap) {
+        let Some(stored) = self.cookies.cookies(url) else {
+            return;
+        };
+        let all: Vec<_> = headers
+            .get(COOKIE)
+            .into_iter()
+            .chain([&stored])
+            .map(HeaderValue::as_bytes)
+            .collect();
+        let joined =
+            HeaderValue::from_bytes(&all.join(&b"; "[..])).expect("both were header values");
+        headers.insert(COOKIE, joined);
     }
 
     /// The events of a response, none larger than a message may be.

@@ -58,6 +58,7 @@ pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<
     let stop = CancellationToken::new();
 
     let task = |work| AbortOnDropHandle::new(tokio::spawn(work));
+    let noted_in = inbox.clone();
     let supervisor = Supervisor {
         writer: task(Box::pin(write(stdin, outgoing)) as futures::future::BoxFuture<()>),
         reader: task(Box::pin(read(stdout, to_client, inbox.clone()))),
@@ -70,6 +71,7 @@ pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<
     let supervisor = Mutex::new(Some(task(Box::pin(supervisor.run(stop.clone())))));
     // A message to a dead server is simply never answered: the supervisor reports the death.
     let send = move |message| {
+        noted_in.note_sent(&message);
         let _ = to_server.send(message);
         Box::pin(async { Ok(()) }) as _
     };

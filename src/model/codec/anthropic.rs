@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Codec;
 use super::reader::{CallShape, Reader, text_of_blocks, usage};
 use super::request::{Encoded, Prompt, Request};
 use super::tool_choice::ToolChoice;
+use super::{Codec, Framing, stream};
 use crate::content::Part;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::http;
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, NO_CONTENT, Reply, Turn};
@@ -18,7 +18,12 @@ pub const CODEC: Codec = Codec {
     encode,
     decode,
     keys: &["content", "stop_reason", "usage"],
+    framing: Framing::ServerSentEvents,
+    assemble: stream::anthropic,
 };
+
+/// Anthropic's SDK takes a longer reply to need over ten minutes, and insists on a stream for it.
+const MOST_TOKENS_UNSTREAMED: u64 = 21_333;
 
 const CALL: CallShape = CallShape {
     id: "id",
@@ -28,7 +33,7 @@ const CALL: CallShape = CallShape {
 };
 
 fn encode(request: &Request) -> Result<Encoded> {
-    let mut encoded = request.start();
+    let mut encoded = request.start()?;
     let body = &mut encoded.body;
     body["messages"] = messages(request.prompt).into();
     if !request.prompt.system.is_empty() {
@@ -38,9 +43,14 @@ fn encode(request: &Request) -> Result<Encoded> {
         if request.config.prompt_caching != Some(false) && !request.workarounds.no_cache_markers {
             // A marker on the last tool serves every test with this catalog, and one on the body
             // serves this test's next step.
+            let marker = request
+                .settings
+                .get("cache_control")
+                .cloned()
+                .unwrap_or(json!({"type": "ephemeral"}));
             let last = tools.len() - 1;
-            tools[last]["cache_control"] = json!({"type": "ephemeral"});
-            body["cache_control"] = json!({"type": "ephemeral"});
+            tools[last]["cache_control"] = marker.clone();
+            body["cache_control"] = marker;
         }
         body["tools"] = tools.into();
         if let Some(choice) = tool_choice(request)? {
@@ -50,20 +60,85 @@ fn encode(request: &Request) -> Result<Encoded> {
     body["max_tokens"] = default_max_tokens(request).into();
     request.add_settings(&mut encoded, place_of);
     request.config.apply_passthrough(&mut encoded.body);
+    set_stream(&mut encoded, request);
 
-    http::set_default_header(&mut encoded.headers, "anthropic-version", "2023-06-01")?;
-    if !request.config.beta.is_empty() {
-        let betas = request.config.beta.join(",");
-        http::set_default_header(&mut encoded.headers, "anthropic-beta", &betas)?;
+    let mut betas = betas(&encoded, request);
+    if request.context.catalog_changed && release_stale_thinking(&mut encoded.body) {
+        betas.push("thinking-binding-controls-2026-08-01".into());
     }
-    if request.context.catalog_changed {
-        release_stale_thinking(&mut encoded)?;
-    }
+    add_version(&mut encoded, request, betas)?;
     Ok(encoded)
+}
+
+fn set_stream(encoded: &mut Encoded, request: &Request) {
+    let is_long = encoded.body["max_tokens"]
+        .as_u64()
+        .is_some_and(|limit| limit > MOST_TOKENS_UNSTREAMED);
+    if request.endpoint.stream_url.is_some() && (request.wants_stream() || is_long) {
+        encoded.body["stream"] = true.into();
+    } else if request.wants_stream() {
+        encoded.ignore(format!("`stream` was not sent, since replies from {} are read whole. Use `bedrock:messages:MODEL` to stream", request.endpoint.id));
+    }
+}
+
+/// Those of `beta`, of the user's own header, and of the features that the request uses.
+fn betas(encoded: &Encoded, request: &Request) -> Vec<String> {
+    let in_header = http::header(&encoded.headers, "anthropic-beta")
+        .unwrap_or_default()
+        .split(',');
+    let is_structured = request.settings.contains_key("output_format")
+        || request
+            .prompt
+            .catalog
+            .tools
+            .iter()
+            .any(|tool| tool.strict == Some(true));
+    let needed = is_structured.then_some("structured-outputs-2025-11-13");
+    let mut betas = Vec::new();
+    for beta in request
+        .config
+        .beta
+        .iter()
+        .map(String::as_str)
+        .chain(in_header)
+        .chain(needed)
+    {
+        let beta = beta.trim().to_owned();
+        if !beta.is_empty() && !betas.contains(&beta) {
+            betas.push(beta);
+        }
+    }
+    betas
+}
+
+/// The clouds take the version in the body and the model in the URL. Bedrock takes betas in the
+/// body too.
+fn add_version(
+    Encoded { body, headers, .. }: &mut Encoded,
+    request: &Request,
+    betas: Vec<String>,
+) -> Result<()> {
+    let endpoint = request.endpoint;
+    match &endpoint.anthropic_version {
+        None => http::set_default_header(headers, "anthropic-version", "2023-06-01")?,
+        Some(version) => {
+            *body = json::pick(body, |key| key != "model");
+            body["anthropic_version"] = version.as_str().into();
+        }
+    }
+    if betas.is_empty() {
+        return Ok(());
+    }
+    if endpoint.anthropic_version.is_some() && endpoint.vendor == "bedrock" {
+        body["anthropic_beta"] = betas.clone().into();
+    }
+    http::set_header(headers, "anthropic-beta", &betas.join(","))
 }
 
 fn place_of(setting: &str) -> Option<String> {
     match setting {
+        "cache_control" => Some(setting.into()),
+        "output_format" => Some("output_config.format".into()),
         "temperature" | "top_p" | "top_k" | "max_tokens" | "thinking" | "service_tier"
         | "metadata" => Some(setting.into()),
         "stop" => Some("stop_sequences".into()),
@@ -75,8 +150,7 @@ fn place_of(setting: &str) -> Option<String> {
 /// The API requires a limit, and thinking counts against it. Ours is high enough to cut no reply
 /// short.
 fn default_max_tokens(request: &Request) -> u64 {
-    let thinking = request.config.sampling.thinking.as_ref();
-    let for_thinking = thinking.and_then(|thinking| thinking.get("budget_tokens")?.as_u64());
+    let for_thinking = request.setting("thinking")["budget_tokens"].as_u64();
     let for_reply = if request.workarounds.small_limit {
         4_096
     } else {
@@ -86,15 +160,24 @@ fn default_max_tokens(request: &Request) -> u64 {
 }
 
 fn tool_choice(request: &Request) -> Result<Option<Value>> {
-    let mut encoded = request.tool_choice()?.map(|choice| match choice {
-        ToolChoice::Auto => json!({"type": "auto"}),
-        ToolChoice::None => json!({"type": "none"}),
-        ToolChoice::Required => json!({"type": "any"}),
-        ToolChoice::Tool(name) => json!({"type": "tool", "name": name}),
-    });
+    let mut encoded = match request.tool_choice()? {
+        None => None,
+        Some(ToolChoice::Auto) => Some(json!({"type": "auto"})),
+        Some(ToolChoice::None) => Some(json!({"type": "none"})),
+        Some(ToolChoice::Required) => Some(json!({"type": "any"})),
+        Some(ToolChoice::Tool(name)) => Some(json!({"type": "tool", "name": name})),
+        Some(ToolChoice::Among { .. }) => {
+            return Err(Failure::config(
+                "Anthropic's `tool_choice` cannot list the tools that are allowed",
+            )
+            .hint("Offer only those, with `mcp.tools`."));
+        }
+    };
     // This part of the choice holds for the whole turn.
-    let given = request.config.tool_choice.as_ref();
-    if let Some(serial) = given.and_then(|given| given.get("disable_parallel_tool_use")) {
+    if let Some(serial) = request
+        .setting("tool_choice")
+        .get("disable_parallel_tool_use")
+    {
         encoded.get_or_insert(json!({"type": "auto"}))["disable_parallel_tool_use"] =
             serial.clone();
     }
@@ -102,13 +185,13 @@ fn tool_choice(request: &Request) -> Result<Option<Value>> {
 }
 
 /// Anthropic ties a thinking block to the tools that came before it, and refuses it once they
-/// change.
-fn release_stale_thinking(Encoded { body, headers, .. }: &mut Encoded) -> Result<()> {
+/// change. Says whether there was such a block.
+fn release_stale_thinking(body: &mut Value) -> bool {
     let mut blocks = json::items(&body["messages"])
         .iter()
         .flat_map(|message| json::items(&message["content"]));
     if !blocks.any(|block| str_of(&block["type"]).ends_with("thinking")) {
-        return Ok(());
+        return false;
     }
     let mut thinking =
         json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
@@ -116,10 +199,7 @@ fn release_stale_thinking(Encoded { body, headers, .. }: &mut Encoded) -> Result
         json::merge(&mut thinking, own.clone());
     }
     body["thinking"] = thinking;
-    let mut betas = Vec::from_iter(http::header(headers, "anthropic-beta"));
-    betas.push("thinking-binding-controls-2026-08-01");
-    let betas = betas.join(",");
-    http::set_header(headers, "anthropic-beta", &betas)
+    true
 }
 
 fn messages(prompt: Prompt) -> Vec<Value> {
@@ -138,12 +218,9 @@ fn messages(prompt: Prompt) -> Vec<Value> {
                     let input = call.arguments.replayed();
                     json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
                 });
-                (
-                    "assistant",
-                    blocks(
-                        std::iter::once(json!({"type": "text", "text": turn.text})).chain(calls),
-                    ),
-                )
+                let thinking = turn.extras.blocks_of(&["thinking", "redacted_thinking"]);
+                let text = json!({"type": "text", "text": turn.text});
+                ("assistant", blocks(thinking.chain([text]).chain(calls)))
             }
             Message::Results(results) => {
                 let results = results.iter().map(|result| {
@@ -167,12 +244,15 @@ fn messages(prompt: Prompt) -> Vec<Value> {
 }
 
 fn tool(tool: &WireTool) -> Value {
-    match tool.description.as_str() {
-        "" => json!({"name": tool.name, "input_schema": tool.schema}),
-        description => {
-            json!({"name": tool.name, "description": description, "input_schema": tool.schema})
-        }
+    let mut form = json!({"name": tool.name});
+    if !tool.description.is_empty() {
+        form["description"] = tool.description.as_str().into();
     }
+    form["input_schema"] = tool.schema.clone();
+    if let Some(strict) = tool.strict {
+        form["strict"] = strict.into();
+    }
+    form
 }
 
 fn block(part: &Part) -> Value {
@@ -206,13 +286,13 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         _ => return Err("it has no `content`".into()),
     };
     let stop = str_of(&reply["stop_reason"]);
+    let has_calls = content.iter().any(|block| block["type"] == "tool_use");
     let finish = match stop {
         "max_tokens" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => Finish::Refused,
         "pause_turn" => Finish::Paused,
-        "tool_use" | "schema_enforcement_failed"
-            if !content.iter().any(|block| block["type"] == "tool_use") =>
-        {
+        "schema_enforcement_failed" if !has_calls => Finish::BadCall(stop.into()),
+        "tool_use" if !has_calls => {
             return Err(format!("its `stop_reason` is `{stop}`, with no call"));
         }
         _ => Finish::Done,
@@ -252,6 +332,7 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         text: text_of_blocks(&reply["content"], "text"),
         calls,
         raw: Some(content.into()),
+        ..Turn::default()
     };
     Ok(Reply {
         turn,

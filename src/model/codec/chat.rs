@@ -2,22 +2,27 @@
 
 use serde_json::{Value, json};
 
-use super::Codec;
 use super::reader::{CallShape, Reader, text_of_blocks, usage};
 use super::request::{Encoded, Prompt, Request};
-use super::tool_choice::ToolChoice;
+use super::tool_choice::{self, ToolChoice};
+use super::{Codec, Framing, stream};
 use crate::catalog::openai_form;
+use crate::config::sampling::{CHAT_KEYS, is_among};
 use crate::content::{Part, text_of};
 use crate::failure::Result;
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 use crate::model::wire::WireTool;
+use crate::text;
+use crate::trace::Usage;
 
 pub const CODEC: Codec = Codec {
     path: |base| format!("{base}/chat/completions"),
     encode,
     decode,
-    keys: &["choices", "usage"],
+    keys: &["choices", "usage", "service_tier"],
+    framing: Framing::ServerSentEvents,
+    assemble: stream::chat,
 };
 
 const CALL: CallShape = CallShape {
@@ -29,7 +34,7 @@ const CALL: CallShape = CallShape {
 const CALLS_PER_MESSAGE: usize = 128;
 
 fn encode(request: &Request) -> Result<Encoded> {
-    let mut encoded = request.start();
+    let mut encoded = request.start()?;
     let body = &mut encoded.body;
     body["messages"] = messages(request.prompt).into();
     if let Some(tools) = request.tools(tool) {
@@ -41,19 +46,47 @@ fn encode(request: &Request) -> Result<Encoded> {
             ToolChoice::None => json!("none"),
             ToolChoice::Required => json!("required"),
             ToolChoice::Tool(name) => json!({"type": "function", "function": {"name": name}}),
+            ToolChoice::Among { tools, is_required } => {
+                let tools: Value = tools
+                    .iter()
+                    .map(|name| json!({"type": "function", "function": {"name": name}}))
+                    .collect();
+                json!({"type": "allowed_tools", "allowed_tools": {"mode": tool_choice::mode(is_required), "tools": tools}})
+            }
         };
+    }
+    if request.wants_stream() {
+        body["stream"] = true.into();
+        // Mistral counts the tokens unasked, and refuses what it does not know.
+        if !request.workarounds.no_stream_usage && request.endpoint.vendor != "mistral" {
+            body["stream_options"] = json!({"include_usage": true});
+        }
     }
     if request.takes_default_temperature() {
         body["temperature"] = 0.into();
     }
     request.add_settings(&mut encoded, |setting| place_of(setting, request));
+    // Google's own API has its keys in camel case, and this one in snake case.
+    if let Some(of_google) = encoded.body.pointer_mut("/extra_body/google") {
+        json::rewrite_keys(of_google, &|key| Some(text::words(key).join("_")));
+    }
     request.config.apply_passthrough(&mut encoded.body);
     Ok(encoded)
 }
 
 fn place_of(setting: &str, request: &Request) -> Option<String> {
-    let prefers_new_name = request.dialect.openai || request.is_for_reasoning_model();
+    let endpoint = request.endpoint;
+    let prefers_new_name = endpoint.dialect.openai || endpoint.is_reasoning_model;
     match setting {
+        "seed" if endpoint.vendor == "mistral" => Some("random_seed".into()),
+        "thinking" if endpoint.vendor == "deepseek" => Some(setting.into()),
+        "thinkingConfig" if endpoint.dialect.gemini => {
+            Some("extra_body.google.thinking_config".into())
+        }
+        "safetySettings" if endpoint.vendor == "vertex" => {
+            Some("extra_body.google.safety_settings".into())
+        }
+        _ if setting == "user" || is_among(CHAT_KEYS, setting) => Some(setting.into()),
         "max_tokens" if prefers_new_name != request.workarounds.other_limit_name => {
             Some("max_completion_tokens".into())
         }
@@ -116,7 +149,11 @@ fn result(result: &ToolResult) -> Value {
 }
 
 pub(super) fn tool(tool: &WireTool) -> Value {
-    openai_form(&tool.name, &tool.description, &tool.schema)
+    let mut form = openai_form(&tool.name, &tool.description, &tool.schema);
+    if let Some(strict) = tool.strict {
+        form["function"]["strict"] = strict.into();
+    }
+    form
 }
 
 /// A tool message is text only, so images follow in a user message, after all the results.
@@ -155,14 +192,85 @@ fn given(turn: &Turn) -> Value {
         };
         message["tool_calls"] = turn.calls.iter().map(call).collect();
     }
+    turn.extras.add_to(&mut message);
     message
+}
+
+/// Some gateways put the text of one reply in one choice, and each of its calls in another.
+pub fn join_choices(reply: &mut Value) {
+    let Some(Value::Array(choices)) = reply.get_mut("choices") else {
+        return;
+    };
+    let has_calls = |choice: &Value| !json::items(&choice["message"]["tool_calls"]).is_empty();
+    let Some(last_with_calls) = choices
+        .iter()
+        .rposition(has_calls)
+        .filter(|_| choices.len() > 1)
+    else {
+        return;
+    };
+    let mut joined = choices[last_with_calls].clone();
+    let messages = || choices.iter().map(|choice| &choice["message"]);
+    for (key, value) in messages().flat_map(json::entries) {
+        if joined["message"][key].is_null() {
+            joined["message"][key] = value.clone();
+        }
+    }
+    let text: String = messages()
+        .map(|message| str_of(&message["content"]))
+        .collect();
+    joined["message"]["content"] = text.into();
+    joined["message"]["tool_calls"] = messages()
+        .flat_map(|message| json::items(&message["tool_calls"]))
+        .cloned()
+        .collect();
+    *choices = vec![joined];
+}
+
+/// Gemini's reasons come in capitals, some after a prefix, and OpenRouter has them in a key of its own.
+fn unusual_finish(choice: &Value) -> Option<Finish> {
+    let stated = format!(
+        "{} {}",
+        str_of(&choice["finish_reason"]),
+        str_of(&choice["native_finish_reason"])
+    );
+    let lower = stated.to_lowercase();
+    let has_any = |words: &str| words.split(' ').any(|word| lower.contains(word));
+    if has_any("malformed_function_call unexpected_tool_call malformed_tool_use") {
+        return Some(Finish::BadCall(stated.trim().into()));
+    }
+    has_any("content_filter safety refusal prohibited_content blocklist spii recitation guardrail")
+        .then_some(Finish::Refused)
+}
+
+fn usage_of(reply: &Value) -> Usage {
+    let pointers = [
+        "/usage/prompt_tokens",
+        "/usage/completion_tokens",
+        "/usage/prompt_tokens_details/cached_tokens",
+        "/usage/prompt_tokens_details/cache_write_tokens",
+        "/usage/completion_tokens_details/reasoning_tokens",
+    ];
+    let mut usage = usage(reply, pointers);
+    let count = |key: &str| reply["usage"][key].as_u64().unwrap_or(0);
+    usage.cached = usage.cached.max(count("prompt_cache_hit_tokens"));
+    // Gemini and xAI charge for thinking, and count it only in the total.
+    let thinking = count("total_tokens")
+        .saturating_sub(usage.prompt)
+        .saturating_sub(usage.completion);
+    usage.completion += thinking;
+    usage.reasoning = usage.reasoning.max(thinking);
+    usage
 }
 
 fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
     let choice = &reply["choices"][0];
-    let mut message = Some(choice["message"].clone())
-        .filter(Value::is_object)
-        .ok_or("it has no `choices[0].message`")?;
+    let unusual = unusual_finish(choice);
+    let mut message = match choice["message"].clone() {
+        message @ Value::Object(_) => message,
+        _ if unusual.is_some() => json!({}),
+        _ => return Err("it has no `choices[0].message`".into()),
+    };
     let refusal = str_of(&message["refusal"]).to_owned();
     if let Some(legacy) = message
         .as_object_mut()
@@ -177,8 +285,8 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
     }
     let has_calls = !json::items(&message["tool_calls"]).is_empty();
     let finish = match str_of(&choice["finish_reason"]).to_lowercase().as_str() {
+        _ if let Some(finish) = unusual => finish,
         "length" | "model_length" | "max_tokens" => Finish::Length,
-        "content_filter" | "safety" | "refusal" => Finish::Refused,
         _ if !refusal.is_empty() => Finish::Refused,
         "" | "stop" | "end_turn" | "eos" | "eos_token" | "stop_sequence" => Finish::Done,
         "tool_calls" | "tool_call" | "tool_use" | "function_call" if has_calls => Finish::Done,
@@ -210,22 +318,16 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
             call["type"] = "function".into();
         }
     }
-    let pointers = [
-        "/usage/prompt_tokens",
-        "/usage/completion_tokens",
-        "/usage/prompt_tokens_details/cached_tokens",
-        "/usage/prompt_tokens_details/cache_write_tokens",
-        "/usage/completion_tokens_details/reasoning_tokens",
-    ];
     let turn = Turn {
         text: if text.is_empty() { refusal } else { text },
         calls,
         raw: Some(message),
+        ..Turn::default()
     };
     Ok(Reply {
         turn,
         finish,
-        usage: usage(reply, pointers),
+        usage: usage_of(reply),
         ..Reply::default()
     })
 }

@@ -6,10 +6,12 @@ mod ollama;
 mod reader;
 mod request;
 mod responses;
+mod stream;
 mod tool_choice;
 
 use serde_json::Value;
 
+pub use chat::join_choices;
 pub use reader::Reader;
 pub use request::{Encoded, Prompt, Request, RequestContext};
 
@@ -25,6 +27,16 @@ pub struct Codec {
     pub decode: fn(&Value, &mut Reader) -> Result<Reply, String>,
     /// The keys of a reply that `decode` reads, and so all that a recording keeps.
     pub keys: &'static [&'static str],
+    pub framing: Framing,
+    /// The whole reply from the events of its stream, or `None` if they end too early.
+    pub assemble: fn(&[Value]) -> Option<Value>,
+}
+
+/// How a stream separates its events.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    ServerSentEvents,
+    Lines,
 }
 
 pub fn of(api: Api) -> &'static Codec {

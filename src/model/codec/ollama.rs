@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::reader::{CallShape, Reader, usage};
 use super::request::{Encoded, Prompt, Request};
-use super::{Codec, chat};
+use super::{Codec, Framing, chat, stream};
+use crate::config::sampling::{OLLAMA_OPTIONS, is_among};
 use crate::content::{Part, text_of};
 use crate::failure::Result;
 use crate::json::str_of;
@@ -21,6 +22,8 @@ pub const CODEC: Codec = Codec {
         "prompt_eval_count",
         "eval_count",
     ],
+    framing: Framing::Lines,
+    assemble: stream::ollama,
 };
 
 const CALL: CallShape = CallShape {
@@ -31,10 +34,10 @@ const CALL: CallShape = CallShape {
 };
 
 fn encode(request: &Request) -> Result<Encoded> {
-    let mut encoded = request.start();
+    let mut encoded = request.start()?;
     let body = &mut encoded.body;
     body["messages"] = messages(request.prompt).into();
-    body["stream"] = false.into();
+    body["stream"] = request.wants_stream().into();
     // Left alone, Ollama drops old messages from a prompt that is too long, and says nothing.
     body["truncate"] = false.into();
     body["shift"] = false.into();
@@ -54,7 +57,8 @@ fn encode(request: &Request) -> Result<Encoded> {
 
 fn place_of(setting: &str) -> Option<String> {
     match setting {
-        "think" | "format" | "keep_alive" => Some(setting.into()),
+        "think" | "format" | "keep_alive" | "truncate" => Some(setting.into()),
+        _ if is_among(OLLAMA_OPTIONS, setting) => Some(format!("options.{setting}")),
         "temperature" | "top_p" | "top_k" | "min_p" | "seed" | "num_ctx" | "stop"
         | "presence_penalty" | "frequency_penalty" | "repeat_penalty" | "repeat_last_n" => {
             Some(format!("options.{setting}"))
@@ -90,7 +94,9 @@ fn given(turn: &Turn) -> Value {
         json!({"id": call.id, "function": function})
     };
     let calls: Value = turn.calls.iter().map(call).collect();
-    json!({"role": "assistant", "content": turn.text, "tool_calls": calls})
+    let mut message = json!({"role": "assistant", "content": turn.text, "tool_calls": calls});
+    turn.extras.add_to(&mut message);
+    message
 }
 
 fn result(result: &ToolResult) -> Value {
@@ -140,6 +146,7 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
             text: str_of(&message["content"]).to_owned(),
             calls,
             raw: Some(message),
+            ..Turn::default()
         },
         finish: if reply["done_reason"] == "length" {
             Finish::Length

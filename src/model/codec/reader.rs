@@ -102,8 +102,18 @@ pub fn usage(reply: &Value, pointers: [&str; 5]) -> Usage {
         cached,
         cache_write,
         reasoning,
+        cost: charge(&reply["usage"]),
         ..Usage::default()
     }
+}
+
+/// What OpenRouter says that it charged. With the user's own key, the vendor charges too.
+fn charge(usage: &Value) -> Option<f64> {
+    let own = usage["cost"].as_f64().filter(|cost| *cost >= 0.0)?;
+    if usage["is_byok"] == true {
+        return Some(own + usage["cost_details"]["upstream_inference_cost"].as_f64()?);
+    }
+    Some(own)
 }
 
 /// The `text` of the blocks whose type is `kind`.

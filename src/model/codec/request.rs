@@ -4,10 +4,10 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use super::tool_choice::ToolChoice;
-use crate::config::{ModelConfig, Sampling};
-use crate::failure::Result;
-use crate::json;
-use crate::model::dialect::Dialect;
+use crate::config::ModelConfig;
+use crate::failure::{Failure, Result};
+use crate::json::{self, Object};
+use crate::model::endpoint::Endpoint;
 use crate::model::message::Message;
 use crate::model::wire::{WireCatalog, WireTool};
 use crate::model::workarounds::Workarounds;
@@ -31,15 +31,13 @@ pub struct RequestContext {
 
 /// All that a request is made from.
 pub struct Request<'a> {
-    /// The API's name for the model.
-    pub model: &'a str,
-    pub dialect: Dialect,
-    /// The key and the user's own headers.
-    pub headers: &'a HeaderMap,
+    pub endpoint: &'a Endpoint,
     pub config: &'a ModelConfig,
+    /// The endpoint's, under the workarounds.
+    pub settings: &'a Object,
     pub prompt: Prompt<'a>,
     pub context: RequestContext,
-    pub workarounds: Workarounds,
+    pub workarounds: &'a Workarounds,
 }
 
 pub struct Encoded {
@@ -50,12 +48,25 @@ pub struct Encoded {
 
 impl Request<'_> {
     /// A request with the model's name and the user's headers.
-    pub fn start(&self) -> Encoded {
-        Encoded {
-            body: json!({"model": self.model}),
-            headers: self.headers.clone(),
+    pub fn start(&self) -> Result<Encoded> {
+        Ok(Encoded {
+            body: json!({"model": self.endpoint.model}),
+            headers: self
+                .endpoint
+                .headers
+                .as_ref()
+                .map_err(Failure::clone)?
+                .clone(),
             warnings: Vec::new(),
-        }
+        })
+    }
+
+    pub fn setting(&self, name: &str) -> &Value {
+        self.settings.get(name).unwrap_or(&Value::Null)
+    }
+
+    pub fn wants_stream(&self) -> bool {
+        self.config.stream == Some(true) || self.workarounds.must_stream
     }
 
     /// `None` when there are none, since the APIs refuse an empty list.
@@ -68,41 +79,40 @@ impl Request<'_> {
     pub fn tool_choice(&self) -> Result<Option<ToolChoice>> {
         let catalog = self.prompt.catalog;
         let Some(given) = self
-            .config
-            .tool_choice
-            .as_ref()
+            .settings
+            .get("tool_choice")
             .filter(|_| !catalog.tools.is_empty())
         else {
             return Ok(None);
         };
         let choice = ToolChoice::read(given, catalog)?;
-        Ok((!(self.context.mid_turn && choice.is_forced())).then_some(choice))
-    }
-
-    /// OpenAI's reasoning models refuse `max_tokens` and any temperature.
-    pub fn is_for_reasoning_model(&self) -> bool {
-        let name = self.model.rsplit('/').next().unwrap_or_default().as_bytes();
-        matches!(
-            name,
-            [b'o', b'1'..=b'9', ..] | [b'g', b'p', b't', b'-', b'5'..=b'9', ..]
-        )
+        Ok(if self.context.mid_turn {
+            choice.mid_turn()
+        } else {
+            Some(choice)
+        })
     }
 
     pub fn takes_default_temperature(&self) -> bool {
-        !self.workarounds.no_temperature
-            && self.config.omit_defaults != Some(true)
-            && !self.is_for_reasoning_model()
+        let is_ruled_out = [
+            self.config.omit_defaults,
+            self.config.is_claude_opus47_or_later,
+        ]
+        .contains(&Some(true));
+        !self.workarounds.no_temperature && !is_ruled_out && !self.endpoint.is_reasoning_model
     }
 
-    /// Adds the sampling settings. `place` is given a setting's [main name](Sampling::main_name),
+    /// Adds the sampling settings. `place` is given a setting's main name,
     /// and returns its dotted path in the body, or `None` when the API has no such setting.
     pub fn add_settings(&self, encoded: &mut Encoded, place: impl Fn(&str) -> Option<String>) {
-        for (key, mut value) in self.config.sampling.given() {
-            if key == "parallel_tool_calls" && self.prompt.catalog.tools.is_empty() {
+        for (key, mut value) in self.settings.clone() {
+            if key == "tool_choice"
+                || (key == "parallel_tool_calls" && self.prompt.catalog.tools.is_empty())
+            {
                 continue;
             }
-            let Some(path) = place(Sampling::main_name(&key)) else {
-                let id = self.config.model.as_deref().unwrap_or_default();
+            let Some(path) = place(&key) else {
+                let id = &self.endpoint.id;
                 encoded.ignore(format!(
                     "`{key}` has no place in the API of {id}, so it was not sent"
                 ));
@@ -131,9 +141,9 @@ impl Encoded {
 mod tests {
     use super::*;
     use crate::catalog::Tool;
-    use crate::config::keys_of;
+    use crate::config::{Sampling, keys_of};
     use crate::model::codec;
-    use crate::model::dialect::Api;
+    use crate::model::dialect::{Api, Dialect};
 
     const APIS: [Api; 4] = [Api::Chat, Api::Responses, Api::Anthropic, Api::Ollama];
 
@@ -147,10 +157,10 @@ mod tests {
             dialect,
         )
         .unwrap();
+        let endpoint = Endpoint::sample(dialect, config);
         let request = Request {
-            model: "m",
-            dialect,
-            headers: &HeaderMap::new(),
+            endpoint: &endpoint,
+            settings: &endpoint.settings,
             config,
             prompt: Prompt {
                 system: "",
@@ -158,7 +168,7 @@ mod tests {
                 catalog: &catalog,
             },
             context: RequestContext::default(),
-            workarounds: Workarounds::default(),
+            workarounds: &Workarounds::default(),
         };
         (codec::of(api).encode)(&request).unwrap()
     }

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::reader::{CallShape, Reader, text_of_blocks, usage};
 use super::request::{Encoded, Prompt, Request};
-use super::tool_choice::ToolChoice;
-use super::{Codec, chat};
+use super::tool_choice::{self, ToolChoice};
+use super::{Codec, Framing, chat, stream};
+use crate::config::sampling::{RESPONSES_KEYS, is_among};
 use crate::content::{Part, text_of};
 use crate::failure::Result;
 use crate::json::{self, str_of};
@@ -16,7 +17,15 @@ pub const CODEC: Codec = Codec {
     path: |base| format!("{base}/responses"),
     encode,
     decode,
-    keys: &["output", "status", "incomplete_details", "usage"],
+    keys: &[
+        "output",
+        "status",
+        "incomplete_details",
+        "usage",
+        "service_tier",
+    ],
+    framing: Framing::ServerSentEvents,
+    assemble: stream::responses,
 };
 
 const CALL: CallShape = CallShape {
@@ -27,7 +36,7 @@ const CALL: CallShape = CallShape {
 };
 
 fn encode(request: &Request) -> Result<Encoded> {
-    let mut encoded = request.start();
+    let mut encoded = request.start()?;
     let body = &mut encoded.body;
     body["input"] = input(request.prompt).into();
     body["store"] = false.into();
@@ -43,9 +52,20 @@ fn encode(request: &Request) -> Result<Encoded> {
             ToolChoice::None => json!("none"),
             ToolChoice::Required => json!("required"),
             ToolChoice::Tool(name) => json!({"type": "function", "name": name}),
+            ToolChoice::Among { tools, is_required } => {
+                let tools: Value = tools
+                    .iter()
+                    .map(|name| json!({"type": "function", "name": name}))
+                    .collect();
+                json!({"type": "allowed_tools", "mode": tool_choice::mode(is_required), "tools": tools})
+            }
         };
     }
+    if request.wants_stream() {
+        body["stream"] = true.into();
+    }
     request.add_settings(&mut encoded, place_of);
+    ask_for_reasoning(&mut encoded.body, request);
     // Chat Completions has the schema one level further down, and suites come in that form.
     if let Some(format) = encoded.body.pointer_mut("/text/format")
         && format["json_schema"].is_object()
@@ -53,12 +73,36 @@ fn encode(request: &Request) -> Result<Encoded> {
         *format = format["json_schema"].take();
         format["type"] = "json_schema".into();
     }
+    if let Some(format) = encoded.body.pointer_mut("/text/format")
+        && format["schema"].is_object()
+        && format["name"].is_null()
+    {
+        format["name"] = "response_schema".into();
+    }
     request.config.apply_passthrough(&mut encoded.body);
     Ok(encoded)
 }
 
+/// OpenAI sends a reply's reasoning unasked. Azure and xAI send only its id, which leads nowhere
+/// once it is sent back, since nothing was stored.
+fn ask_for_reasoning(body: &mut Value, request: &Request) {
+    let needs_asking = ["azure", "xai"].contains(&request.endpoint.vendor)
+        || request.endpoint.url.as_str().contains(".azure.com/");
+    let mut included = json::items(&body["include"]).to_vec();
+    let reasoning = Value::from("reasoning.encrypted_content");
+    if needs_asking
+        && body["store"] == false
+        && !request.workarounds.no_encrypted_reasoning
+        && !included.contains(&reasoning)
+    {
+        included.push(reasoning);
+        body["include"] = included.into();
+    }
+}
+
 fn place_of(setting: &str) -> Option<String> {
     match setting {
+        _ if setting == "user" || is_among(RESPONSES_KEYS, setting) => Some(setting.into()),
         "temperature"
         | "top_p"
         | "reasoning"
@@ -86,8 +130,13 @@ fn input(prompt: Prompt) -> Vec<Value> {
                 raw: Some(items), ..
             }) => input.extend_from_slice(json::items(items)),
             Message::Assistant(turn) => {
+                input.extend(turn.extras.blocks_of(&["reasoning"]));
                 if !turn.text.is_empty() {
-                    input.push(json!({"role": "assistant", "content": turn.text}));
+                    let mut message = json!({"role": "assistant", "content": turn.text});
+                    if let Some(phase) = turn.extras.message.get("phase") {
+                        message["phase"] = phase.clone();
+                    }
+                    input.push(message);
                 }
                 for call in &turn.calls {
                     input.push(json!({
@@ -184,6 +233,7 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
         text,
         calls,
         raw: Some(items.into()),
+        ..Turn::default()
     };
     Ok(Reply {
         turn,

@@ -1,0 +1,287 @@
+//! Puts the events of each API's stream together as the reply that it would have sent whole.
+//!
+//! Each function gives `None` when the stream ended before the reply did.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::json::{self, str_of};
+
+/// Adds a piece of text or of a list to what came before. Anything else is whole.
+fn append(whole: &mut Value, piece: &Value) {
+    match (&mut *whole, piece) {
+        (_, Value::Null) => {}
+        (Value::String(text), Value::String(more)) => text.push_str(more),
+        (Value::Array(items), Value::Array(more)) => items.extend_from_slice(more),
+        // Mistral's `content` is a list while the model thinks, and text after that.
+        (Value::Array(items), Value::String(more)) => {
+            items.push(json!({"type": "text", "text": more}))
+        }
+        _ => *whole = piece.clone(),
+    }
+}
+
+fn set_unless_null(whole: &mut Value, key: &str, value: &Value) {
+    if !value.is_null() {
+        whole[key] = value.clone();
+    }
+}
+
+pub fn chat(events: &[Value]) -> Option<Value> {
+    let mut reply = json!({});
+    let mut choices = BTreeMap::new();
+    for event in events {
+        for key in ["usage", "service_tier"] {
+            set_unless_null(&mut reply, key, &event[key]);
+        }
+        set_unless_null(&mut reply, "usage", &event["x_groq"]["usage"]);
+        for piece in json::items(&event["choices"]) {
+            let index = piece["index"].as_u64().unwrap_or(0);
+            let choice = choices.entry(index).or_insert_with(
+                || json!({"index": index, "message": {"role": "assistant", "content": null}}),
+            );
+            for key in ["finish_reason", "native_finish_reason"] {
+                set_unless_null(choice, key, &piece[key]);
+            }
+            add_chat_delta(&mut choice["message"], &piece["delta"]);
+        }
+    }
+    if choices
+        .values()
+        .all(|choice| str_of(&choice["finish_reason"]).is_empty())
+    {
+        return None;
+    }
+    for choice in choices.values_mut() {
+        let calls = choice["message"]
+            .get_mut("tool_calls")
+            .and_then(Value::as_array_mut);
+        for call in calls.into_iter().flatten().filter_map(Value::as_object_mut) {
+            call.shift_remove("index");
+        }
+    }
+    reply["choices"] = choices.into_values().collect();
+    Some(reply)
+}
+
+fn add_chat_delta(message: &mut Value, delta: &Value) {
+    for (key, piece) in json::entries(delta).filter(|(_, piece)| !piece.is_null()) {
+        match key.as_str() {
+            "role" => {}
+            "tool_calls" => add_to_list(&mut message[key], piece, is_same_call, add_to_call),
+            "reasoning_details" => {
+                add_to_list(&mut message[key], piece, is_same_detail, add_to_detail)
+            }
+            "function_call" => add_to_function(&mut message[key], piece),
+            _ => append(&mut message[key], piece),
+        }
+    }
+}
+
+fn add_to_list(
+    list: &mut Value,
+    pieces: &Value,
+    is_same: fn(&Value, &Value) -> bool,
+    add: fn(&mut Value, &Value),
+) {
+    let mut items = list.as_array_mut().map(std::mem::take).unwrap_or_default();
+    for piece in json::items(pieces).iter().filter(|piece| piece.is_object()) {
+        match items.iter_mut().rfind(|item| is_same(item, piece)) {
+            Some(item) => add(item, piece),
+            None => items.push(piece.clone()),
+        }
+    }
+    *list = items.into();
+}
+
+/// Gemini and Mistral send each call whole, with no index or always the same one.
+fn is_same_call(call: &Value, piece: &Value) -> bool {
+    let id = str_of(&piece["id"]);
+    let has_name = !str_of(&piece["function"]["name"]).is_empty();
+    let is_complete = || json::parse(str_of(&call["function"]["arguments"])).is_ok();
+    let has_its_index = piece["index"].is_null() || call["index"] == piece["index"];
+    has_its_index && (id.is_empty() || call["id"] == id) && !(has_name && is_complete())
+}
+
+fn add_to_call(call: &mut Value, piece: &Value) {
+    for (key, value) in json::entries(piece).filter(|(_, value)| *value != "") {
+        if key == "function" {
+            add_to_function(&mut call[key], value);
+        } else {
+            set_unless_null(call, key, value);
+        }
+    }
+}
+
+fn add_to_function(function: &mut Value, piece: &Value) {
+    if !function.is_object() {
+        *function = json!({});
+    }
+    // Some endpoints repeat the name in every piece.
+    if function["name"] != piece["name"] {
+        append(&mut function["name"], &piece["name"]);
+    }
+    append(&mut function["arguments"], &piece["arguments"]);
+}
+
+/// OpenRouter's reasoning, whose signature holds only for a block that is put together again.
+fn is_same_detail(detail: &Value, piece: &Value) -> bool {
+    detail["type"] == piece["type"] && detail["index"] == piece["index"] && piece["data"].is_null()
+}
+
+fn add_to_detail(detail: &mut Value, piece: &Value) {
+    for (key, value) in json::entries(piece) {
+        if ["text", "summary", "signature"].contains(&key.as_str()) {
+            append(&mut detail[key], value);
+        } else {
+            set_unless_null(detail, key, value);
+        }
+    }
+}
+
+pub fn responses(events: &[Value]) -> Option<Value> {
+    let is_last = |event: &&Value| {
+        [
+            "response.completed",
+            "response.incomplete",
+            "response.failed",
+        ]
+        .contains(&str_of(&event["type"]))
+    };
+    let mut reply =
+        Some(events.iter().rfind(is_last)?["response"].clone()).filter(Value::is_object)?;
+    // Some endpoints do not repeat the items at the end.
+    if json::items(&reply["output"]).is_empty() {
+        let done = events
+            .iter()
+            .filter(|event| event["type"] == "response.output_item.done");
+        reply["output"] = done.map(|event| event["item"].clone()).collect();
+    }
+    Some(reply)
+}
+
+pub fn anthropic(events: &[Value]) -> Option<Value> {
+    let mut reply = json!({"usage": {}});
+    // Each block, with the JSON text of its input so far.
+    let mut blocks: BTreeMap<Option<u64>, (Value, String)> = BTreeMap::new();
+    for event in events {
+        let delta = &event["delta"];
+        let index = event["index"].as_u64();
+        match str_of(&event["type"]) {
+            "content_block_start" if event["content_block"].is_object() => {
+                blocks.insert(index, (event["content_block"].clone(), String::new()));
+            }
+            "content_block_delta" => {
+                let (block, input) = blocks.get_mut(&index)?;
+                input.push_str(str_of(&delta["partial_json"]));
+                for key in ["text", "thinking", "signature"]
+                    .into_iter()
+                    .filter(|key| delta[key].is_string())
+                {
+                    append(&mut block[key], &delta[key]);
+                }
+            }
+            "message_delta" => set_unless_null(&mut reply, "stop_reason", &delta["stop_reason"]),
+            _ => {}
+        }
+        for (key, count) in
+            json::entries(&event["message"]["usage"]).chain(json::entries(&event["usage"]))
+        {
+            set_unless_null(&mut reply["usage"], key, count);
+        }
+    }
+    reply.get("stop_reason")?;
+
+    let with_input = |(mut block, input): (Value, String)| {
+        if !input.is_empty() {
+            // What is no JSON stays text, and is then read as the model's mistake.
+            block["input"] = json::parse(&input).unwrap_or_else(|_| input.into());
+        }
+        block
+    };
+    reply["content"] = blocks.into_values().map(with_input).collect();
+    Some(reply)
+}
+
+pub fn ollama(events: &[Value]) -> Option<Value> {
+    let mut reply = events.last().filter(|last| last["done"] == true)?.clone();
+    let mut message = json!({"role": "assistant"});
+    for event in events {
+        for (key, piece) in json::entries(&event["message"]).filter(|(key, _)| *key != "role") {
+            append(&mut message[key], piece);
+        }
+    }
+    reply["message"] = message;
+    Some(reply)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls_of(pieces: &[Value]) -> Value {
+        let mut events: Vec<_> = pieces
+            .iter()
+            .map(|call| json!({"choices": [{"delta": {"tool_calls": [call]}}]}))
+            .collect();
+        assert_eq!(chat(&events), None, "it has not finished yet");
+        events.push(json!({"choices": [{"finish_reason": "stop"}]}));
+        let reply = chat(&events).unwrap();
+        let calls = json::items(&reply["choices"][0]["message"]["tool_calls"]);
+        calls
+            .iter()
+            .map(|call| {
+                format!(
+                    "{}{}",
+                    str_of(&call["function"]["name"]),
+                    str_of(&call["function"]["arguments"])
+                )
+            })
+            .collect()
+    }
+
+    #[test]
+    fn calls_come_apart_however_an_endpoint_numbers_them() {
+        let piece = |index: Value, id: &str, name: &str, arguments: &str| json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}});
+        let (none, zero, one) = (Value::Null, json!(0), json!(1));
+        for pieces in [
+            vec![
+                piece(zero.clone(), "x", "a", "{"),
+                piece(one.clone(), "y", "b", "{"),
+                piece(zero.clone(), "", "", "}"),
+                piece(one, "", "", "}"),
+            ],
+            vec![
+                piece(zero.clone(), "x", "a", "{}"),
+                piece(zero.clone(), "y", "b", "{}"),
+            ],
+            vec![
+                piece(none.clone(), "", "a", "{}"),
+                piece(none, "", "b", "{}"),
+            ],
+            vec![
+                piece(zero.clone(), "x", "a", "{"),
+                piece(zero.clone(), "x", "a", "}"),
+                piece(zero, "x", "b", "{}"),
+            ],
+        ] {
+            assert_eq!(calls_of(&pieces), json!(["a{}", "b{}"]), "{pieces:?}");
+        }
+    }
+
+    #[test]
+    fn signed_reasoning_is_one_block_again() {
+        let event = |detail: Value| json!({"choices": [{"delta": {"reasoning_details": [detail]}, "finish_reason": "stop"}]});
+        let events = [
+            json!({"type": "t", "text": "a"}),
+            json!({"type": "t", "text": "b", "signature": "s"}),
+        ]
+        .map(event);
+        let details = &chat(&events).unwrap()["choices"][0]["message"]["reasoning_details"];
+        assert_eq!(
+            *details,
+            json!([{"type": "t", "text": "ab", "signature": "s"}])
+        );
+    }
+}
