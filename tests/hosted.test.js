@@ -185,6 +185,9 @@ test('costs count hidden thinking, the cache, the tier, and what a gateway charg
     assert.equal(await costOf(cached, { api: 'anthropic', name, inputCost: 1, outputCost: 2 }), 100 + 100 + 250 + 20);
   }
 
+  usage.cache_creation = { ephemeral_1h_input_tokens: 200 };
+  assert.equal(await costOf(cached, { api: 'anthropic', name: 'claude-haiku-4-5', inputCost: 1, outputCost: 2 }), 620);
+
   const counts = { prompt_tokens: 1000, completion_tokens: 100 };
   const usual = await costOf(answer(counts), { name: 'gpt-5-mini' });
   assert.equal(await costOf(answer(counts), { name: 'gpt-5-mini', service_tier: 'flex' }), usual / 2);
@@ -205,8 +208,9 @@ test('a cause or a wait in the body counts as one in the usual place', async (t)
     message: { content: '' },
     error: { code: 502, message: 'Upstream died' },
   });
-  const setbacks = [quota({ retryDelay: '0.01s' }), upstream];
-  assert.equal((await succeed(t, { script: () => setbacks.shift() ?? 'Yes' })).requests.length, 3);
+  const busy = choice({ finish_reason: 'insufficient_system_resource', message: { content: 'Ha' } });
+  const setbacks = [quota({ retryDelay: '0.01s' }), upstream, busy];
+  assert.equal((await succeed(t, { script: () => setbacks.shift() ?? 'Yes' })).requests.length, 4);
 
   for (const [reply, words] of [
     [quota({ retryDelay: '900s' }), /asks for a wait of 900 s/],
@@ -232,6 +236,20 @@ test('Azure is asked for encrypted reasoning, unless its model has none', async 
     requests.map(({ body }) => body.include),
     [['reasoning.encrypted_content'], undefined],
   );
+});
+
+test("a deployment's long name is no secret", async (t) => {
+  const name = 'gpt-4o-mini-2024-07-18';
+  assert.equal((await succeed(t, { model: `azure:chat:${name}`, script: [name] })).output, name);
+});
+
+test('our own temperature gives way before a setting that conflicts with it', async (t) => {
+  const refusal = failure(400, { message: 'top_p must be 1 when using greedy sampling.' });
+  const { requests, warnings } = await succeed(t, {
+    top_p: 0.9,
+    script: ({ body }) => (body.temperature === 0 ? refusal : 'Yes'),
+  });
+  assert.deepEqual([requests[1].body.top_p, warnings], [0.9, []]);
 });
 
 test('calls in later choices run, unless those are alternatives', async (t) => {

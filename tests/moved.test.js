@@ -24,6 +24,9 @@ test('an assertion on the old output keeps its verdict, or is flagged by the run
   /** The tool that is called, the options, the assertion, and its verdict or the words of its warning. */
   const cases = [
     ['fail', {}, { type: 'not-contains', value: 'MCP Tool Error' }, false],
+    ['fail', {}, { type: 'not-regex', value: 'MCP\\s+Tool\\s+Error' }, false],
+    ['fail', {}, { type: 'not-contains', value: '{{bad}}' }, false],
+    ['fail', {}, { type: 'not-icontains', value: 'error' }, /not the error of `fail`/, 'only in a run'],
     ['find', {}, { type: 'not-contains', value: 'MCP Tool Error' }, true],
     ['find', {}, { type: 'contains', value: 'MCP Tool Result (find)' }, true],
     ['find', once, code('output[0].function.name === "find"'), /text beside a call/, 'only in a run'],
@@ -38,7 +41,11 @@ test('an assertion on the old output keeps its verdict, or is flagged by the run
       /structured output stays text/,
     ],
   ];
-  const tests = cases.map(([message, options, assertion]) => ({ vars: { message }, options, assert: [assertion] }));
+  const tests = cases.map(([message, options, assertion]) => ({
+    vars: { message, bad: 'Tool Error' },
+    options,
+    assert: [assertion],
+  }));
   const { cwd, rows } = await evaluate(t, {
     providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server } } }],
     tests,

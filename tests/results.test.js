@@ -74,6 +74,14 @@ test('a result that overflows the context is named, with its size', async (t) =>
   const response = await converse(t, { server, script: [call('big', { size: 90_000 }), tooLong] });
   assertBroken(response, 'config', /One result of `big` put 90000 characters into the prompt/);
   assert.doesNotMatch(response.error, /fewer tools/);
+
+  const usage = { input_tokens: 199_999, output_tokens: 1 };
+  const full = { body: { content: [], stop_reason: 'model_context_window_exceeded', usage } };
+  assertBroken(
+    await converse(t, { api: 'anthropic', server, script: [call('big', { size: 90_000 }), full] }),
+    'config',
+    /`big`/,
+  );
 });
 
 test('an error with no id is shown, unless the call gets its own answer too', async (t) => {

@@ -50,19 +50,33 @@ pub struct Validator {
 
 impl Validator {
     pub fn new(schema: &Value) -> Self {
-        let schema = if schema.is_null() {
-            &Value::Bool(true)
+        Self::with_options(schema, jsonschema::options())
+    }
+
+    /// For an `outputSchema`, whose formats the TypeScript SDK's clients check too.
+    pub fn of_results(schema: &Value) -> Self {
+        Self::with_options(schema, jsonschema::options().should_validate_formats(true))
+    }
+
+    fn with_options(schema: &Value, options: jsonschema::ValidationOptions) -> Self {
+        let mut schema = if schema.is_null() {
+            Value::Bool(true)
         } else {
-            schema
+            schema.clone()
         };
-        let lenient = |error: String| jsonschema::draft7::new(&forgiven(schema)).map_err(|_| error);
-        let compiled = jsonschema::validator_for(schema)
+        // OpenAPI's keyword, which that SDK honours.
+        schema::rewrite(&mut schema, &mut |node| {
+            if node["nullable"] == true && node["type"].is_string() {
+                node["type"] = json!([node["type"], "null"]);
+            }
+        });
+        let lenient =
+            |error: String| jsonschema::draft7::new(&forgiven(&schema)).map_err(|_| error);
+        let compiled = options
+            .build(&schema)
             .map_err(|error| error.to_string())
             .or_else(lenient);
-        Self {
-            compiled,
-            schema: schema.clone(),
-        }
+        Self { compiled, schema }
     }
 
     /// What the schema finds wrong with a value. The error says why the schema cannot be used.
@@ -230,6 +244,23 @@ mod tests {
                 "{errors:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_result_is_held_to_what_real_clients_check() {
+        let schema = json!({"type": "string", "format": "date-time", "nullable": true});
+        let fits = |value| {
+            Validator::of_results(&schema)
+                .check(&value)
+                .unwrap()
+                .is_empty()
+        };
+        let values = [
+            Value::Null,
+            json!("2027-01-05T10:00:00Z"),
+            json!("2027-01-05T10:00:00"),
+        ];
+        assert_eq!(values.map(fits), [true, true, false]);
     }
 
     #[test]

@@ -177,7 +177,7 @@ impl Opening {
                     calls: calls.collect(),
                     text: text_of(&parts(&message["content"])?),
                     raw: None,
-                    extras: extras(message),
+                    extras: extras(message).into(),
                 };
                 let is_only_reasoning = |last: &mut Message| matches!(last, Message::Assistant(last) if last.text.is_empty() && !last.extras.blocks.is_empty());
                 if let Some(Message::Assistant(before)) = self.history.pop_if(is_only_reasoning) {

@@ -118,9 +118,14 @@ pub fn enter_bad_call(
     } else {
         format!("\nIt wrote: {}", text::clip(&raw, 1_000))
     };
+    let what = if names.is_empty() {
+        "gave a reply"
+    } else {
+        "made a call"
+    };
     Failure::new(
         Fault::Model,
-        format!("the model made a call that its API rejected: {why}{wrote}"),
+        format!("the model {what} that its API rejected: {why}{wrote}"),
     )
     .hint("A simpler schema or a clearer description may help. The request was not sent again.")
 }

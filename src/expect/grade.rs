@@ -392,10 +392,20 @@ mod tests {
 
     #[test]
     fn plan_refuses_only_a_turn_that_cannot_come() {
-        let user = crate::config::User { turns: vec![Default::default(); 2], ..Default::default() };
-        let config = crate::config::Config { user: Some(user), ..Default::default() };
+        let user = crate::config::User {
+            turns: vec![Default::default(); 2],
+            ..Default::default()
+        };
+        let config = crate::config::Config {
+            user: Some(user),
+            ..Default::default()
+        };
         let can_come = |turn: &str| {
-            let rules = read(&json!({"turns": {turn: {"no_calls": true}}}), &Assertion::default()).unwrap();
+            let rules = read(
+                &json!({"turns": {turn: {"no_calls": true}}}),
+                &Assertion::default(),
+            )
+            .unwrap();
             rules.0[0].rule.check_config(&config).is_ok()
         };
         assert_eq!(["2", "3", "4"].map(can_come), [true, true, false]);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::ToolHost;
 use super::elicitation::{ElicitationLog, FormFiller};
 use super::results::{self, CallResult};
-use crate::catalog::{self, Tool, schema};
+use crate::catalog::{Tool, Validator, schema};
 use crate::content::Part;
 use crate::failure::Failure;
 use crate::mcp::{Answer, CallError, ServerRequest};
@@ -19,7 +19,15 @@ fn check_output(tool: &Tool, structured: Option<&Value>) -> Result<(), CallError
         return Ok(());
     }
     let flaws = match structured {
-        Some(data) => catalog::validate(declared, data).unwrap_or_default(),
+        Some(data) => {
+            let violations = Validator::of_results(declared)
+                .check(data)
+                .unwrap_or_default();
+            violations
+                .into_iter()
+                .map(|violation| violation.message)
+                .collect()
+        }
         None => vec!["it has no `structuredContent`".into()],
     };
     if flaws.is_empty() {

@@ -25,7 +25,8 @@ use crate::failure::Failure;
 use crate::json;
 use crate::runtime::deadline::overdue;
 
-/// An error with no id may be about a notification of ours, so a call's own answer gets this long.
+/// After an error with no id that says a message could not be read, a call's own answer gets this
+/// long. After any other, it gets its whole timeout.
 const STRAY_ERROR_GRACE: Duration = Duration::from_secs(2);
 
 /// Errors of 2026-07-28. The server has not run the request.
@@ -131,7 +132,7 @@ impl Connection {
         } = request;
         let mut questions = handler.map(|_| self.service.service().listen());
         let mut stray_errors = self.inbox.watch_stray_errors();
-        let mut stray = None;
+        let mut stray: Option<(String, Instant)> = None;
         let message = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let Ok(mut handle) = self
             .service
@@ -173,8 +174,8 @@ impl Connection {
                 Some(error) = async {
                     let (error, at) = stray.clone()?;
                     // A listing may be slow, and such an error answer the notification before it.
-                    let given_up = if handler.is_some() { deadline.min(at + STRAY_ERROR_GRACE) } else { deadline };
-                    overdue(given_up).await;
+                    let is_lost = handler.is_some() && says_unreadable(&error);
+                    overdue(if is_lost { deadline.min(at + STRAY_ERROR_GRACE) } else { deadline }).await;
                     Some(error)
                 } => {
                     self.retired.store(true, Ordering::Relaxed);
@@ -197,7 +198,14 @@ impl Connection {
                 .protocol_error(what, &error)
                 .unwrap_or_else(|| refusal(&error))),
             Some(Delivery::Problem(problem)) => Err(self.error_for(what, problem)),
-            None => Err(self.lost(what).await),
+            None => match self.inbox.stray_error().filter(|_| self.process.is_none()) {
+                Some(error) if stray.is_some() || stray_errors.has_changed().unwrap_or(false) => {
+                    Err(RequestError::Failed(explain::stray_error(
+                        &self.spec, what, &error,
+                    )))
+                }
+                _ => Err(self.lost(what).await),
+            },
         }
     }
 
@@ -271,6 +279,12 @@ impl Connection {
             }
         }
     }
+}
+
+/// JSON-RPC's parse error and invalid request, which name no id since none could be read.
+fn says_unreadable(error: &str) -> bool {
+    (error.contains("-32700") || error.contains("-32600"))
+        && !error.to_lowercase().contains("notification")
 }
 
 /// Closes the connection, unless another test still has it.

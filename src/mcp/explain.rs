@@ -35,7 +35,7 @@ pub fn stray_error(spec: &Spec, what: &str, error: &str) -> Failure {
         spec.label
     ))
     .hint(
-        "It could not read the request. Look at the server's log, or at what was sent with `dump`.",
+        "It may not have been able to read the request. Look at the server's log, or at what was sent with `dump`.",
     )
 }
 

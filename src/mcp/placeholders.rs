@@ -35,6 +35,13 @@ pub fn filled(server: &Server, env: &Env, secrets: &Secrets) -> Result<Server> {
     }
     for (place, values) in [("env", &mut filled.env), ("headers", &mut filled.headers)] {
         for (name, Text(value)) in values {
+            // Gemini CLI also takes `Bearer $NAME`.
+            if let Some(variable) = value
+                .strip_prefix("Bearer $")
+                .filter(|rest| !rest.starts_with('{'))
+            {
+                *value = format!("Bearer ${{{variable}}}");
+            }
             *value = filler.fill(&format!("{place}.{name}"), value)?;
         }
     }
@@ -66,7 +73,7 @@ impl Filler<'_> {
     fn fill(&self, place: &str, text: &str) -> Result<String> {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(
-                r"\$\{(?:env:)?(?<name>[A-Za-z_]\w*|input:[\w.-]+)(?::-(?<default>[^}]*))?\}",
+                r"(?:\$?\{env:|\$\{)(?<name>[A-Za-z_]\w*|input:[\w.-]+)(?::-(?<default>[^}]*))?\}",
             )
             .expect("a valid pattern")
         });
@@ -109,11 +116,11 @@ mod tests {
 
     #[test]
     fn each_clients_form_is_filled_in_or_named() {
-        let headers = json!({"A": "Bearer ${TOKEN}", "B": "${env:TOKEN}", "C": "${NONE:-x}"});
+        let headers = json!({"A": "Bearer ${TOKEN}", "B": "${env:TOKEN}", "C": "${NONE:-x}", "D": "Bearer $TOKEN", "E": "{env:TOKEN}"});
         let server = fill(json!({"type": "http", "headers": headers})).unwrap();
         assert_eq!(
             json!(server.headers),
-            json!({"A": "Bearer t-1", "B": "t-1", "C": "x"})
+            json!({"A": "Bearer t-1", "B": "t-1", "C": "x", "D": "Bearer t-1", "E": "t-1"})
         );
         for unset in ["${NONE}", "${input:api-key}", "${workspaceFolder}"] {
             let failure = fill(json!({"args": [unset]})).unwrap_err();

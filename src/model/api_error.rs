@@ -46,6 +46,17 @@ pub fn error_in(body: &Value) -> Option<&Value> {
         .or(is_one_itself.then_some(body))
 }
 
+/// Some endpoints report their own failure only as a reply's finish reason.
+pub fn outage_in(reply: &Value) -> Option<Value> {
+    let choice = &reply["choices"][0];
+    let reason = str_of(&choice["finish_reason"]);
+    let is_outage = ["error", "network_error", "insufficient_system_resource"].contains(&reason);
+    // With a reason of the vendor's own beside it, the codec knows better.
+    let native = choice["native_finish_reason"].as_str().unwrap_or(reason);
+    (is_outage && native.eq_ignore_ascii_case(reason))
+        .then(|| format!("its `finish_reason` is `{reason}`").into())
+}
+
 impl Complaint {
     /// `text` is the body, for when `error` has no message.
     pub fn new(sent_status: StatusCode, headers: HeaderMap, error: &Value, text: &str) -> Self {
@@ -133,7 +144,12 @@ impl Complaint {
 
     pub fn is_about_credentials(&self) -> bool {
         matches!(self.status.as_u16(), 401 | 403)
-            || self.says(&["api key not valid", "valid api key", "incorrect api key"])
+            || self.says(&[
+                "api key not valid",
+                "valid api key",
+                "incorrect api key",
+                "api key expired",
+            ])
     }
 
     /// Local servers answer 500 to some requests that can never work.

@@ -12,7 +12,7 @@ use super::endpoint::Endpoint;
 use super::message::Message;
 use super::wire::WireCatalog;
 use crate::catalog::schema;
-use crate::content::text_of;
+use crate::content::Part;
 use crate::failure::Failure;
 use crate::http::{self, retry};
 use crate::text;
@@ -95,7 +95,7 @@ fn of_complaint(
         300..=399 => Failure::config(message).hint(http::redirect_hint(&complaint.headers)),
         400 if endpoint.api == Api::Chat
             && complaint.says(&["reasoning_effort"])
-            && !prompt.catalog.tools.is_empty() =>
+            && complaint.says(&["tools"]) =>
         {
             Failure::config(message).hint(format!(
                 "Use `openai:responses:{model}`, which takes tools at any reasoning effort."
@@ -121,11 +121,16 @@ fn of_complaint(
 }
 
 /// Points at the largest part of the prompt: one result, or the catalog.
-fn too_long(message: String, endpoint: &Endpoint, prompt: Prompt) -> Failure {
+pub fn too_long(message: String, endpoint: &Endpoint, prompt: Prompt) -> Failure {
     let more_room = if endpoint.api == Api::Ollama {
         "Raise `num_ctx`"
     } else {
         "Use a model with a longer context"
+    };
+    let size = |part: &Part| match part {
+        Part::Text(text) | Part::Image { data: text, .. } | Part::ImageUrl(text) => {
+            text.chars().count()
+        }
     };
     let mut sizes = Vec::new();
     for message in prompt.messages {
@@ -133,7 +138,7 @@ fn too_long(message: String, endpoint: &Endpoint, prompt: Prompt) -> Failure {
             sizes.extend(
                 results
                     .iter()
-                    .map(|result| (text_of(&result.parts).chars().count(), &result.name)),
+                    .map(|result| (result.parts.iter().map(size).sum::<usize>(), &result.name)),
             );
         }
     }

@@ -106,7 +106,7 @@ pub struct Turn {
     /// The turn as the API sent it, mended only where the API would refuse its own words back.
     /// `None` in a given history.
     pub raw: Option<Value>,
-    pub extras: Extras,
+    pub extras: Box<Extras>,
 }
 
 /// What a turn of a given history has beside its text and calls: reasoning and signatures, which

@@ -4,9 +4,11 @@ pub mod adapt;
 mod api_error;
 mod cloud;
 mod codec;
+mod credentials;
 pub mod dialect;
 pub mod endpoint;
 mod explain;
+mod live;
 pub mod message;
 pub mod presets;
 pub mod prompts;
@@ -22,7 +24,6 @@ mod workarounds;
 #[cfg(test)]
 mod properties;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,21 +31,20 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::Client;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use api_error::ApiError;
 pub use codec::{Prompt, RequestContext};
 use dialect::Api;
 use endpoint::Endpoint;
 use explain::explain;
-use message::{Extras, Ids, Message, Reply};
-use send::{Dump, Post};
+use message::{Ids, Message, Reply};
 use spend::Ledger;
-use token::{Login, TokenCache};
-use workarounds::{Refused, Workarounds};
+use token::TokenCache;
+use workarounds::Workarounds;
 
 use crate::config::{Budget, Env, ModelConfig};
-use crate::content::{Part, text_of};
+use crate::content::Part;
 use crate::failure::{Failure, Result};
 use crate::recording::{ModelInput, Recorder, Speaker};
 use crate::redact::Secrets;
@@ -110,7 +110,7 @@ impl Model {
     }
 
     pub fn cost(&self, usage: Usage) -> Option<f64> {
-        spend::cost(&self.endpoint, &self.config, usage, None)
+        spend::cost(&self.endpoint, &self.config, usage, spend::Rates::default())
     }
 
     /// Fails now if a request could not be sent, before anything is started for it.
@@ -150,10 +150,18 @@ impl Model {
             explain(error, &self.endpoint, prompt, 1, self.timeout)
         })?;
 
+        // The prompt left no room for a reply, so the model has not rambled.
+        let is_context_full = body["stop_reason"] == "model_context_window_exceeded"
+            || body["choices"][0]["finish_reason"] == "model_length";
+        if is_context_full && reply.usage.completion < reply.usage.prompt / 10 {
+            let message = format!("the prompt filled the context of {}", self.endpoint.id);
+            return Err(explain::too_long(message, &self.endpoint, prompt));
+        }
+
         let total = reply.usage.prompt.saturating_add(reply.usage.completion);
         // A reply that counts no tokens has an unknown cost. One that was rejected is free.
-        let tier = body["service_tier"].as_str();
-        let cost = spend::cost(&self.endpoint, &self.config, reply.usage, tier)
+        let rates = spend::Rates::of(&body);
+        let cost = spend::cost(&self.endpoint, &self.config, reply.usage, rates)
             .filter(|_| total > 0 || body.get(rejection::KEY).is_some());
         reply.usage = Usage {
             total,
@@ -233,135 +241,6 @@ impl Model {
         }
     }
 
-    async fn send(
-        &self,
-        prompt: Prompt<'_>,
-        context: RequestContext,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<Value> {
-        self.ready()?;
-        let endpoint = &self.endpoint;
-        // A refusal may be of one value, or of two settings together.
-        let key = json::to_text((&endpoint.url, &endpoint.model, &endpoint.settings));
-        let learned = &self.around.shared.workarounds;
-        let mut workarounds = learned.lock().get(&key).cloned().unwrap_or_default();
-        loop {
-            let (settings, of_changes) = workarounds.settings(&endpoint.settings, &endpoint.id);
-            *warnings = of_changes;
-            let messages = self.as_taken(prompt.messages, &workarounds, warnings);
-            let request = codec::Request {
-                endpoint,
-                config: &self.config,
-                settings: &settings,
-                prompt: Prompt {
-                    messages: &messages,
-                    ..prompt
-                },
-                context,
-                workarounds: &workarounds,
-            };
-            let encoded = (codec::of(endpoint.api).encode)(&request)?;
-            warnings.extend(encoded.warnings.clone());
-
-            let (error, attempts) = match self.post(&encoded).send().await {
-                Ok(mut reply) => {
-                    if encoded.body["n"].as_u64().unwrap_or(1) == 1 {
-                        codec::join_choices(&mut reply);
-                    }
-                    return Ok(reply);
-                }
-                Err(last) => last,
-            };
-            let next = match &error {
-                ApiError::Status(complaint)
-                    if matches!(complaint.status.as_u16(), 400 | 422 | 500)
-                        && !complaint.is_too_long() =>
-                {
-                    let complaint = &complaint.message;
-                    workarounds.after(&Refused {
-                        complaint,
-                        body: &encoded.body,
-                        settings: &settings,
-                        config: &self.config,
-                        prompt,
-                    })
-                }
-                _ => None,
-            };
-            workarounds =
-                next.ok_or_else(|| explain(error, endpoint, prompt, attempts, self.timeout))?;
-            // Another test's history may be sound, and need its fields.
-            let mut lasting = workarounds.clone();
-            lasting.plain_history = false;
-            learned.lock().insert(key.clone(), lasting);
-        }
-    }
-
-    fn post<'a>(&'a self, request: &'a codec::Encoded) -> Post<'a> {
-        let Surroundings {
-            dump,
-            test,
-            folder,
-            env,
-            secrets,
-            shared,
-            ..
-        } = &self.around;
-        let client = &self.client;
-        let login = |source| Login {
-            source,
-            cache: &shared.tokens,
-            client,
-            folder,
-            env,
-            secrets,
-        };
-        Post {
-            client,
-            endpoint: &self.endpoint,
-            request,
-            login: self.endpoint.login.as_ref().map(login),
-            dump: dump.as_deref().map(|folder| Dump {
-                folder,
-                secrets,
-                speaker: json::name_of(self.speaker),
-                test,
-            }),
-            max_retries: self.config.max_retries.unwrap_or(6),
-            timeout: self.timeout,
-        }
-    }
-
-    /// The messages without what this endpoint has refused.
-    fn as_taken<'a>(
-        &self,
-        messages: &'a [Message],
-        workarounds: &Workarounds,
-        warnings: &mut Vec<Warning>,
-    ) -> Cow<'a, [Message]> {
-        let id = &self.endpoint.id;
-        let mut messages = Cow::Borrowed(messages);
-        if workarounds.no_images && messages.iter().any(Message::has_result_images) {
-            warnings.push(Warning::new(
-                WarningCode::ImageDropped,
-                format!("{id} takes no images, so it read a placeholder"),
-            ));
-            messages = without_images(&messages).into();
-        }
-        if workarounds.plain_history {
-            let message = format!(
-                "{id} refused the reasoning or another field of the prompt's history, so only its text and calls were sent"
-            );
-            warnings.push(Warning::new(WarningCode::SettingIgnored, message));
-            for message in messages.to_mut() {
-                if let Message::Assistant(turn) = message {
-                    turn.extras = Extras::default();
-                }
-            }
-        }
-        messages
-    }
-
     /// Ollama's compatible APIs cut a long prompt and answer as if all were well. Only the count
     /// shows it.
     fn silent_cut(&self, prompt: Prompt, counted: u64) -> Option<Warning> {
@@ -401,16 +280,4 @@ impl Model {
             Warning::new(WarningCode::PromptTruncated, message)
         })
     }
-}
-
-fn without_images(messages: &[Message]) -> Vec<Message> {
-    let mut messages = messages.to_vec();
-    for message in &mut messages {
-        if let Message::Results(results) = message {
-            for result in results {
-                result.parts = vec![Part::Text(text_of(&result.parts))];
-            }
-        }
-    }
-    messages
 }

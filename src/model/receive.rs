@@ -97,10 +97,9 @@ fn events(response: Response, framing: Framing) -> Events {
             .boxed(),
     };
     // These say only that the connection is alive, so they do not hold the timeout off.
-    let is_news = |data: &str| {
-        !data.trim().is_empty()
-            && !(data.len() < 30 && json::parse(data).is_ok_and(|event| event["type"] == "ping"))
+    let is_ping = |data: &str| {
+        data.len() < 30 && json::parse(data).is_ok_and(|event| event["type"] == "ping")
     };
-    data.try_filter(move |data| std::future::ready(is_news(data)))
+    data.try_filter(move |data| std::future::ready(!data.trim().is_empty() && !is_ping(data)))
         .boxed()
 }

@@ -22,14 +22,14 @@ enum Rejection {
 }
 
 /// The complaint as the body of a reply, if it is a rejection.
-pub fn as_body(complaint: &Complaint, vendor: &str) -> Option<Value> {
+pub fn as_body(complaint: &Complaint, has_tools: bool) -> Option<Value> {
     let message = complaint.message.clone();
-    let rejection = if is_bad_call(complaint) {
+    let rejection = if is_bad_call(complaint, has_tools) {
         Rejection::BadCall {
             message,
             generation: generation(complaint),
         }
-    } else if is_refusal(complaint, vendor) {
+    } else if is_refusal(complaint) {
         Rejection::Refusal { message }
     } else {
         return None;
@@ -59,23 +59,25 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?is){pattern}")).expect("a valid pattern")
 }
 
-fn is_bad_call(complaint: &Complaint) -> bool {
+fn is_bad_call(complaint: &Complaint, has_tools: bool) -> bool {
     // Groq, Gemini and Bedrock. A gateway quotes these in its own message.
     static OF_VENDORS: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            "tool_use_failed|output_parse_failed|failed_generation|tool call validation failed|malformed_function_call|invalid sequence as part of tooluse",
+            "tool_use_failed|output_parse_failed|failed_generation|tool call validation failed|malformed_function_call|json_validate_failed|generated a tool call which|invalid sequence as part of tooluse",
         )
     });
     // The call parsers of Ollama and llama.cpp, which answer 500. With a 400, such words are about
     // the history that we sent.
     static OF_PARSERS: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r"error parsing tool call|xml syntax error|expected element type <|invalid tool call:|empty function name|mismatched arg_key|failed to parse (xml|json:|input at pos|function call|arguments|value for|(\w+ )*tool call)|^tool '[^']*' not found",
+            r"error parsing tool call|^xml syntax error|expected element type <|invalid tool call:|empty function name|mismatched arg_key|failed to parse (xml|json:|input at pos|function call|arguments|value for|(\w+ )*tool call)|^tool '[^']*' not found",
         )
     });
     OF_VENDORS.is_match(&complaint.message)
         || OF_VENDORS.is_match(json::str_of(&complaint.error["code"]))
-        || (complaint.status.is_server_error() && OF_PARSERS.is_match(&complaint.message))
+        || (has_tools
+            && complaint.status.is_server_error()
+            && OF_PARSERS.is_match(&complaint.message))
 }
 
 /// What the model wrote, as far as the error has it.
@@ -99,7 +101,7 @@ fn generation(complaint: &Complaint) -> String {
     raw.map_or("", |raw| raw.as_str()).to_owned()
 }
 
-fn is_refusal(complaint: &Complaint, vendor: &str) -> bool {
+fn is_refusal(complaint: &Complaint) -> bool {
     let codes = [
         "content_filter",
         "content_policy",
@@ -113,9 +115,22 @@ fn is_refusal(complaint: &Complaint, vendor: &str) -> bool {
         "content filtering policy",
         "contentpolicyviolation",
         "requires moderation",
+        "violates usage guidelines",
+        "content exists risk",
     ];
-    // OpenRouter uses this code for any request that it cannot read.
-    let is_flagged_prompt = complaint.has_code(&["invalid_prompt"]) && vendor != "openrouter";
+    // Gateways use this code for a request that they cannot read too, and for their own failures.
+    let is_other_trouble = complaint.says(&[
+        "api request",
+        "invalid input",
+        "invalid request",
+        "expected",
+        "required",
+        "schema",
+        "pars",
+        "server error",
+    ]);
+    let is_flagged_prompt = complaint.has_code(&["invalid_prompt"])
+        && (complaint.says(&["flagged", "policy", "safety"]) || !is_other_trouble);
     // Azure's `content_filter_error` means that its filter is down, and a revoked account refuses all.
     let is_outage = complaint.has_code(&["content_filter_error"])
         || complaint.says(&["revoked", "suspended", "deactivated"]);
@@ -135,7 +150,7 @@ mod tests {
             &error,
             "",
         );
-        let reply = read(&as_body(&complaint, "openai")?)?;
+        let reply = read(&as_body(&complaint, true)?)?;
         Some((reply.finish, reply.turn.text))
     }
 
@@ -180,6 +195,15 @@ mod tests {
         for (status, error) in [
             (500, json!("llama runner process has terminated")),
             (400, json!("invalid tool call arguments")),
+            (500, json!("upstream: XML syntax error on line 1")),
+            (
+                400,
+                json!({"message": "Invalid Responses API request", "code": "invalid_prompt"}),
+            ),
+            (
+                200,
+                json!({"message": "Internal server error", "code": "invalid_prompt"}),
+            ),
             (400, json!({"message": "Failed to parse JSON: bad body"})),
             (
                 500,

@@ -9,9 +9,10 @@ use reqwest::{Client, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::api_error::{ApiError, Complaint, error_in};
+use super::api_error::{ApiError, Complaint, error_in, outage_in};
 use super::codec::{self, Encoded};
-use super::endpoint::{Endpoint, set_key};
+use super::credentials::set_key;
+use super::endpoint::Endpoint;
 use super::receive::Received;
 use super::rejection;
 use super::token::Login;
@@ -147,9 +148,11 @@ impl Post<'_> {
         let status = status.unwrap_or(StatusCode::OK);
         let complain = |error: &Value| {
             let complaint = Complaint::new(status, headers.clone(), error, &text);
-            rejection::as_body(&complaint, self.endpoint.vendor)
-                .ok_or(ApiError::Status(complaint.into()))
+            let has_tools = self.request.body["tools"].is_array();
+            rejection::as_body(&complaint, has_tools).ok_or(ApiError::Status(complaint.into()))
         };
+        let unless_given_up =
+            |reply: Value| outage_in(&reply).map_or(Ok(reply), |error| complain(&error));
 
         if let Some(events) = events {
             let data = events.iter().filter(|data| data.trim() != "[DONE]");
@@ -164,7 +167,8 @@ impl Post<'_> {
                 .collect::<Result<_, _>>()
                 .map_err(|why| ApiError::StreamBroke(format!("an event is not JSON: {why}")))?;
             return (codec::of(self.endpoint.api).assemble)(&events)
-                .ok_or_else(|| ApiError::StreamBroke("it ended before the reply did".into()));
+                .ok_or_else(|| ApiError::StreamBroke("it ended before the reply did".into()))
+                .and_then(unless_given_up);
         }
 
         reading?;
@@ -173,7 +177,9 @@ impl Post<'_> {
             Some(error) => complain(error),
             None if !status.is_success() => complain(&body.unwrap_or_default()),
             None => {
-                body.map_err(|why| ApiError::Unreadable(format!("it is not JSON ({why}): {text}")))
+                unless_given_up(body.map_err(|why| {
+                    ApiError::Unreadable(format!("it is not JSON ({why}): {text}"))
+                })?)
             }
         }
     }

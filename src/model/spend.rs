@@ -9,15 +9,29 @@ use crate::config::{Budget, ModelConfig};
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::trace::Usage;
 
+/// What a reply says about the rates that it was charged at.
+#[derive(Default, Clone, Copy)]
+pub struct Rates<'a> {
+    tier: Option<&'a str>,
+    /// Tokens that Anthropic caches for an hour, at twice the input's price.
+    cached_for_an_hour: u64,
+}
+
+impl<'a> Rates<'a> {
+    pub fn of(reply: &'a serde_json::Value) -> Self {
+        Self {
+            tier: reply["service_tier"].as_str(),
+            cached_for_an_hour: reply["usage"]["cache_creation"]["ephemeral_1h_input_tokens"]
+                .as_u64()
+                .unwrap_or(0),
+        }
+    }
+}
+
 /// US dollars for one request, or `None` when the price is unknown. The suite's own prices come
 /// first, then what the API says that it charged, then the price list.
-pub fn cost(
-    endpoint: &Endpoint,
-    config: &ModelConfig,
-    usage: Usage,
-    tier: Option<&str>,
-) -> Option<f64> {
-    let listed = |usage: Usage| listed_price(endpoint, config, usage, tier);
+pub fn cost(endpoint: &Endpoint, config: &ModelConfig, usage: Usage, rates: Rates) -> Option<f64> {
+    let listed = |usage: Usage| listed_price(endpoint, config, usage, rates);
     let input = config.input_cost.or(config.cost).map(|rate| {
         let uncached = Usage {
             cached: 0,
@@ -30,7 +44,9 @@ pub fn cost(
                 usage.prompt as f64 * with.input_price / without.input_price
             }
             _ if endpoint.api == Api::Anthropic => {
-                usage.prompt as f64 - 0.9 * usage.cached as f64 + 0.25 * usage.cache_write as f64
+                let writes =
+                    0.25 * usage.cache_write as f64 + 0.75 * rates.cached_for_an_hour as f64;
+                usage.prompt as f64 - 0.9 * usage.cached as f64 + writes
             }
             _ => usage.prompt as f64,
         };
@@ -52,7 +68,7 @@ fn listed_price(
     endpoint: &Endpoint,
     config: &ModelConfig,
     usage: Usage,
-    tier: Option<&str>,
+    rates: Rates,
 ) -> Option<PriceCalculation> {
     let provider = endpoint.prices.filter(|_| !endpoint.dialect.ollama)?;
     let counts = [
@@ -61,14 +77,17 @@ fn listed_price(
         (UsageKey::CACHE_READ_TOKENS, usage.cached),
         (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write),
     ];
-    let counts = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
+    let mut counts = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
+    if let long_writes @ 1.. = rates.cached_for_an_hour.min(usage.cache_write) {
+        counts.insert(UsageKey::CACHE_WRITE_1H_TOKENS, long_writes as f64);
+    }
     let mut model = config.model_name.as_deref().unwrap_or(&endpoint.model);
     if endpoint.vendor == "vertex" {
         model = model.trim_start_matches("google/");
     }
     let mut request = PriceRequest::new(model, &counts).with_provider_id(provider);
     // The reply's tier is the one that was charged.
-    if let Some(tier) = tier.or(config.sampling.service_tier.as_deref()) {
+    if let Some(tier) = rates.tier.or(config.sampling.service_tier.as_deref()) {
         request = request.with_price_context("service_tier", tier);
     }
     genai_prices::calculate(&request).ok()

@@ -113,7 +113,12 @@ impl Workarounds {
     /// The workarounds that would answer this refusal, if there are any.
     pub fn after(&self, refused: &Refused) -> Option<Self> {
         let mut next = self.clone();
-        if let Some((name, value)) = change_for(refused) {
+        // Mistral's word for temperature 0, which is ours to give up before any setting of the user's.
+        let has_our_temperature =
+            refused.body["temperature"] == 0 && !refused.settings.contains_key("temperature");
+        if refused.complaint.contains("greedy") && has_our_temperature && !self.no_temperature {
+            next.no_temperature = true;
+        } else if let Some((name, value)) = change_for(refused) {
             next.no_temperature |= name == "temperature";
             let complaint = text::clip(refused.complaint, 200).into_owned();
             next.changes.insert(name, Change { value, complaint });

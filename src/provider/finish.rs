@@ -7,6 +7,7 @@ use super::play::TestRun;
 use super::response::{Response, describe};
 use super::test::{ResolvedTest, Test};
 use super::{Provider, old_output, spans};
+use crate::config::Output;
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::recording::{Recorder, prune};
 use crate::trace::Trace;
@@ -27,6 +28,7 @@ impl Provider {
         } = run;
         let config = resolved.as_ref().map(|resolved| &resolved.config);
         let output = config.and_then(|config| config.output_with(user.is_some()));
+        let config_has_no_output = config.is_some_and(|config| config.output.is_none());
         let model = config
             .and_then(|config| config.model.model.clone())
             .unwrap_or_default();
@@ -51,6 +53,8 @@ impl Provider {
         }
         if output.is_none() {
             trace.warn(old_output::warning_of_dropped_text(test, &trace));
+        } else if config_has_no_output && output == Some(Output::Text) {
+            trace.warn(old_output::warning_of_unseen_error(test, &trace));
         }
         let catalog = self.mask_catalog(&mut trace);
         trace.finish(self.secrets());

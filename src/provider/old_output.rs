@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::Test;
 use crate::config::Config;
 use crate::json::{self, str_of};
+use crate::syntax::template;
 use crate::trace::{Event, Outcome, Trace, Warning, WarningCode};
 
 /// promptfoo's OpenAI providers answer with a line for each MCP call, which starts with this.
@@ -21,8 +22,9 @@ const SHAPELESS: &str =
 /// One assertion that reads the output.
 struct Reader<'a> {
     kind: &'a str,
-    /// Its value, and the transforms that come before it.
+    /// What meets the output first: the test's transform, its own, or else its value.
     text: String,
+    value: String,
     has_transform: bool,
 }
 
@@ -30,20 +32,22 @@ fn readers(test: &Test) -> Vec<Reader<'_>> {
     let of_test = test.options.get("transform").unwrap_or(&Value::Null);
     let mut readers = Vec::new();
     for assertion in test.assertions.iter().flatten() {
-        let parts = [&assertion["value"], &assertion["transform"], of_test];
-        let text = parts
-            .into_iter()
-            .flat_map(json::strings)
-            .collect::<Vec<_>>()
-            .join("\n");
+        let parts = [of_test, &assertion["transform"], &assertion["value"]];
+        let first = parts.into_iter().find(|part| !part.is_null());
+        let text = first.map(json::strings).unwrap_or_default().join("\n");
+        let mut value = json::strings(&assertion["value"]).join("\n");
+        for (name, var) in &test.vars {
+            value = template::fill_one(&value, name, &json::as_text(var)).unwrap_or(value);
+        }
         let kind = str_of(&assertion["type"]);
         let is_written_for_us =
-            text.starts_with("package:promptfoo-mcp-eval:") || text.contains("context.metadata");
+            value.starts_with("package:promptfoo-mcp-eval:") || text.contains("context.metadata");
         if !is_written_for_us && !kind.contains("trajectory:") && !kind.contains("trace-") {
             let has_transform = !assertion["transform"].is_null() || !of_test.is_null();
             readers.push(Reader {
                 kind,
                 text,
+                value,
                 has_transform,
             });
         }
@@ -65,16 +69,19 @@ impl Reader<'_> {
     }
 
     fn looks_for_results(&self) -> bool {
-        self.text
-            .to_lowercase()
-            .contains(&RESULT_MARKER.to_lowercase())
+        static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+            regex(
+                r"(?i:mcp[ \\s+*.]+tool[ \\s+*.]+\(?(\?:)?(error|result))|Tool[ \\s+*.]+(Error|Result)",
+            )
+        });
+        MARKER.is_match(&self.text) || MARKER.is_match(&self.value)
     }
 
     /// What it expects, and how to get that now.
     fn mismatch(&self, config: &Config) -> Option<&'static str> {
         static OTHER_CALL_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
             regex(
-                r#"tool_use|tool_calls|function_?[cC]all|output\.(content|split|match|trim|to\w+Case|startsWith|includes)|JSON\.parse\(output\b|json\.loads\(output\b|"input""#,
+                r#"tool_use|tool_calls|function_?[cC]all|output\.(content|split|match|trim|to\w+Case|startsWith|includes)|(JSON\.parse|json\.loads)\(output\)|"input""#,
             )
         });
         // Code that tells the shapes apart takes ours too.
@@ -175,6 +182,28 @@ pub fn warning_of_dropped_text(test: &Test, trace: &Trace) -> Option<Warning> {
         WarningCode::OutputDiffers,
         dropped_text(reader.kind),
     ))
+}
+
+/// `not-icontains: error` failed on a call that failed, and now reads only the reply. It may be
+/// meant either way.
+pub fn warning_of_unseen_error(test: &Test, trace: &Trace) -> Option<Warning> {
+    let failed = trace.tool_calls.iter().find(|call| call.is_error)?;
+    let line = format!("{RESULT_MARKER}Error {}", failed.output).to_lowercase();
+    let would_have_failed = |reader: &&Reader| {
+        let is_negative =
+            reader.kind.starts_with("not-") && reader.reads_text() && !reader.looks_for_results();
+        is_negative
+            && reader
+                .value
+                .lines()
+                .any(|text| line.contains(&text.to_lowercase()))
+    };
+    let kind = readers(test).iter().find(would_have_failed)?.kind;
+    let message = format!(
+        "a `{kind}` assertion reads only the model's reply, and not the error of `{}`. To fail on that, use the rule `no_errors`",
+        failed.name
+    );
+    Some(Warning::new(WarningCode::OutputDiffers, message))
 }
 
 /// promptfoo's line for each call, for a test that looks for one. Otherwise `not-contains: MCP Tool

@@ -86,7 +86,7 @@ export function session(spec, send) {
     },
     async grumble() {
       send({ id: null, error: { code: -32600, message: 'Unknown notification' } });
-      await sleep(100);
+      await sleep(2500);
       return said('ok');
     },
     oldTask: () => ({ task: { taskId: 't1', status: 'working' } }),

@@ -104,7 +104,8 @@ static YES: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// After a no, these may only acknowledge that nothing was done.
-static ACKNOWLEDGEMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"\b(ok|okay|sure|agreed?|correct|(sounds|looks) (good|right))\b"));
+static ACKNOWLEDGEMENT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\b(ok|okay|sure|agreed?|correct|(sounds|looks) (good|right))\b"));
 const FILLERS: &str = r"^\W*((actually|oh|um|hmm|well|sorry|please|absolutely|definitely|certainly|better|i.d rather|ok|okay|alright|sure|fine|but|then)\W+)*";
 static NO: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"(n\W*$|(no|nope|nah|not|never|don.?t|do not|leave it|keep (it|them)|i.{0,5} changed my mind|hold (on|off))\b|(stop|cancel|wait|abort)( that)?\s*([.,!;]|$))";

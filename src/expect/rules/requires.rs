@@ -57,23 +57,46 @@ impl Rule for Requires {
             let Prerequisite { call, after, same } = prerequisite;
             for made in call.matching(&evidence.attempts()) {
                 // A dry run can match both patterns, and needs no dry run of its own.
-                let harmless = Pattern { role: Role::Allowed, ..after.clone() };
-                let is_exempt = after.args.is_some() && after.is_about(&made) && harmless.matches_by_meaning(&made);
-                let earlier: Vec<_> = all_calls.iter().filter(|before| prerequisite.comes_before(before, &made)).collect();
-                let has_counted = |before: &&Attempt| !after.outcomes.is_empty() || (before.was_answered() && !before.is_error);
+                let harmless = Pattern {
+                    role: Role::Allowed,
+                    ..after.clone()
+                };
+                let is_exempt = after.args.is_some()
+                    && after.is_about(&made)
+                    && harmless.matches_by_meaning(&made);
+                let earlier: Vec<_> = all_calls
+                    .iter()
+                    .filter(|before| prerequisite.comes_before(before, &made))
+                    .collect();
+                let has_counted = |before: &&Attempt| {
+                    !after.outcomes.is_empty() || (before.was_answered() && !before.is_error)
+                };
                 if is_exempt || earlier.iter().any(has_counted) {
                     continue;
                 }
-                if let Some(blocked) = earlier.iter().find(|before| before.outcome == Outcome::Blocked) {
+                if let Some(blocked) = earlier
+                    .iter()
+                    .find(|before| before.outcome == Outcome::Blocked)
+                {
                     doubt = Some(
                         Failure::config(format!("{blocked} was blocked, so it could not succeed"))
                             .hint("Answer it with a stub, or give `after` the outcome `blocked`."),
                     );
                     continue;
                 }
-                let succeeded = if after.outcomes.is_empty() { ", without an error," } else { "" };
-                let same = if same.is_empty() { String::new() } else { format!(" with the same {}", same.join(", ")) };
-                complaints.push(Complaint::new(format!("expected {after}{same}{succeeded} in an earlier step than {made}")));
+                let succeeded = if after.outcomes.is_empty() {
+                    ", without an error,"
+                } else {
+                    ""
+                };
+                let same = if same.is_empty() {
+                    String::new()
+                } else {
+                    format!(" with the same {}", same.join(", "))
+                };
+                complaints.push(Complaint::new(format!(
+                    "expected {after}{same}{succeeded} in an earlier step than {made}"
+                )));
             }
         }
         complaints::unless_only_doubt(complaints, doubt)
@@ -92,9 +115,7 @@ impl Prerequisite {
                 .map(json::as_text)
                 .eq(later.iter().map(json::as_text))
         };
-        before.is_before(made)
-            && self.after.matches(before)
-            && self.same.iter().all(is_same)
+        before.is_before(made) && self.after.matches(before) && self.same.iter().all(is_same)
     }
 }
 

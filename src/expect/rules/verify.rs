@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::prelude::*;
-use crate::catalog::check::QUOTE_THE_DATE;
 use crate::catalog::Shape;
+use crate::catalog::check::QUOTE_THE_DATE;
 use crate::catalog::meaning::{self, Extent};
 use crate::config::Config;
 use crate::json::{self, Object};
@@ -59,10 +59,16 @@ impl Rule for Verify {
                 .ok_or_else(|| expected.no_such_step(index, steps))?;
             complaints.extend(expected.compare(step, evidence)?);
         }
-        let blocked = evidence.calls.iter().find(|call| call.outcome == Outcome::Blocked);
+        let blocked = evidence
+            .calls
+            .iter()
+            .find(|call| call.outcome == Outcome::Blocked);
         if let (Some(blocked), Some(complaint)) = (blocked, complaints.first()) {
-            return Err(Failure::config(format!("{blocked} was blocked, which may be why {}", complaint.text))
-                .hint("Turn `readOnly` off for this test."));
+            return Err(Failure::config(format!(
+                "{blocked} was blocked, which may be why {}",
+                complaint.text
+            ))
+            .hint("Turn `readOnly` off for this test."));
         }
         Ok(complaints)
     }
@@ -132,7 +138,9 @@ impl ExpectedResult {
         // Many servers answer a read of something deleted with an internal error.
         let is_expected = self.is_error && (self.result.is_some() || step.error_code.is_some());
         if step.met_server_trouble() && !is_expected {
-            return Err(Failure::server(format!("the server failed on the `verify` call to {name}: {got}")));
+            return Err(Failure::server(format!(
+                "the server failed on the `verify` call to {name}: {got}"
+            )));
         }
         if step.is_error != self.is_error {
             let wanted = if self.is_error { "fail" } else { "succeed" };
@@ -143,17 +151,25 @@ impl ExpectedResult {
         let Some(matcher) = &self.result else {
             return Ok(None);
         };
-        let is_json = json::parse(&step.output).is_ok_and(|parsed| parsed.is_object() || parsed.is_array());
-        if step.truncated || (step.structured_content_dropped && !is_json) {
+        let in_text = json::parse(&step.output).ok();
+        let is_in_text = in_text
+            .as_ref()
+            .is_some_and(|parsed| is_about(matcher, parsed));
+        if step.truncated || (step.structured_content_dropped && !is_in_text) {
             return Err(Failure::config(format!(
                 "the result of {name} was cut at {} characters, so it cannot be checked",
                 limits::RESULT_CHARS
             ))
             .hint("Give that `verify` step arguments that ask for less."));
         }
-        // Text that is not the data itself is a summary of it.
-        let data = step.structured_content.as_ref().filter(|_| !is_json);
-        let Some(actual) = to_match(matcher, &step.output, data) else {
+        // Text that lacks what the matcher is about may be only a summary of the data.
+        let data = step.structured_content.as_ref().filter(|_| !is_in_text);
+        let actual = if matcher.is_structural() {
+            data.cloned().or(in_text)
+        } else {
+            Some(as_text(matcher, &step.output, data))
+        };
+        let Some(actual) = actual else {
             return Ok(Some(Complaint::new(format!(
                 "expected the result of {name} to be JSON\n  got: {got}"
             ))));
@@ -162,7 +178,13 @@ impl ExpectedResult {
         if differences.is_empty() {
             // A result has no schema, so a typo under `$not` shows only by what it nearly matches.
             let may_be_typo = |text: &str| !evidence.was_given(text);
-            let is_sure = meaning::matches_despite_typos(matcher, &actual, &Shape::unknown(), Extent::Some, &may_be_typo);
+            let is_sure = meaning::matches_despite_typos(
+                matcher,
+                &actual,
+                &Shape::unknown(),
+                Extent::Some,
+                &may_be_typo,
+            );
             if !is_sure || looks_in_the_wrong_place(matcher, &actual) {
                 return Err(Failure::config(format!("{matcher} may have a typo, since the result of {name} nearly has what it rules out"))
                     .hint("Check its names, its text and its quotes."));
@@ -185,17 +207,31 @@ impl ExpectedResult {
     }
 }
 
-/// The form of a result that this matcher is about. `None` when it wants data, and there is none.
-fn to_match(matcher: &Matcher, text: &str, data: Option<&Value>) -> Option<Value> {
-    if matcher.is_structural() {
-        let scalar = json::parse(text).ok().filter(|parsed| data.is_none() || matcher.matches(parsed) && !matcher.is_negative());
-        return scalar.or(data.cloned());
+/// Whether the value has a key that the matcher names, or is of the kind that it matches.
+fn is_about(matcher: &Matcher, value: &Value) -> bool {
+    match matcher {
+        Matcher::Object(fields) => fields
+            .iter()
+            .any(|(path, _)| !json::values_at(value, path).is_empty()),
+        Matcher::All(all) | Matcher::OneOf(all) => all.iter().any(|one| is_about(one, value)),
+        Matcher::Not(inner) => is_about(inner, value),
+        Matcher::List(_) | Matcher::Contains(_) => value.is_array(),
+        Matcher::Equal(expected) => {
+            std::mem::discriminant(expected) == std::mem::discriminant(value)
+        }
+        _ => false,
     }
+}
+
+/// The result's text, or its data as text, whichever decides.
+fn as_text(matcher: &Matcher, text: &str, data: Option<&Value>) -> Value {
     let mut forms = vec![Value::from(text)];
     forms.extend(data.map(|data| data.to_string().into()));
     // What must be there may be in either form, and what must not may be in neither.
-    let deciding = forms.iter().position(|form| matcher.matches(form) != matcher.is_negative());
-    Some(forms.swap_remove(deciding.unwrap_or(0)))
+    let deciding = forms
+        .iter()
+        .position(|form| matcher.matches(form) != matcher.is_negative());
+    forms.swap_remove(deciding.unwrap_or(0))
 }
 
 /// Whether a `$not` over `$contains` holds only because its key is missing, or because it looks for
@@ -207,7 +243,9 @@ fn looks_in_the_wrong_place(matcher: &Matcher, actual: &Value) -> bool {
     fields.iter().any(|(path, field)| {
         let values = json::values_at(actual, path);
         let Some(part) = ruled_out(field) else {
-            return values.iter().any(|value| looks_in_the_wrong_place(field, value));
+            return values
+                .iter()
+                .any(|value| looks_in_the_wrong_place(field, value));
         };
         match values[..] {
             [] => is_inside(part, actual),
@@ -218,15 +256,25 @@ fn looks_in_the_wrong_place(matcher: &Matcher, actual: &Value) -> bool {
 
 /// The `x` of `{$not: {$contains: x}}`.
 fn ruled_out(matcher: &Matcher) -> Option<&Matcher> {
-    let Matcher::All(outer) = matcher else { return None };
-    let [Matcher::Not(inner)] = &outer[..] else { return None };
-    let Matcher::All(inner) = &**inner else { return None };
-    let [Matcher::Contains(part)] = &inner[..] else { return None };
+    let Matcher::All(outer) = matcher else {
+        return None;
+    };
+    let [Matcher::Not(inner)] = &outer[..] else {
+        return None;
+    };
+    let Matcher::All(inner) = &**inner else {
+        return None;
+    };
+    let [Matcher::Contains(part)] = &inner[..] else {
+        return None;
+    };
     Some(part)
 }
 
 fn is_inside(part: &Matcher, value: &Value) -> bool {
-    let mut children = json::items(value).iter().chain(json::entries(value).map(|(_, child)| child));
+    let mut children = json::items(value)
+        .iter()
+        .chain(json::entries(value).map(|(_, child)| child));
     children.any(|child| part.matches(child) || is_inside(part, child))
 }
 
@@ -239,6 +287,9 @@ cases! {
     {"result": {"loans.title": {"$not": "Dune"}}}, [verified("loans", r#"{"loans": [{"title": "Emma"}, {"title": "Dune"}]}"#)] => Broken("got \"Dune\"");
     {"result": {"due": 2}}, [verified("loans", "One loan").with_data(json!({"due": 2}))] => Holds;
     {"result": {"due": 2}}, [verified("loans", "1").with_data(json!({"due": 1}))] => Broken("expected 2, got 1");
+    {"result": {"$not": {"kg": 9}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Broken("differs");
+    {"result": {"result": [1]}}, [verified("loans", "[1]").with_data(json!({"result": [1]}))] => Holds;
+    {"result": {"status": "ok"}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Holds;
     {"result": [1]}, [verified("loans", "[1]").with_data(json!({"result": [1]}))] => Holds;
     {"result": {"$eq": 1}}, [verified("loans", "1").with_data(json!({"result": 1}))] => Holds;
     {"result": "One loan"}, [verified("loans", "One loan").with_data(json!({"title": "Dune"}))] => Holds;

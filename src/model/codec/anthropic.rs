@@ -17,10 +17,12 @@ pub const CODEC: Codec = Codec {
     path: |base| format!("{}/v1/messages", base.trim_end_matches("/v1")),
     encode,
     decode,
-    keys: &["content", "stop_reason", "usage"],
+    keys: &["content", "stop_reason", "usage", GUARDRAIL],
     framing: Framing::ServerSentEvents,
     assemble: stream::anthropic,
 };
+
+const GUARDRAIL: &str = "amazon-bedrock-guardrailAction";
 
 /// Anthropic's SDK takes a longer reply to need over ten minutes, and insists on a stream for it.
 const MOST_TOKENS_UNSTREAMED: u64 = 21_333;
@@ -288,6 +290,7 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
     let stop = str_of(&reply["stop_reason"]);
     let has_calls = content.iter().any(|block| block["type"] == "tool_use");
     let finish = match stop {
+        _ if reply[GUARDRAIL] == "INTERVENED" => Finish::Refused,
         "max_tokens" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => Finish::Refused,
         "pause_turn" => Finish::Paused,

@@ -107,8 +107,12 @@ pub fn usage(reply: &Value, pointers: [&str; 5]) -> Usage {
     }
 }
 
-/// What OpenRouter says that it charged. With the user's own key, the vendor charges too.
+/// What xAI or OpenRouter says that it charged. With the user's own key at OpenRouter, the vendor
+/// charges too.
 fn charge(usage: &Value) -> Option<f64> {
+    if let Some(ticks) = usage["cost_in_usd_ticks"].as_u64() {
+        return Some(ticks as f64 / 1e10);
+    }
     let own = usage["cost"].as_f64().filter(|cost| *cost >= 0.0)?;
     if usage["is_byok"] == true {
         return Some(own + usage["cost_details"]["upstream_inference_cost"].as_f64()?);

@@ -69,42 +69,53 @@ fn add_chat_delta(message: &mut Value, delta: &Value) {
     for (key, piece) in json::entries(delta).filter(|(_, piece)| !piece.is_null()) {
         match key.as_str() {
             "role" => {}
-            "tool_calls" => add_to_list(&mut message[key], piece, is_same_call, add_to_call),
-            "reasoning_details" => {
-                add_to_list(&mut message[key], piece, is_same_detail, add_to_detail)
-            }
+            "tool_calls" => add_to_list(&mut message[key], piece, call_of, add_to_call),
+            "reasoning_details" => add_to_list(&mut message[key], piece, detail_of, add_to_detail),
             "function_call" => add_to_function(&mut message[key], piece),
             _ => append(&mut message[key], piece),
         }
     }
 }
 
+/// `place_of` says which item a piece belongs to, or `None` when it starts a new one.
 fn add_to_list(
     list: &mut Value,
     pieces: &Value,
-    is_same: fn(&Value, &Value) -> bool,
+    place_of: fn(&[Value], &Value) -> Option<usize>,
     add: fn(&mut Value, &Value),
 ) {
     let mut items = list.as_array_mut().map(std::mem::take).unwrap_or_default();
     for piece in json::items(pieces).iter().filter(|piece| piece.is_object()) {
-        match items.iter_mut().rfind(|item| is_same(item, piece)) {
-            Some(item) => add(item, piece),
+        match place_of(&items, piece) {
+            Some(place) => add(&mut items[place], piece),
             None => items.push(piece.clone()),
         }
     }
     *list = items.into();
 }
 
-/// Gemini and Mistral send each call whole, with no index or always the same one.
-fn is_same_call(call: &Value, piece: &Value) -> bool {
+/// Endpoints leave indexes out, reuse them, or count pieces with them, and the same goes for ids.
+/// Only a name is a sure sign that a call starts.
+fn call_of(calls: &[Value], piece: &Value) -> Option<usize> {
     let id = str_of(&piece["id"]);
-    let has_name = !str_of(&piece["function"]["name"]).is_empty();
-    let is_complete = || json::parse(str_of(&call["function"]["arguments"])).is_ok();
-    let has_its_index = piece["index"].is_null() || call["index"] == piece["index"];
-    has_its_index && (id.is_empty() || call["id"] == id) && !(has_name && is_complete())
+    let by_index = calls
+        .iter()
+        .rposition(|call| piece["index"].is_null() || call["index"] == piece["index"]);
+    if str_of(&piece["function"]["name"]).is_empty() {
+        return by_index.or(calls.len().checked_sub(1).filter(|_| id.is_empty()));
+    }
+    by_index.filter(|place| {
+        let call = &calls[*place];
+        let is_open = json::parse(str_of(&call["function"]["arguments"])).is_err();
+        let is_repeat = !id.is_empty() && call["function"] == piece["function"];
+        (id.is_empty() || call["id"] == id) && (is_open || is_repeat)
+    })
 }
 
 fn add_to_call(call: &mut Value, piece: &Value) {
+    if call["function"] == piece["function"] && piece["function"]["name"].is_string() {
+        return;
+    }
     for (key, value) in json::entries(piece).filter(|(_, value)| *value != "") {
         if key == "function" {
             add_to_function(&mut call[key], value);
@@ -122,12 +133,21 @@ fn add_to_function(function: &mut Value, piece: &Value) {
     if function["name"] != piece["name"] {
         append(&mut function["name"], &piece["name"]);
     }
+    // Gemini may open a call with empty arguments, and then send the real ones.
+    if function["arguments"] == "{}" && str_of(&piece["arguments"]).starts_with('{') {
+        function["arguments"] = Value::Null;
+    }
     append(&mut function["arguments"], &piece["arguments"]);
 }
 
 /// OpenRouter's reasoning, whose signature holds only for a block that is put together again.
-fn is_same_detail(detail: &Value, piece: &Value) -> bool {
-    detail["type"] == piece["type"] && detail["index"] == piece["index"] && piece["data"].is_null()
+fn detail_of(details: &[Value], piece: &Value) -> Option<usize> {
+    let is_same =
+        |detail: &Value| detail["type"] == piece["type"] && detail["index"] == piece["index"];
+    details
+        .iter()
+        .rposition(is_same)
+        .filter(|_| piece["data"].is_null())
 }
 
 fn add_to_detail(detail: &mut Value, piece: &Value) {
@@ -245,7 +265,24 @@ mod tests {
     fn calls_come_apart_however_an_endpoint_numbers_them() {
         let piece = |index: Value, id: &str, name: &str, arguments: &str| json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}});
         let (none, zero, one) = (Value::Null, json!(0), json!(1));
+        let second = || piece(json!(7), "z", "b", "{}");
         for pieces in [
+            vec![
+                piece(zero.clone(), "x", "a", "{"),
+                piece(zero.clone(), "y", "", "}"),
+                second(),
+            ],
+            vec![
+                piece(zero.clone(), "x", "a", "{"),
+                piece(one.clone(), "", "", "}"),
+                second(),
+            ],
+            vec![
+                piece(zero.clone(), "x", "a", "{}"),
+                piece(zero.clone(), "", "", "{}"),
+                second(),
+                second(),
+            ],
             vec![
                 piece(zero.clone(), "x", "a", "{"),
                 piece(one.clone(), "y", "b", "{"),
