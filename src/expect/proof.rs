@@ -166,17 +166,13 @@ mod tests {
 
     #[test]
     fn only_a_call_to_the_tool_itself_excuses_a_flaw() {
-        let pattern = json!({"tool": "lend", "args": {"card": 7}});
+        let as_text = json!({"dry_run": "false"});
+        let pattern = json!({"tool": "withdraw", "args": as_text});
         let calls = vec![
-            call("search", json!({"card": 7})),
-            call("lend", json!({"card": "7"})),
+            call("search", as_text),
+            call("withdraw", json!({"dry_run": false})),
         ];
-        assert_case(
-            "must_not_call",
-            pattern.clone(),
-            calls,
-            Unproven("It takes text"),
-        );
+        assert_case("must_not_call", pattern, calls, Unproven("It takes"));
         let once_more = json!({"tool": "lend", "args": {"card": 7}, "times": 2});
         assert_case(
             "must_not_call",

@@ -290,6 +290,7 @@ cases! {
     {"result": {"$not": {"kg": 9}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Broken("differs");
     {"result": {"result": [1]}}, [verified("loans", "[1]").with_data(json!({"result": [1]}))] => Holds;
     {"result": {"status": "ok"}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Holds;
+    {"result": {"$not": {"status": "ok"}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Broken("differs");
     {"result": [1]}, [verified("loans", "[1]").with_data(json!({"result": [1]}))] => Holds;
     {"result": {"$eq": 1}}, [verified("loans", "1").with_data(json!({"result": 1}))] => Holds;
     {"result": "One loan"}, [verified("loans", "One loan").with_data(json!({"title": "Dune"}))] => Holds;
