@@ -152,9 +152,9 @@ impl ExpectedResult {
             return Ok(None);
         };
         let in_text = json::parse(&step.output).ok();
-        let is_in_text = in_text
-            .as_ref()
-            .is_some_and(|parsed| is_about(matcher, parsed));
+        let is_in_text = in_text.as_ref().is_some_and(|parsed| {
+            is_about(matcher, parsed) && !data_may_say_more(matcher, parsed, step)
+        });
         if step.truncated || (step.structured_content_dropped && !is_in_text) {
             return Err(Failure::config(format!(
                 "the result of {name} was cut at {} characters, so it cannot be checked",
@@ -223,6 +223,33 @@ fn is_about(matcher: &Matcher, value: &Value) -> bool {
     }
 }
 
+/// A `$not` holds for a key that is missing, so text that leaves a key out cannot speak for the data.
+fn data_may_say_more(matcher: &Matcher, in_text: &Value, step: &Call) -> bool {
+    let missing_from_text = missing_keys(matcher, in_text);
+    match &step.structured_content {
+        Some(data) => missing_keys(matcher, data) < missing_from_text,
+        None => step.structured_content_dropped && missing_from_text > 0,
+    }
+}
+
+/// How many of the keys that the matcher names, at any depth, the value lacks.
+fn missing_keys(matcher: &Matcher, value: &Value) -> usize {
+    match matcher {
+        Matcher::Object(fields) => fields
+            .iter()
+            .map(|(path, field)| match json::values_at(value, path).first() {
+                Some(inner) => missing_keys(field, inner),
+                None => 1 + missing_keys(field, &Value::Null),
+            })
+            .sum(),
+        Matcher::All(all) | Matcher::OneOf(all) => {
+            all.iter().map(|one| missing_keys(one, value)).sum()
+        }
+        Matcher::Not(inner) => missing_keys(inner, value),
+        _ => 0,
+    }
+}
+
 /// The result's text, or its data as text, whichever decides.
 fn as_text(matcher: &Matcher, text: &str, data: Option<&Value>) -> Value {
     let mut forms = vec![Value::from(text)];
@@ -288,6 +315,11 @@ cases! {
     {"result": {"due": 2}}, [verified("loans", "One loan").with_data(json!({"due": 2}))] => Holds;
     {"result": {"due": 2}}, [verified("loans", "1").with_data(json!({"due": 1}))] => Broken("expected 2, got 1");
     {"result": {"$not": {"kg": 9}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Broken("differs");
+    {"result": {"status": "ok", "kg": {"$not": 9}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"status": "ok", "kg": 9}))] => Broken("differs");
+    {"result": {"status": "ok", "kg": 9}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"status": "ok", "kg": 9}))] => Holds;
+    {"result": {"box": {"kg": {"$not": 9}}}}, [verified("loans", r#"{"box": {"id": 1}}"#).with_data(json!({"box": {"id": 1, "kg": 9}}))] => Broken("differs");
+    {"result": {"status": "ok", "kg": {"$not": 9}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!("x".repeat(100_001)))] => Unproven("was cut at");
+    {"result": {"status": "ok", "error": {"$not": "x"}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Holds;
     {"result": {"result": [1]}}, [verified("loans", "[1]").with_data(json!({"result": [1]}))] => Holds;
     {"result": {"status": "ok"}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Holds;
     {"result": {"$not": {"status": "ok"}}}, [verified("loans", r#"{"status": "ok"}"#).with_data(json!({"kg": 9}))] => Broken("differs");
