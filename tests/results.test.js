@@ -31,6 +31,17 @@ test("a result that breaks its outputSchema is the server's fault, unless it is 
   assert.equal(calls[0].outcome, 'tool_error');
 });
 
+test('an outputSchema that cannot be used is not passed over in silence', async (t) => {
+  const unusable = { type: 'object', properties: { kg: { $ref: '#/$defs/missing' } } };
+  const tools = [tool('weigh', {}, { outputSchema: unusable })];
+  const run = (result) =>
+    converse(t, { server: stdio({ tools, results: { weigh: result } }), script: [call('weigh')] });
+  const { metadata } = await run({ content: text('nine'), structuredContent: { kg: 'nine' } });
+  const warning = metadata.warnings.find(({ code }) => code === 'schema_invalid');
+  assert.match(warning.message, /`outputSchema` of `weigh` cannot be used, so its results are not checked/);
+  assertBroken(await run({ content: text('nine') }), 'server', /no `structuredContent`/);
+});
+
 test('the trace keeps a summary and its data, and `verify` matches the data', async (t) => {
   const server = weighing({ content: text('Weighed.'), structuredContent: { kg: 9 } });
   const { calls, metadata, requests } = await succeed(t, {

@@ -9,26 +9,42 @@ use crate::catalog::{Tool, Validator, schema};
 use crate::content::Part;
 use crate::failure::Failure;
 use crate::mcp::{Answer, CallError, ServerRequest};
-use crate::trace::{Call, Outcome, Primitive, Warning, WarningCode};
+use crate::trace::{Call, Outcome, Primitive, Trace, Warning, WarningCode};
 use crate::{json, limits, text};
 
+/// What `data` breaks of an `outputSchema`. The error says why the schema cannot be used.
+fn flaws_of(data: &Value, declared: &Value) -> Result<Vec<String>, String> {
+    if schema::fan_out(declared) > limits::REF_EXPANSION {
+        return Err("its references expand too far".into());
+    }
+    let violations = Validator::of_results(declared).check(data)?;
+    Ok(violations
+        .into_iter()
+        .map(|violation| violation.message)
+        .collect())
+}
+
 /// Clients on the official SDKs reject a result that breaks its tool's `outputSchema`.
-fn check_output(tool: &Tool, structured: Option<&Value>) -> Result<(), CallError> {
+fn check_output(
+    tool: &Tool,
+    structured: Option<&Value>,
+    trace: &mut Trace,
+) -> Result<(), CallError> {
     let declared = &tool.listed["outputSchema"];
-    if !declared.is_object() || schema::fan_out(declared) > limits::REF_EXPANSION {
+    if !declared.is_object() {
         return Ok(());
     }
-    let flaws = match structured {
-        Some(data) => {
-            let violations = Validator::of_results(declared)
-                .check(data)
-                .unwrap_or_default();
-            violations
-                .into_iter()
-                .map(|violation| violation.message)
-                .collect()
-        }
+    let flaws = match structured.map(|data| flaws_of(data, declared)) {
         None => vec!["it has no `structuredContent`".into()],
+        Some(Ok(flaws)) => flaws,
+        Some(Err(why)) => {
+            let message = format!(
+                "the `outputSchema` of `{}` cannot be used, so its results are not checked: {why}",
+                tool.name()
+            );
+            trace.warn([Warning::new(WarningCode::SchemaInvalid, message)]);
+            return Ok(());
+        }
     };
     if flaws.is_empty() {
         return Ok(());
@@ -62,7 +78,7 @@ impl ToolHost<'_> {
         let is_error = result["isError"] == true;
         let structured = results::structured(&result);
         if !is_error {
-            check_output(tool, structured.as_ref())?;
+            check_output(tool, structured.as_ref(), self.trace)?;
         }
         Ok(CallResult {
             outcome: if is_error {
