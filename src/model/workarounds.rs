@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::codec::Prompt;
+use super::codec::{Prompt, ToolChoice};
 use super::message::Message;
 use crate::config::ModelConfig;
 use crate::json::{self, Object};
@@ -229,7 +229,13 @@ fn change_for(refused: &Refused) -> Option<(&'static str, Option<Value>)> {
         }
         ("thinking", "disabled") if has("between tools") => Some(json!({"type": "between_tools"})),
         // Without it the model could make the calls that the suite rules out.
-        ("tool_choice", kind) if value == "none" || kind == "none" => return None,
+        ("tool_choice", _)
+            if ToolChoice::read(value, refused.prompt.catalog)
+                .ok()?
+                .rules_out_calls() =>
+        {
+            return None;
+        }
         _ => None,
     };
     Some((name, replacement))
@@ -238,14 +244,21 @@ fn change_for(refused: &Refused) -> Option<(&'static str, Option<Value>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::catalog::Tool;
+    use crate::model::dialect::{Api, Dialect};
     use crate::model::wire::WireCatalog;
 
     fn after(given: &Value, complaint: &str) -> Option<Value> {
         let settings = given.as_object().unwrap();
+        let search = Tool {
+            server: None,
+            listed: json!({"name": "search"}),
+        };
+        let catalog = WireCatalog::new(&[search], Dialect::of(Api::Chat)).unwrap();
         let prompt = Prompt {
             system: "",
             messages: &[],
-            catalog: &WireCatalog::default(),
+            catalog: &catalog,
         };
         let refused = Refused {
             complaint,
@@ -328,6 +341,14 @@ mod tests {
             ),
             (
                 json!({"tool_choice": "none"}),
+                "tool_choice is not supported",
+            ),
+            (
+                json!({"tool_choice": {"functionCallingConfig": {"mode": "NONE"}}}),
+                "tool_choice is not supported",
+            ),
+            (
+                json!({"tool_choice": {"type": "allowed_tools", "tools": [{"name": "search"}]}}),
                 "tool_choice is not supported",
             ),
             (

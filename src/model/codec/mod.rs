@@ -14,6 +14,7 @@ use serde_json::Value;
 pub use chat::join_choices;
 pub use reader::Reader;
 pub use request::{Encoded, Prompt, Request, RequestContext};
+pub use tool_choice::ToolChoice;
 
 use super::dialect::Api;
 use super::message::Reply;
