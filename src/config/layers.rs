@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::sampling::{is_among, vendor_keys};
+use super::sampling::vendor_keys;
 use super::{Config, Env, ModelConfig, Sampling, Stub, User, decode, keys_of};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::syntax::matcher::Matcher;
 use crate::syntax::template::{self, Scope, Unknown};
+use crate::text::is_among;
 use crate::{files, text};
 
 struct Keys {

@@ -1,7 +1,6 @@
 //! The `mcp` key, in promptfoo's shape.
 
 use std::collections::BTreeMap;
-
 use std::path::PathBuf;
 
 use schemars::JsonSchema;

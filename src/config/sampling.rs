@@ -74,11 +74,6 @@ pub fn vendor_keys() -> impl Iterator<Item = &'static str> + Clone {
         .flat_map(str::split_whitespace)
 }
 
-/// Whether one of the lists above has this key.
-pub fn is_among(keys: &str, key: &str) -> bool {
-    keys.split_whitespace().any(|listed| listed == key)
-}
-
 impl Sampling {
     /// The settings that the user gave, as they were spelt.
     pub fn given(&self) -> Object {

@@ -156,24 +156,25 @@ impl Connection {
                 idle.min((started + total, total, "maxTotalTimeout"))
             });
             tokio::select! {
-                            biased;
-                            typed = &mut handle.rx => break typed.ok().and_then(Result::ok),
-                            () = self.inbox.broken() => break None,
-                            Some((question, reply)) = async { questions.as_mut()?.recv().await } => {
-                                // The time that the user takes is not the server's.
-                                let asked = Instant::now();
-                                let handler = handler.expect("only a request with a handler listens");
+                biased;
+                typed = &mut handle.rx => break typed.ok().and_then(Result::ok),
+                () = self.inbox.broken() => break None,
+                Some((question, reply)) = async { questions.as_mut()?.recv().await } => {
+                    // The time that the user takes is not the server's.
+                    let asked = Instant::now();
+                    let handler = handler.expect("only a request with a handler listens");
                     let answer = handler.answer(question).await.map_err(RequestError::Failed)?;
-                                let _ = reply.send(answer);
-            started += asked.elapsed();
-            heard += asked.elapsed();
-                            }
-                            Ok(()) = stray_errors.changed() => {
+                    let _ = reply.send(answer);
+                    started += asked.elapsed();
+                    heard += asked.elapsed();
+                }
+                Ok(()) = stray_errors.changed() => {
                     stray = stray_errors.borrow().clone().map(|error| (error, Instant::now()));
                 }
                 Some(error) = async {
                     let (error, at) = stray.clone()?;
-                    // A listing may be slow, and such an error answer the notification before it.
+                    // Only a call gives up early. During a slow listing, the error may be about
+                    // the notification that was sent before it.
                     let is_lost = handler.is_some() && says_unreadable(&error);
                     overdue(if is_lost { deadline.min(at + STRAY_ERROR_GRACE) } else { deadline }).await;
                     Some(error)
@@ -182,13 +183,13 @@ impl Connection {
                     return Err(RequestError::Failed(explain::stray_error(&self.spec, what, &error)));
                 }
                 () = overdue(deadline) => match self.inbox.take_progress(&progress) {
-                                Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
-                                _ => {
-                                    self.retired.store(true, Ordering::Relaxed);
-                                    return Err(RequestError::Timeout(explain::timeout(&self.spec, what, limit, key)));
-                                }
-                            },
-                        }
+                    Some(at) if timeouts.reset_on_progress && key == "timeout" => heard = heard.max(at),
+                    _ => {
+                        self.retired.store(true, Ordering::Relaxed);
+                        return Err(RequestError::Timeout(explain::timeout(&self.spec, what, limit, key)));
+                    }
+                },
+            }
         };
         abandoned.id = None;
         self.inbox.take_progress(&progress);

@@ -55,10 +55,9 @@ impl<'a> ModelId<'a> {
         })?;
         let (prefix, rest) = whole.split_once(':').unwrap_or((whole, ""));
         let first_word = rest.split(':').next().unwrap_or_default();
-        let is_in = |words: &str, word: &str| words.split_whitespace().any(|listed| listed == word);
         // A gateway or Ollama may well have a model of such a name.
         let has_agents = ["openai", "anthropic", "azure", "bedrock"].contains(&prefix);
-        if is_in(AGENTS, prefix) || (has_agents && is_in(AGENTS, first_word)) {
+        if text::is_among(AGENTS, prefix) || (has_agents && text::is_among(AGENTS, first_word)) {
             return Err(Failure::config(format!(
                 "`{whole}` is a client with its own tool loop, not a model"
             ))
@@ -82,7 +81,7 @@ impl<'a> ModelId<'a> {
             ))
         });
         let (kind, api, model) = named.unwrap_or(("", None, rest));
-        if model.is_empty() || (api.is_none() && is_in(OTHER_APIS, first_word)) {
+        if model.is_empty() || (api.is_none() && text::is_among(OTHER_APIS, first_word)) {
             let forms: Vec<_> = preset
                 .apis
                 .iter()

@@ -8,6 +8,7 @@ use crate::catalog::{self, schema};
 use crate::json::{self, str_of};
 use crate::redact::{PathMask, Secrets};
 use crate::runtime::cache::Cache;
+use crate::text::is_among;
 use crate::trace::{ToolDefinition, ToolSchema, Trace};
 
 /// Keywords that only a reader needs. They are most of a schema's size.
@@ -114,7 +115,6 @@ fn keep_draft_7(node: &mut Value) {
         minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern";
     const FORMATS: &str =
         "date time date-time duration uri uri-reference email hostname ipv4 ipv6 regex uuid";
-    let is_among = |words: &str, word: &str| words.split_whitespace().any(|known| known == word);
     let Some(node) = node.as_object_mut() else {
         return;
     };

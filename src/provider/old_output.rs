@@ -10,6 +10,7 @@ use super::Test;
 use crate::config::Config;
 use crate::json::{self, str_of};
 use crate::syntax::template;
+use crate::text::is_among;
 use crate::trace::{Event, Outcome, Trace, Warning, WarningCode};
 
 /// promptfoo's OpenAI providers answer with a line for each MCP call, which starts with this.
@@ -65,7 +66,7 @@ impl Reader<'_> {
     }
 
     fn reads_text(&self) -> bool {
-        !self.is_code() && !SHAPELESS.split(' ').any(|kind| kind == self.plain_kind())
+        !self.is_code() && !is_among(SHAPELESS, self.plain_kind())
     }
 
     fn looks_for_results(&self) -> bool {

@@ -8,6 +8,11 @@ use std::borrow::Cow;
 pub use names::{folded, glob_matches, has_typo_of, is_typo_of, mentions, nearest, suggest, words};
 pub use terminal::{is_hidden, visible};
 
+/// Whether `word` is one of `words`, which have spaces between them.
+pub fn is_among(words: &str, word: &str) -> bool {
+    words.split_whitespace().any(|listed| listed == word)
+}
+
 /// At most `max` characters, ending in an ellipsis when cut.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {

@@ -127,6 +127,7 @@ impl Inbox {
     pub fn watch_stray_errors(&self) -> watch::Receiver<Option<String>> {
         self.stray_error.subscribe()
     }
+
     /// Reads one line or event, and returns the messages in it for rmcp.
     pub fn accept(&self, text: &str) -> Vec<Value> {
         let text = text.trim_start_matches('\u{feff}').trim();

@@ -7,13 +7,13 @@ use super::request::{Encoded, Prompt, Request};
 use super::tool_choice::{self, ToolChoice};
 use super::{Codec, Framing, stream};
 use crate::catalog::openai_form;
-use crate::config::sampling::{CHAT_KEYS, is_among};
+use crate::config::sampling::CHAT_KEYS;
 use crate::content::{Part, text_of};
 use crate::failure::Result;
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 use crate::model::wire::WireTool;
-use crate::text;
+use crate::text::{self, is_among};
 use crate::trace::Usage;
 
 pub const CODEC: Codec = Codec {

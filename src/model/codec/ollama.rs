@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 use super::reader::{CallShape, Reader, usage};
 use super::request::{Encoded, Prompt, Request};
 use super::{Codec, Framing, chat, stream};
-use crate::config::sampling::{OLLAMA_OPTIONS, is_among};
+use crate::config::sampling::OLLAMA_OPTIONS;
 use crate::content::{Part, text_of};
 use crate::failure::Result;
 use crate::json::str_of;
 use crate::model::message::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
+use crate::text::is_among;
 
 pub const CODEC: Codec = Codec {
     path: |base| format!("{}/api/chat", base.trim_end_matches("/v1")),

@@ -6,12 +6,13 @@ use super::reader::{CallShape, Reader, text_of_blocks, usage};
 use super::request::{Encoded, Prompt, Request};
 use super::tool_choice::{self, ToolChoice};
 use super::{Codec, Framing, chat, stream};
-use crate::config::sampling::{RESPONSES_KEYS, is_among};
+use crate::config::sampling::RESPONSES_KEYS;
 use crate::content::{Part, text_of};
 use crate::failure::Result;
 use crate::json::{self, str_of};
 use crate::model::message::{Finish, Message, Reply, ToolResult, Turn};
 use crate::model::wire::WireTool;
+use crate::text::is_among;
 
 pub const CODEC: Codec = Codec {
     path: |base| format!("{base}/responses"),
