@@ -3,6 +3,7 @@
 import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 /**
@@ -39,6 +40,12 @@ setMaxListeners(0, termination.signal);
 
 /** Aborts when the process is told to end. */
 export const terminating = termination.signal;
+
+/** The tests that were aborted, and may still be running their `teardown`. @type {Set<Promise<unknown>>} */
+export const stopping = new Set();
+
+/** promptfoo ends three seconds after SIGTERM. */
+const TEARDOWN_MS = 2500;
 
 /** This machine, as napi-rs names it. */
 export function platform() {
@@ -80,11 +87,13 @@ export function sharesEnv() {
 }
 
 /** On SIGTERM promptfoo aborts nothing, and dies without an `exit` event. */
-function terminate() {
+async function terminate() {
+  const hasOtherListener = process.listenerCount('SIGTERM') > 0;
   termination.abort();
+  if (stopping.size > 0) await Promise.race([Promise.allSettled(stopping), sleep(TEARDOWN_MS, null, { ref: false })]);
   loaded?.reap();
   // Our listener took the place of the default action.
-  if (process.listenerCount('SIGTERM') === 0) process.kill(process.pid, 'SIGTERM');
+  if (!hasOtherListener) process.kill(process.pid, 'SIGTERM');
 }
 
 /**

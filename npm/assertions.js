@@ -9,11 +9,11 @@ import { assertionsOf, names } from './testcase.js';
 /** @import { Assertion, AssertionContext, GradingResult } from './index.js' */
 
 /**
- * @param {unknown} _output
+ * @param {unknown} output
  * @param {AssertionContext} [context]
  * @returns {GradingResult}
  */
-export function expect(_output, context = {}) {
+export function expect(output, context = {}) {
   const rules = { config: context.config, expected: context.test?.metadata?.expected };
   const haveRules = assertionsOf(context.test)
     .filter(({ value }) => value === expect || names(value, 'expect'))
@@ -24,7 +24,7 @@ export function expect(_output, context = {}) {
     hasPlain: haveRules.includes(false),
     vars: context.vars ?? undefined,
     env: JSON.stringify(rules).match(/env[.[]/) ? process.env : undefined,
-    metadata: traceOf(context),
+    ...evidenceOf(output, context),
   };
   return JSON.parse(engineOf(context.provider).expect(JSON.stringify(assertion)));
 }
@@ -38,11 +38,11 @@ export const userFidelity = judge('userFidelity');
  * @returns {(output: unknown, context?: AssertionContext) => Promise<GradingResult>}
  */
 function judge(name) {
-  return async function self(_output, context = {}) {
+  return async function self(output, context = {}) {
     const own = ownAssertion(context, (value) => value === self || names(value, name));
     const config = withThreshold(context.config, own?.threshold);
     /** @type {{ result?: GradingResult, prompts: string[], gradings: object[] }} */
-    const asked = JSON.parse(addon().judgePrompts(JSON.stringify([name, { config, metadata: traceOf(context) }])));
+    const asked = JSON.parse(addon().judgePrompts(JSON.stringify([name, { config, ...evidenceOf(output, context) }])));
     if (asked.result) return asked.result;
     const grader = own?.provider ?? context.test?.options?.provider;
     const responses = await Promise.all(
@@ -60,9 +60,15 @@ function judge(name) {
   };
 }
 
-/** @param {AssertionContext} context */
-function traceOf(context) {
-  return context.providerResponse?.metadata ?? context.metadata;
+/**
+ * Our trace is all in the metadata. From another provider, the rest of the response is evidence too.
+ * @param {unknown} output
+ * @param {AssertionContext} context
+ */
+function evidenceOf(output, { providerResponse: response, prompt, ...context }) {
+  const metadata = response?.metadata ?? context.metadata;
+  if (metadata && 'traceVersion' in metadata) return { metadata };
+  return { metadata, response: { prompt, output: response?.output ?? output, tokenUsage: response?.tokenUsage } };
 }
 
 /** The assertions that have been run on each response. @type {WeakMap<object, Set<Assertion>>} */

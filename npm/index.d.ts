@@ -57,6 +57,7 @@ export type StopReason =
   | 'user_done'
   | 'max_turns'
   | 'refused'
+  | 'steps_only'
   | 'max_steps'
   | 'max_tokens'
   | 'budget'
@@ -179,8 +180,22 @@ export interface Trace {
    */
   serverInstructions?: string;
   usage: Usages;
+  /**
+   * A reply of the model came without a count of tokens, so `usage` is too low.
+   */
+  usageIsPartial?: boolean;
   warnings: Warning[];
   sandbox?: string;
+  /**
+   * The date that the model was told.
+   */
+  today?: string;
+  /**
+   * The results of the `setup` steps that have `as`, by that name.
+   */
+  fixtures?: {
+    [k: string]: unknown;
+  };
   /**
    * The name of this test's file in the recording folder.
    */
@@ -237,6 +252,10 @@ export interface Call {
    * The JSON-RPC code, when the server's error has one.
    */
   errorCode?: number;
+  /**
+   * Of a step that is a command.
+   */
+  exitCode?: number;
   schemaErrors: string[];
   /**
    * The arguments that `schemaErrors` are about, such as `filter.year`.
@@ -395,21 +414,38 @@ export interface ProviderConfig extends ModelConfig {
    */
   sandbox?: string;
   /**
-   * Calls run before the conversation, unseen by the model.
+   * Calls and commands run before the conversation, unseen by the model.
    */
   setup?: Step[];
   /**
-   * Calls run after the conversation, for the `verify` rule.
+   * Steps run after the conversation, for the `verify` rule.
    */
   verify?: Step[];
+  /**
+   * Steps run last, however the test ended.
+   */
+  teardown?: Step[];
+  /**
+   * Tests with the same name here run one at a time.
+   */
+  lock?: Text;
+  /**
+   * A date such as '2027-01-04', or `true` for the real one. The model and the simulated user are
+   * told it, and it is the var `today`.
+   */
+  today?: boolean | string;
   /**
    * Answers given in the server's place, or added to its own.
    */
   stubs?: string | Stub[];
   /**
-   * `true` blocks every tool that lacks `readOnlyHint`.
+   * `true` blocks every tool that lacks `readOnlyHint`. `{allow}` lets some calls through.
    */
-  readOnly?: boolean;
+  readOnly?:
+    | boolean
+    | {
+        allow: (string | AllowedCall)[];
+      };
   /**
    * What the model reads instead of the server's words.
    */
@@ -445,6 +481,14 @@ export interface ProviderConfig extends ModelConfig {
 }
 export interface Mcp {
   enabled?: boolean;
+  /**
+   * A client's config file, such as .mcp.json, whose servers are used.
+   */
+  from?: string;
+  /**
+   * With `from`: only the server of this name.
+   */
+  name?: string;
   server?: Server;
   /**
    * Wins over `server`.
@@ -588,8 +632,11 @@ export interface Auth {
   api_keyEnvar?: string;
   apiKeyEnvar?: string;
 }
+/**
+ * A call to a `tool`, or a `command`.
+ */
 export interface Step {
-  tool: string;
+  tool?: string;
   args?: {
     [k: string]: unknown;
   };
@@ -601,6 +648,18 @@ export interface Step {
    * `true` when `args` are meant not to fit the tool's schema.
    */
   unlisted?: boolean;
+  /**
+   * A program and its arguments. No shell runs it. What it prints is its result.
+   */
+  command?: Text[];
+  /**
+   * Milliseconds for the command (60000).
+   */
+  timeout?: number;
+  /**
+   * In `setup`: makes the result a var of this name.
+   */
+  as?: string;
 }
 export interface Stub {
   /**
@@ -627,6 +686,29 @@ export interface Stub {
   append?: string;
   /**
    * `true` when `args` are meant not to fit the tool's schema.
+   */
+  unlisted?: boolean;
+}
+/**
+ * A call that may run in spite of `readOnly`.
+ */
+export interface AllowedCall {
+  /**
+   * A name or a glob, or a list of alternatives.
+   */
+  tool: string | string[];
+  /**
+   * Only calls to the server of this name.
+   */
+  server?: string;
+  /**
+   * Only calls whose arguments match, as in `expect`.
+   */
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * `true` when a name or a value is meant not to fit the catalog.
    */
   unlisted?: boolean;
 }
@@ -1210,9 +1292,21 @@ export interface Rules {
    */
   must_not_leak?: Text | Text[];
   /**
+   * The model's last reply matches.
+   */
+  answer?: unknown;
+  /**
+   * The model under test read and wrote at most this many tokens, over all its requests.
+   */
+  max_tokens?: number | string;
+  /**
    * The results of the `verify` calls match.
    */
   verify?: Verification | Verification[];
+  /**
+   * All the rules of at least one entry hold.
+   */
+  any_of?: Rules[];
   /**
    * Rules for one turn, by its number from 1.
    */
@@ -1241,12 +1335,15 @@ export interface PatternSpec {
    */
   server?: string;
   /**
-   * Matched partially and deeply: literals, `$regex`, `$ieq`, `$contains`, `$oneOf`, `$not`,
-   * `$eq`.
+   * Matched partially and deeply: literals, and operators such as `$regex`, `$gte` and `$from`.
    */
   args?: {
     [k: string]: unknown;
   };
+  /**
+   * Matched against the result's text, or against its JSON when this is a map or a list.
+   */
+  result?: unknown;
   /**
    * Arguments that must be left out; `filter.year` is a nested one.
    */
@@ -1285,7 +1382,7 @@ export interface Confirmation {
 }
 export interface Verification {
   /**
-   * Which `verify` call. Without it, the one in the same place of its list.
+   * Which `verify` step, by its tool or its program. Without it, the one in the same place of its list.
    */
   tool?: string;
   args?: {
@@ -1354,7 +1451,8 @@ export interface AssertionContext {
   vars?: Record<string, unknown>;
   test?: TestCase;
   metadata?: object;
-  providerResponse?: { metadata?: object };
+  prompt?: string;
+  providerResponse?: { metadata?: object; output?: unknown; tokenUsage?: object };
   provider?: { config?: { basePath?: string } };
 }
 

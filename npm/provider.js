@@ -1,6 +1,6 @@
 // The class that promptfoo constructs. All that it decides is decided in Rust.
 
-import { addon, sharesEnv, terminating } from './addon.js';
+import { addon, sharesEnv, stopping, terminating } from './addon.js';
 import { emitSpans } from './spans.js';
 import { assertionsOf, asText, mayHaveJudge } from './testcase.js';
 
@@ -63,6 +63,8 @@ export class Provider {
   }
 
   async cleanup() {
+    // promptfoo does not wait for a test that it has aborted, and exits once this returns.
+    await Promise.allSettled(stopping);
     await engines.get(this)?.close();
   }
 
@@ -110,12 +112,17 @@ export class Provider {
     });
 
     const handle = new Abort();
-    const abort = () => handle.abort();
     const signals = signal ? [signal, terminating] : [terminating];
-    if (signals.some(({ aborted }) => aborted)) abort();
-    for (const one of signals) one.addEventListener('abort', abort);
+    if (signals.some(({ aborted }) => aborted)) handle.abort();
     const started = Date.now();
-    const reply = await engine.call(test, inherits, handle).finally(() => {
+    const running = engine.call(test, inherits, handle);
+    const abort = () => {
+      stopping.add(running);
+      handle.abort();
+    };
+    for (const one of signals) one.addEventListener('abort', abort);
+    const reply = await running.finally(() => {
+      stopping.delete(running);
       for (const one of signals) one.removeEventListener('abort', abort);
     });
 

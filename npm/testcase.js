@@ -15,10 +15,11 @@ export function assertionsOf(test) {
  * What an assertion looks for. Its other keys may hold a live grader.
  * @param {Assertion & { transform?: unknown }} assertion
  */
-export function asText({ type, value, transform }) {
+export function asText({ type, value, transform, config }) {
   /** @param {unknown} part */
   const text = (part) => (typeof part === 'function' ? String(part) : part);
-  return { type, value: text(value), transform: text(transform) };
+  const rules = names(value, 'expect') ? (config ?? {}) : undefined;
+  return { type, value: text(value), transform: text(transform), config: rules };
 }
 
 /**

@@ -10,6 +10,7 @@ import { root, run, setUp } from './lib/setup.js';
 const node = setUp();
 const python = setUpPython();
 const biome = join(root, 'node_modules/@biomejs/biome/bin/biome');
+const pythonFolders = ['tests/python', 'examples/tickets'];
 const writes = process.argv.includes('--write');
 const check = writes ? [] : ['--check'];
 
@@ -19,11 +20,11 @@ const filesIn = (folder) => readdirSync(join(root, folder)).map((name) => `${fol
 // rustfmt does not find modules that a macro declares, so the rules are named.
 run('cargo', ['fmt', '--all', ...check, '--', ...filesIn('src/expect/rules')]);
 run(node, [biome, ...(writes ? ['check', '--write'] : ['ci']), '--error-on-warnings']);
-if (python) run(python, ['-m', 'ruff', 'format', '--no-cache', ...check, 'tests/python']);
+if (python) run(python, ['-m', 'ruff', 'format', '--no-cache', ...check, ...pythonFolders]);
 
 if (!writes) {
   run('cargo', ['clippy', '--locked', '--workspace', '--all-targets', '--', '--deny', 'warnings']);
   run(node, [join(root, 'node_modules/typescript/bin/tsc')]);
   if (setUpActionlint()) run('actionlint', [...filesIn('.github/workflows'), 'examples/github-workflow.yml']);
-  if (python) run(python, ['-m', 'ruff', 'check', '--no-cache', 'tests/python']);
+  if (python) run(python, ['-m', 'ruff', 'check', '--no-cache', ...pythonFolders]);
 }

@@ -44,6 +44,7 @@ pub enum StopReason {
     UserDone,
     MaxTurns,
     Refused,
+    StepsOnly,
     MaxSteps,
     MaxTokens,
     Budget,

@@ -40,7 +40,8 @@ export interface AssertionContext {
   vars?: Record<string, unknown>;
   test?: TestCase;
   metadata?: object;
-  providerResponse?: { metadata?: object };
+  prompt?: string;
+  providerResponse?: { metadata?: object; output?: unknown; tokenUsage?: object };
   provider?: { config?: { basePath?: string } };
 }
 

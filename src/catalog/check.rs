@@ -7,6 +7,7 @@ use super::meaning::{self, readings};
 use super::shape::Shape;
 use crate::failure::Failure;
 use crate::syntax::matcher::Matcher;
+use crate::syntax::range::QUOTE_THE_DATE;
 use crate::{json, text};
 
 /// Something that a suite says about a call, and that no call to the tool can have.
@@ -104,7 +105,7 @@ impl Checker<'_> {
                     }
                 }
             }
-            Matcher::List(items) if shape.allows_type("array") => {
+            Matcher::List(items) | Matcher::Unordered(items) if shape.allows_type("array") => {
                 for item in items {
                     self.check(item, &shape.items(), path, effect);
                 }
@@ -186,8 +187,6 @@ impl Checker<'_> {
 }
 
 const IF_MEANT: &str = "If it is meant, add `unlisted: true` beside `tool`.";
-pub const QUOTE_THE_DATE: &str =
-    "promptfoo turns a date without quotes into that. Quote it, as in '2027-01-05'.";
 
 /// Whether a value that is no map or list can fit both.
 fn can_match(matcher: &Matcher, shape: &Shape) -> bool {
@@ -208,6 +207,15 @@ fn can_match(matcher: &Matcher, shape: &Shape) -> bool {
             .any(|reading| shape.allows_value(reading)),
         Matcher::Regex(regex) => matches_a_choice() && !misspells_a_choice(regex.as_str(), shape),
         Matcher::IgnoringCase(_) => shape.allows_type("string") && matches_a_choice(),
+        Matcher::Pending | Matcher::From { .. } => true,
+        Matcher::Range(range) => {
+            let takes_numbers = shape.allows_type("number") || shape.allows_type("integer");
+            (shape.allows_type("string") || (range.is_of_numbers() && takes_numbers))
+                && matches_a_choice()
+        }
+        Matcher::Contains(part) if matches!(**part, Matcher::Pending) => {
+            shape.allows_type("string")
+        }
         Matcher::Contains(part) => {
             matches!(**part, Matcher::Equal(_) | Matcher::Var(_))
                 && shape.allows_type("string")
@@ -282,6 +290,8 @@ mod tests {
             json!({"labels": {"any": true}, "extra": {"any": {"thing": 1}}, "extra.a.b": 1, "open.more": 1}),
             json!({"headers": {"x-id": "1"}, "either.year": 1, "either.code": 1}),
             json!({"$eq": {"count": 1}}),
+            json!({"count": {"$gt": 0, "$approx": [1, 1]}, "due": {"$lt": "2027-01-05", "$exists": true}}),
+            json!({"lines": {"$unordered": [{"year": {"$gte": 1}}]}}),
         ] {
             assert!(
                 flaws_of(args.clone()).is_empty(),
@@ -342,6 +352,21 @@ mod tests {
             ),
             (json!({"filter.kind": "flim"}), "Did you mean"),
             (json!({"due": {}}), "Quote it"),
+            (
+                json!({"count": {"$gt": "2027-01-05"}}),
+                "It takes a whole number.",
+            ),
+            (
+                json!({"a.b": {"$approx": [1, 0]}}),
+                "It takes true or false.",
+            ),
+            (json!({"action": {"$gt": 1}}), "The choices are"),
+            (json!({"due": {"$unordered": ["a"]}}), "It takes text."),
+            (
+                json!({"lines": {"$unordered": [{"yaer": 1}]}}),
+                "`lines.yaer`",
+            ),
+            (json!({"cuont": {"$exists": true}}), "Did you mean `count`?"),
             (json!({"extra": {"due": {}}}), "Quote it"),
         ] {
             let [flaw] = &flaws_of(args.clone())[..] else {

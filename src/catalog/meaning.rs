@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::shape::Shape;
-use crate::syntax::matcher::Matcher;
+use crate::syntax::matcher::{Matcher, can_pair_up};
 use crate::{json, text};
 
 /// Where servers read a call differently, or a path runs through a list, how much has to match.
@@ -188,8 +188,17 @@ impl Reading<'_> {
                 items.len() == list.len()
                     && pairs.all(|(item, given)| self.matches(item, Some(given), &shape.items()))
             }),
+            Matcher::Unordered(items) => parsed(&value).as_array().is_some_and(|list| {
+                can_pair_up(items, list, &|item, given| {
+                    self.matches(item, Some(given), &shape.items())
+                })
+            }),
             _ if matcher.matches(&value) => true,
-            Matcher::Equal(_) if given.is_some_and(|given| matcher.matches(given)) => true,
+            Matcher::Equal(_) | Matcher::From { .. }
+                if given.is_some_and(|given| matcher.matches(given)) =>
+            {
+                true
+            }
             Matcher::Contains(part) => match (&*parsed(&value), &**part) {
                 (Value::String(whole), Matcher::Equal(Value::String(part))) => {
                     (self.may_be_typo)(part) && text::has_typo_of(whole, part)
@@ -204,7 +213,9 @@ impl Reading<'_> {
             Matcher::IgnoringCase(expected) => {
                 self.is_same(&expected.as_str().into(), &value, shape)
             }
-            Matcher::Regex(_) => false,
+            Matcher::Regex(_) | Matcher::Range(_) | Matcher::From { .. } | Matcher::Pending => {
+                false
+            }
         }
     }
 

@@ -7,15 +7,18 @@ use crate::failure::Result;
 use crate::intents::{import, tests_file};
 use crate::text;
 
-/// Turn case files or intents files into promptfoo tests
+/// Turn logged conversations, results or case files into promptfoo tests
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  promptfoo-mcp-eval import cases.jsonl > tests.yaml\n\nThen, in the suite:\n  tests: file://tests.yaml"
 )]
 pub struct Args {
-    /// JSON, JSON Lines or YAML: one case, a list of them, or {server_name, intents}
+    /// OpenAI or Anthropic messages, OTLP JSON, results, mcp-builder's XML, cases or intents
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Of results, only the test with this id or description
+    #[arg(long, value_name = "ID")]
+    test: Option<String>,
     /// Print the tests as JSON instead of YAML
     #[arg(long)]
     json: bool,
@@ -23,7 +26,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let tests = import::read(&self.files)?;
+        let import::Imported { tests, notes } = import::read(&self.files, self.test.as_deref())?;
         let count = text::count(tests.len(), "test");
         let tests = Value::from(tests);
         print(if self.json {
@@ -31,6 +34,7 @@ impl Args {
         } else {
             tests_file::to_yaml(&tests)?
         })?;
+        notes.into_iter().for_each(note);
         note(format!("Imported {count}."));
         Ok(Status::Fine)
     }

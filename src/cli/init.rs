@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::json;
 
@@ -21,6 +21,7 @@ const MODELS: [(&str, &str); 2] = [
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   promptfoo-mcp-eval init -- node server.js
+  promptfoo-mcp-eval init .mcp.json
   promptfoo-mcp-eval init http://localhost:3000/mcp --token-envar MCP_TOKEN")]
 pub struct Args {
     #[command(flatten)]
@@ -37,13 +38,13 @@ pub struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
-        let (mut server, (provider, test)) = self
+        let (mut mcp, (provider, test)) = self
             .source
-            .server()
+            .mcp()?
             .zip(self.source.provider()?)
             .ok_or_else(|| {
                 Failure::config("`init` needs a live server")
-                    .hint("Give its URL, or its command after `--`.")
+                    .hint("Give its URL, a client's config file, or its command after `--`.")
             })?;
         let paths = ["promptfooconfig.yaml", "tests.yaml"]
             .map(|name| self.out.strip_prefix(".").unwrap_or(&self.out).join(name));
@@ -77,16 +78,21 @@ impl Args {
                 .hint("Check that this is the right server, and the right credentials."));
         }
 
-        let mut hidden = server.clone();
+        let mut hidden = mcp.clone();
         provider.secrets().hide_in(&mut hidden);
-        if hidden != server {
+        if hidden != mcp {
             note(
                 "The server's settings hold what looks like a credential. Before you commit the \
                  suite, move it to `urlEnvar` or `envEnvar`.",
             );
         }
-        if server.get("command").is_some() && self.out != std::path::Path::new(".") {
-            server["cwd"] = json!(std::env::current_dir().unwrap_or_default());
+        if self.out != Path::new(".") {
+            let here = std::env::current_dir().unwrap_or_default();
+            if let Some(file) = mcp["from"].as_str() {
+                mcp["from"] = json!(seen_from(&self.out, &here, file));
+            } else if mcp["server"].get("command").is_some() {
+                mcp["server"]["cwd"] = json!(here);
+            }
         }
         let header = editor::suite::header(&self.out).unwrap_or_default();
         files::write_whole(
@@ -96,7 +102,7 @@ impl Args {
         )?;
         files::write_whole(
             &paths[0],
-            &(header + &starter::config(&server, &model, &tools)?),
+            &(header + &starter::config(&mcp, &model, &tools)?),
             Readers::Anyone,
         )?;
         let blocked = tools.iter().filter(|tool| !tool.is_read_only()).count();
@@ -122,4 +128,14 @@ impl Args {
         })?;
         Ok(Status::Fine)
     }
+}
+
+/// A path for the suite in `folder`. It stays relative where it can, since suites are committed.
+fn seen_from(folder: &Path, here: &Path, file: &str) -> PathBuf {
+    let steps = folder
+        .components()
+        .filter(|step| *step != Component::CurDir);
+    let up = |step| matches!(step, Component::Normal(_)).then_some("..");
+    let way_back: Option<PathBuf> = steps.map(up).collect();
+    way_back.unwrap_or_else(|| here.to_owned()).join(file)
 }

@@ -1,8 +1,15 @@
+use std::path::Path;
+
+use url::Url;
+
 use super::{Status, note};
-use crate::config::Env;
-use crate::failure::Result;
-use crate::http;
+use crate::config::{Env, Mcp, Server, client_file, decode};
+use crate::failure::{Failure, Result};
+use crate::json::Object;
 use crate::mcp::auth::browser::{self, Options};
+use crate::mcp::placeholders;
+use crate::redact::Secrets;
+use crate::{http, text};
 
 /// Log in to an OAuth server in the browser, and keep the tokens for later runs
 #[derive(clap::Args)]
@@ -10,8 +17,11 @@ use crate::mcp::auth::browser::{self, Options};
     after_help = "Example:\n  promptfoo-mcp-eval login https://mcp.example.com/mcp\n\nBROWSER names the program that opens the page."
 )]
 pub struct Args {
-    /// The MCP server's URL, as in the suite
+    /// The MCP server's URL, as in the suite, or a client's config such as .mcp.json
     url: String,
+    /// Of a client's config, the server of this name
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
     /// A scope to ask for, beside those that the server names
     #[arg(long = "scope", value_name = "SCOPE")]
     scopes: Vec<String>,
@@ -32,7 +42,11 @@ pub struct Args {
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         let env = Env::of_process();
-        let url = http::parse_url("URL", &self.url)?;
+        let url = if Path::new(&self.url).is_file() {
+            url_in(&self.url, self.server, &env)?
+        } else {
+            http::parse_url("URL", &self.url)?
+        };
         let secret = self.client_secret_envar.map(|name| {
             env.required("--client-secret-envar", &name)
                 .map(str::to_owned)
@@ -64,4 +78,28 @@ impl Args {
         ));
         Ok(Status::Fine)
     }
+}
+
+/// The address of the one remote server in a client's config.
+fn url_in(file: &str, name: Option<String>, env: &Env) -> Result<Url> {
+    let mut mcp = Object::from_iter([("from".into(), file.into()), ("name".into(), name.into())]);
+    client_file::expand(&mut mcp, Path::new(""))?;
+    let Mcp { servers, .. } = decode("mcp", mcp.into())?;
+    let remote: Vec<_> = servers
+        .into_iter()
+        .filter_map(|server| server.url)
+        .collect();
+    let [url] = &remote[..] else {
+        return Err(Failure::config(format!(
+            "{file} has {} with a URL",
+            text::count(remote.len(), "server")
+        ))
+        .hint("Choose one with --server, or give its URL."));
+    };
+    let only_url = Server {
+        url: Some(url.clone()),
+        ..Server::default()
+    };
+    let filled = placeholders::filled(&only_url, env, &Secrets::default())?;
+    http::parse_url("url", &filled.url.unwrap_or_default())
 }

@@ -2,9 +2,10 @@ use std::path::PathBuf;
 
 use super::page::{self, Format, Page, percent};
 use super::{Status, note};
+use crate::config::Action;
 use crate::config::{Budget, ModelConfig};
 use crate::failure::{Failure, Result};
-use crate::host::{self, Phase};
+use crate::host;
 use crate::optimize::trial::{Runner, find_promptfoo};
 use crate::optimize::{Outcome, Search, Stop};
 use crate::provider::Provider;
@@ -134,11 +135,17 @@ async fn survey(
         let provider = Provider::new(column.config.clone());
         let test = column.test(raw);
         let survey = provider.survey(&test, &mut seen).await?;
-        for (phase, step) in Phase::steps_of(&survey.resolved.config) {
-            if !allow_writes && !host::tool_of_step(&survey.catalogs, phase, step)?.is_read_only() {
+        for (phase, _, step) in survey.resolved.steps.all().filter(|_| !allow_writes) {
+            let (name, is_read_only) = match step.action() {
+                Action::Call { tool } => (
+                    tool,
+                    host::tool_of_step(&survey.catalogs, phase, tool, step)?.is_read_only(),
+                ),
+                Action::Run { program, .. } => (program, false),
+            };
+            if !is_read_only {
                 return Err(Failure::config(format!(
-                    "a `setup` or `verify` step runs `{}`, which is not read-only",
-                    step.tool
+                    "a `{phase}` step runs `{name}`, which is not read-only"
                 ))
                 .hint("Pass --allow-writes if the server's data can be lost."));
             }

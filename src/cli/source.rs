@@ -1,4 +1,4 @@
-//! Where a command gets its catalog: a file, a URL, a suite, or a command.
+//! Where a command gets its catalog: a URL, a command, a client's config, a suite, or a file.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::page;
 use crate::catalog::{self, Tool};
-use crate::config::Env;
+use crate::config::{Env, client_file};
 use crate::failure::{Failure, Result};
 use crate::lint::Catalog;
 use crate::provider::survey::{Survey, SurveyCache};
@@ -17,7 +17,7 @@ use crate::{files, json};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("from").required(true).args(["source", "config", "command"]))]
 pub struct Source {
-    /// A server's URL, a catalog file, or a folder of them
+    /// A server's URL, a client's config such as .mcp.json, a catalog file, or a folder of those
     source: Option<String>,
     /// A suite, whose first provider's servers are used
     #[arg(short, long, value_name = "FILE")]
@@ -25,25 +25,41 @@ pub struct Source {
     /// The environment variable that holds the URL's bearer token
     #[arg(long, value_name = "NAME", requires = "source")]
     token_envar: Option<String>,
+    /// Of a client's config, only the server of this name
+    #[arg(long, value_name = "NAME", requires = "source")]
+    server: Option<String>,
     /// The command that starts a stdio server
     #[arg(last = true)]
     command: Vec<String>,
 }
 
 impl Source {
-    /// The source as the `server` of a config, when it is a URL or a command.
-    pub fn server(&self) -> Option<Value> {
+    /// The source as the `mcp` of a config, unless it is a suite or a catalog.
+    pub fn mcp(&self) -> Result<Option<Value>> {
         if let [command, args @ ..] = &self.command[..] {
-            return Some(json!({"command": command, "args": args}));
+            return Ok(Some(json!({"server": {"command": command, "args": args}})));
         }
-        let is_url =
-            |source: &&String| source.starts_with("http://") || source.starts_with("https://");
-        let url = self.source.as_ref().filter(is_url)?;
-        let mut server = json!({"url": url});
-        if let Some(name) = &self.token_envar {
-            server["auth"] = json!({"type": "bearer", "tokenEnvar": name});
+        let source = self.source.as_deref().unwrap_or_default();
+        let mut mcp = if is_url(source) {
+            json!({"server": {"url": source}})
+        } else if is_client_config(Path::new(source))? {
+            json!({"from": source})
+        } else {
+            Value::Null
+        };
+        if let Some(name) = &self.server {
+            if mcp.get("from").is_none() {
+                return Err(Failure::config(format!(
+                    "--server chooses among the servers of a client's config, and {source} is none"
+                ))
+                .hint("Leave --server out."));
+            }
+            mcp["name"] = name.as_str().into();
         }
-        Some(server)
+        if let Some(name) = self.token_envar.as_ref().filter(|_| !mcp.is_null()) {
+            mcp["server"]["auth"] = json!({"type": "bearer", "tokenEnvar": name});
+        }
+        Ok(Some(mcp).filter(|mcp| !mcp.is_null()))
     }
 
     /// The provider and a test to look at it with. A file has neither.
@@ -61,21 +77,12 @@ impl Source {
                 column.test(&test),
             )));
         }
-        let provider = |server| {
-            Provider::new(json::Object::from_iter([(
-                "mcp".into(),
-                json!({"server": server}),
-            )]))
+        let test = Test {
+            env: Env::of_process(),
+            ..Test::default()
         };
-        Ok(self.server().map(|server| {
-            (
-                provider(server),
-                Test {
-                    env: Env::of_process(),
-                    ..Test::default()
-                },
-            )
-        }))
+        let provider = |mcp| Provider::new(json::Object::from_iter([("mcp".into(), mcp)]));
+        Ok(self.mcp()?.map(|mcp| (provider(mcp), test)))
     }
 
     /// The server's own words: a suite's filters and overlay are not applied.
@@ -101,6 +108,26 @@ impl Source {
                 .join("\n\n"),
             warnings,
         })
+    }
+}
+
+fn is_url(source: &str) -> bool {
+    source.starts_with("http://") || source.starts_with("https://")
+}
+
+/// One that cannot be read is still known by its keys, so that its error is not a catalog's.
+fn is_client_config(path: &Path) -> Result<bool> {
+    if !path.is_file() {
+        return Ok(false);
+    }
+    match files::read_jsonc(path) {
+        Ok(data) => Ok(client_file::entries_in(&data).is_some()),
+        Err(failure)
+            if files::read_text(path)?.contains("\"mcpServers\"") || path.ends_with("mcp.json") =>
+        {
+            Err(failure)
+        }
+        Err(_) => Ok(false),
     }
 }
 

@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::sampling::vendor_keys;
-use super::{Config, Env, ModelConfig, Sampling, Stub, User, decode, keys_of};
+use super::{
+    AllowedCall, Config, Env, ModelConfig, Sampling, Step, User, client_file, decode, keys_of,
+};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
-use crate::syntax::matcher::Matcher;
+use crate::syntax::late_vars::LateVars;
 use crate::syntax::template::{self, Scope, Unknown};
 use crate::text::is_among;
 use crate::{files, text};
@@ -92,7 +94,7 @@ pub fn ignored_options(options: &Object) -> impl Iterator<Item = &String> {
 }
 
 /// Loads the files that `raw` names, fills in the vars and checks every key.
-pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
+pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Result<Config> {
     raw.retain(|_, value| !value.is_null());
     let base = raw
         .get("basePath")
@@ -104,16 +106,18 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
         other => (None, other),
     };
     let lookup = |name: &str| env.get(name).map(str::to_owned);
-    let strict = Scope {
-        vars,
-        env: &lookup,
-        unknown: Unknown::Refuse,
-    };
-
-    let lenient = Scope {
-        unknown: Unknown::Keep,
-        ..strict
-    };
+    let strict = Scope::new(vars, &lookup, Unknown::Refuse).with_late(late);
+    let lenient = strict.with_unknown(Unknown::Keep);
+    let mut allowed = Vec::new();
+    if let Some(read_only) = raw.get_mut("readOnly") {
+        let var = read_only
+            .as_str()
+            .and_then(|text| strict.own_structure(text));
+        if let Some(exceptions) = var.or(Some(read_only)).filter(|given| given.is_object()) {
+            allowed = AllowedCall::all_in(exceptions.clone(), strict)?;
+            *read_only = true.into();
+        }
+    }
 
     for (key, value) in raw.iter_mut().filter(|(key, _)| *key != "basePath") {
         let mut prepare = || match key.as_str() {
@@ -140,6 +144,10 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
             .collect();
     }
 
+    if let Some(Value::Object(mcp)) = raw.get_mut("mcp").filter(|mcp| mcp["enabled"] != false) {
+        client_file::expand(mcp, &base).map_err(|failure| failure.within("`mcp.from`"))?;
+    }
+
     let mut model = take_model(&mut raw, "", &KEYS.provider)?;
     if let Some(id) = end_user {
         model
@@ -149,11 +157,13 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     }
     let mut config = Config {
         model,
+        allowed,
         ..decode("", raw.into())?
     };
     config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
     for stub in &mut config.stubs {
-        fill_stub(stub, strict).map_err(|failure| failure.within("`stubs`"))?;
+        stub.fill(strict)
+            .map_err(|failure| failure.within("`stubs`"))?;
     }
     config.user = read_user(user, &base, strict)?;
     if let Some((recording, mode)) = config.recording.as_mut().zip(env.get("MCP_EVAL_RECORDING")) {
@@ -165,29 +175,6 @@ pub fn resolve(mut raw: Object, vars: &Object, env: &Env) -> Result<Config> {
     };
     check(&config)?;
     Ok(config)
-}
-
-/// What chooses the calls must be filled in whole. An answer may have braces of its own.
-fn fill_stub(stub: &mut Stub, strict: Scope) -> Result<()> {
-    stub.tool = strict.fill_text(&stub.tool)?;
-    if let Some(args) = &stub.args {
-        let scope = Scope {
-            unknown: Unknown::RefuseAnyBraces,
-            ..strict
-        };
-        stub.matcher = Some(Matcher::new(&args.clone().into(), Some(scope))?);
-    }
-    let lenient = Scope {
-        unknown: Unknown::Keep,
-        ..strict
-    };
-    if let Some(text) = &mut stub.append {
-        *text = lenient.fill_text(text)?;
-    }
-    for answer in [&mut stub.result, &mut stub.error].into_iter().flatten() {
-        lenient.fill(answer)?;
-    }
-    Ok(())
 }
 
 fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<User>> {
@@ -203,7 +190,8 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
             .as_str()
             .and_then(template::sole_placeholder)
             .filter(|name| !name.contains('.'));
-        let is_unset = optional(key) && var.is_some_and(|name| !scope.vars.contains_key(name));
+        let is_unset = optional(key)
+            && var.is_some_and(|name| !scope.vars.contains_key(name) && !scope.late.has(name));
         !value.is_null() && !is_unset
     });
     for (key, value) in &mut raw {
@@ -229,12 +217,9 @@ fn read_user(user: Option<Value>, base: &Path, scope: Scope) -> Result<Option<Us
         ..decode("user", raw.into())?
     };
     let var = |name: &str| scope.vars.get(name).filter(|value| !value.is_null());
-    let lenient = Scope {
-        unknown: Unknown::Keep,
-        ..scope
-    };
+    let lenient = scope.with_unknown(Unknown::Keep);
     if let Some(brief) = var("instructions").filter(|_| user.instructions.is_none()) {
-        user.instructions = Some(json::as_text(brief).into_owned());
+        user.instructions = Some(scope.finish_rendering(&json::as_text(brief))?);
     }
     user.instructions = user.instructions.filter(|brief| !brief.trim().is_empty());
     if let Some(mut messages) = var("initialMessages").cloned() {
@@ -356,9 +341,14 @@ fn check(config: &Config) -> Result<()> {
         return Err(Failure::config("`mcp` names no server")
             .hint("Add `server: {command: ..., args: [...]}` or `server: {url: ...}` under it."));
     }
+    for (phase, number, step) in config.steps().all() {
+        step.check(phase, number)?;
+    }
+    let has_call = |steps: &[Step]| steps.iter().any(|step| step.tool.is_some());
     let needs_server = [
-        ("setup", !config.setup.is_empty()),
-        ("verify", !config.verify.is_empty()),
+        ("setup", has_call(&config.setup)),
+        ("verify", has_call(&config.verify)),
+        ("teardown", has_call(&config.teardown)),
         ("resources", config.resources),
         ("prompts", config.prompts),
     ];
@@ -409,9 +399,14 @@ mod tests {
     }
 
     fn error(config: Value) -> String {
-        resolve(object(config), &Object::new(), &Env::default())
-            .unwrap_err()
-            .to_string()
+        resolve(
+            object(config),
+            &Object::new(),
+            &LateVars::default(),
+            &Env::default(),
+        )
+        .unwrap_err()
+        .to_string()
     }
 
     #[test]
@@ -468,7 +463,13 @@ mod tests {
     fn a_simulator_with_its_own_model_inherits_no_key() {
         let read = |user: Value| {
             let raw = json!({"model": "openai:a", "apiKey": "k", "seed": 1, "tool_choice": "required", "user": user});
-            let config = resolve(object(raw), &Object::new(), &Env::default()).unwrap();
+            let config = resolve(
+                object(raw),
+                &Object::new(),
+                &LateVars::default(),
+                &Env::default(),
+            )
+            .unwrap();
             config.user.unwrap().model.or_inherit(&config.model)
         };
         assert_eq!(read(json!({"model": "anthropic:b"})).api_key, None);

@@ -13,6 +13,10 @@ use super::Text;
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Mcp {
     pub enabled: Option<bool>,
+    /// A client's config file, such as .mcp.json, whose servers are used.
+    pub from: Option<PathBuf>,
+    /// With `from`: only the server of this name.
+    pub name: Option<String>,
     pub server: Option<Server>,
     /// Wins over `server`.
     pub servers: Vec<Server>,

@@ -10,6 +10,9 @@ use crate::json::{self, Object};
 /// it overrode.
 pub fn merged(mut config: Object, options: Object) -> Result<Object> {
     let is_given = |value: &Value| !value.is_null();
+    if options.get("from").is_some_and(is_given) {
+        config.retain(|key, _| !["name", "server", "servers"].contains(&key.as_str()));
+    }
     if let Some(server) = options
         .get("server")
         .filter(|_| !options.contains_key("servers"))

@@ -1,5 +1,6 @@
 //! The provider's config: plain data, read from what promptfoo hands over.
 
+pub(crate) mod client_file;
 mod decode;
 mod env;
 mod layers;
@@ -7,6 +8,7 @@ mod mcp;
 mod merge;
 mod model;
 pub(crate) mod sampling;
+mod scenario;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -23,9 +25,9 @@ pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use merge::merged;
 pub use model::ModelConfig;
 pub use sampling::Sampling;
+pub use scenario::{Action, AllowedCall, Phase, Step, Steps, Stub, Today};
 
-use crate::json::{self, Object};
-use crate::syntax::matcher::Matcher;
+use crate::json;
 
 /// A provider's `config`. The model's keys sit beside these.
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -62,14 +64,23 @@ pub struct Config {
     pub isolation: Isolation,
     /// A folder copied afresh for each test. `{{sandbox}}` is the copy's path.
     pub sandbox: Option<PathBuf>,
-    /// Calls run before the conversation, unseen by the model.
+    /// Calls and commands run before the conversation, unseen by the model.
     pub setup: Vec<Step>,
-    /// Calls run after the conversation, for the `verify` rule.
+    /// Steps run after the conversation, for the `verify` rule.
     pub verify: Vec<Step>,
+    /// Steps run last, however the test ended.
+    pub teardown: Vec<Step>,
+    /// Tests with the same name here run one at a time.
+    pub lock: Option<Text>,
+    /// A date such as '2027-01-04', or `true` for the real one. The model and the simulated user are
+    /// told it, and it is the var `today`.
+    pub today: Today,
     /// Answers given in the server's place, or added to its own.
     pub stubs: Vec<Stub>,
-    /// `true` blocks every tool that lacks `readOnlyHint`.
+    /// `true` blocks every tool that lacks `readOnlyHint`. `{allow}` lets some calls through.
     pub read_only: bool,
+    #[serde(skip)]
+    pub allowed: Vec<AllowedCall>,
     /// What the model reads instead of the server's words.
     pub overlay: Option<Overlay>,
     /// `true` lets the model list and read the servers' resources.
@@ -87,6 +98,19 @@ pub struct Config {
 }
 
 impl Config {
+    /// With `model: none`, only the steps run.
+    pub fn is_steps_only(&self) -> bool {
+        self.model.model.as_deref() == Some("none")
+    }
+
+    pub fn steps(&self) -> Steps {
+        Steps {
+            setup: self.setup.clone(),
+            verify: self.verify.clone(),
+            teardown: self.teardown.clone(),
+        }
+    }
+
     pub fn executes(&self) -> bool {
         self.execute.unwrap_or(self.mcp.is_some())
     }
@@ -181,40 +205,6 @@ impl User {
     pub fn max_turns(&self) -> u32 {
         self.max_turns.map_or(10, NonZeroU32::get)
     }
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Step {
-    pub tool: String,
-    #[serde(default)]
-    pub args: Object,
-    /// Which server, when several have this tool.
-    pub server: Option<String>,
-    /// `true` when `args` are meant not to fit the tool's schema.
-    #[serde(default)]
-    pub unlisted: bool,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Stub {
-    /// A name or a glob.
-    pub tool: String,
-    /// Only calls whose arguments match, as in `expect`.
-    pub args: Option<Object>,
-    /// `args`, with the vars filled in.
-    #[serde(skip)]
-    pub matcher: Option<Matcher>,
-    /// Answer with this, and do not call the server.
-    pub result: Option<Value>,
-    /// Fail with this, and do not call the server.
-    pub error: Option<Value>,
-    /// Call the server, and add this to its answer.
-    pub append: Option<String>,
-    /// `true` when `args` are meant not to fit the tool's schema.
-    #[serde(default)]
-    pub unlisted: bool,
 }
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

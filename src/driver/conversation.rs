@@ -149,7 +149,7 @@ mod tests {
         let mut test = TestHost::new(config);
         play(
             &mut listener,
-            &mut test.start().await,
+            &mut test.start(),
             &Opening::read(prompt)?,
             None,
         )

@@ -220,9 +220,10 @@ fn adapted(
     Ok(wire)
 }
 
-/// The suite's system prompt or ours, and then the servers' instructions. Both go into the trace.
+/// The suite's system prompt or ours with the date, and then the servers' instructions. Both go into
+/// the trace.
 fn system_prompt(given: Option<&String>, catalog: &ToolCatalog, trace: &mut Trace) -> String {
-    let own = match given {
+    let mut own = match given {
         Some(given) => {
             trace.warn(warning_if_it_names_tools(given, catalog));
             given.clone()
@@ -230,6 +231,11 @@ fn system_prompt(given: Option<&String>, catalog: &ToolCatalog, trace: &mut Trac
         None if catalog.shown.is_empty() => String::new(),
         None => prompts::fill(prompts::SYSTEM, &[]),
     };
+    if let Some(date) = &trace.today {
+        own = format!("{own}\n\n{}", prompts::today(date))
+            .trim_start()
+            .to_owned();
+    }
     let mut parts = Vec::new();
     if !own.trim().is_empty() {
         trace.events.push(Event::System { text: own.clone() });

@@ -19,6 +19,7 @@ const STOP: &str = "###STOP###";
 pub struct SimulatedUser {
     model: Model,
     pub brief: String,
+    today: Option<String>,
     recorder: Recorder,
     usage: Mutex<Usage>,
 }
@@ -31,10 +32,11 @@ pub struct Utterance {
 }
 
 impl SimulatedUser {
-    pub fn new(model: Model, brief: String, recorder: Recorder) -> Self {
+    pub fn new(model: Model, brief: String, today: Option<String>, recorder: Recorder) -> Self {
         Self {
             model,
             brief,
+            today,
             recorder,
             usage: Mutex::default(),
         }
@@ -88,7 +90,10 @@ impl SimulatedUser {
     }
 
     async fn ask(&self, messages: &[Message]) -> Result<String> {
-        let system = prompts::fill(prompts::USER, &[("brief", self.brief.trim())]);
+        let mut system = prompts::fill(prompts::USER, &[("brief", self.brief.trim())]);
+        if let Some(date) = &self.today {
+            system += &format!("\n\n{}", prompts::today(date));
+        }
         let prompt = Prompt {
             system: &system,
             messages,

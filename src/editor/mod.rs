@@ -6,7 +6,7 @@ pub mod types;
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
-use crate::config::{Config, ModelConfig, Sampling, User, sampling};
+use crate::config::{AllowedCall, Config, ModelConfig, Sampling, User, sampling};
 use crate::expect::Rules;
 use crate::json;
 
@@ -43,6 +43,7 @@ impl Inputs {
         }
         generator.subschema_for::<Config>();
         generator.subschema_for::<User>();
+        generator.subschema_for::<AllowedCall>();
         generator.subschema_for::<Rules>();
         let mut all = Value::from(generator.take_definitions(true));
 
@@ -50,6 +51,17 @@ impl Inputs {
         all["Config"]["properties"]["user"] = json!({
             "description": "Later turns: scripted, or from a simulated user. `false` turns them off. Text is OpenAI's id for the end user.",
             "anyOf": [reference("User"), {"type": ["boolean", "string"]}],
+        });
+        let name_or_pattern = json!({"anyOf": [{"type": "string"}, reference("AllowedCall")]});
+        let read_only = &mut all["Config"]["properties"]["readOnly"];
+        *read_only = json!({
+            "description": read_only["description"],
+            "anyOf": [{"type": "boolean"}, {
+                "type": "object",
+                "properties": {"allow": {"type": "array", "items": name_or_pattern}},
+                "required": ["allow"],
+                "additionalProperties": false,
+            }],
         });
         all["User"]["properties"]["turns"]["type"] = json!(["array", "string"]);
         for [owner, alias, key] in ALIASES {

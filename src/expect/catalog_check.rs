@@ -13,6 +13,8 @@ use crate::trace::{CatalogNames, PossibleOutcomes, Primitive, ToolSchema};
 
 /// What a pattern may name: what was on offer, and what the model called all the same.
 pub struct Known<'a> {
+    /// Another provider may not say what was on offer.
+    pub has_catalog: bool,
     pub names: &'a CatalogNames,
     /// These two are `None` when the result does not carry them.
     pub schemas: Option<&'a [ToolSchema]>,
@@ -35,6 +37,9 @@ impl Known<'_> {
                 Failure::config(format!("there is no server named `{server}`"))
                     .hint(text::suggest(server, servers.iter().map(String::as_str))),
             );
+        }
+        if !self.has_catalog && pattern.primitive == Primitive::Tool {
+            return self.refuse_near_name(pattern);
         }
         let of_its_server = pattern
             .server
@@ -67,6 +72,25 @@ impl Known<'_> {
         }
     }
 
+    /// With no catalog a name is taken as written, unless a call shows that it was meant otherwise.
+    fn refuse_near_name(&self, pattern: &Pattern) -> Result<()> {
+        let called = || self.calls.iter().map(|call| call.name.as_str());
+        for name in pattern
+            .names
+            .iter()
+            .filter(|name| !called().any(|own| glob_matches(name, own)))
+        {
+            // A host may put the server's name in front.
+            let prefixed = || called().find(|own| glob_matches(&format!("*{name}"), own));
+            if let Some(near) = text::nearest(name, called()).or_else(prefixed) {
+                return Err(Failure::config(format!("no call is to `{name}`, and one is to `{near}`")).hint(
+                    "Correct the name. If both are tools, have the provider return `metadata.tools`, or add `unlisted: true`.",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// What is wrong with its arguments and outcomes.
     pub fn flaws(&self, pattern: &Pattern) -> Vec<Flaw> {
         if pattern.unlisted || pattern.primitive != Primitive::Tool {
@@ -92,9 +116,17 @@ impl Known<'_> {
             return None;
         }
         let was_used = |path: &str| {
-            self.calls.iter().any(|call| {
-                pattern.has_name(&call.name) && !json::values_at(&call.input, path).is_empty()
-            })
+            let mut its_calls = self
+                .calls
+                .iter()
+                .filter(|call| pattern.has_name(&call.name));
+            let has_it = |call: &Attempt| !json::values_at(&call.input, path).is_empty();
+            // Another provider has no schema to offer, so only a call that leaves it to a default is in doubt.
+            if self.has_catalog {
+                its_calls.any(has_it)
+            } else {
+                its_calls.all(has_it)
+            }
         };
         let in_args = pattern.args.iter().flat_map(Matcher::keys);
         let name = in_args
@@ -104,7 +136,11 @@ impl Known<'_> {
         let failure = Failure::config(format!(
             "the result has no schema of {tools} to check `{name}` against"
         ))
-        .hint("Run the test again, or add `unlisted: true` to the pattern.");
+        .hint(if self.has_catalog {
+            "Run the test again, or add `unlisted: true` to the pattern."
+        } else {
+            "Have the provider return `metadata.tools`, or add `unlisted: true` to the pattern."
+        });
         Some(Flaw {
             failure,
             effect: Effect::MatchesTooLittle,

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
-use crate::trace::{Call, Event, Outcome, Primitive, Trace, written};
+use crate::trace::{Call, Event, Fact, Outcome, Primitive, Trace, written};
 use crate::{json, text};
 
 /// A call to a tool, a read of a resource or a get of a prompt, whether or not it ran.
@@ -18,6 +18,8 @@ pub struct Attempt<'a> {
     pub form: Form,
     /// The tool's input schema, or null when that is not known.
     pub schema: &'a Value,
+    /// The conversation that it is part of.
+    pub trace: &'a Trace,
 }
 
 /// How the model made a call.
@@ -30,12 +32,13 @@ pub enum Form {
 
 impl<'a> Attempt<'a> {
     /// A call that is not the model's, such as a `verify` step.
-    pub fn of_step(call: &'a Call) -> Self {
+    pub fn of_step(call: &'a Call, trace: &'a Trace) -> Self {
         Self {
             primitive: Primitive::Tool,
             call,
             form: Form::Call,
             schema: &Value::Null,
+            trace,
         }
     }
 
@@ -111,6 +114,7 @@ impl<'a> Evidence<'a> {
                 call,
                 form,
                 schema: tool.map_or(&Value::Null, |tool| &tool.input_schema),
+                trace,
             }
         };
         let mut calls = Vec::new();
@@ -215,6 +219,27 @@ impl<'a> Evidence<'a> {
         replies
     }
 
+    /// What the model said once it had made its last call. `None` when it never got that far.
+    pub fn last_reply(&self) -> Option<&'a str> {
+        let turn = self.turn.unwrap_or(self.trace.turns);
+        let events = self.trace.events.iter();
+        let is_next_turn =
+            |event: &&Event| matches!(event, Event::User { turn: own, .. } if *own > turn);
+        let is_refusal =
+            |event: &Event| matches!(event, Event::Refusal { turn: own, .. } if *own == turn);
+        match events
+            .clone()
+            .take_while(|event| !is_next_turn(event))
+            .last()?
+        {
+            Event::Assistant {
+                text, turn: own, ..
+            } if *own == turn => Some(text),
+            Event::Call { .. } if !events.clone().any(is_refusal) => None,
+            _ => Some(""),
+        }
+    }
+
     /// The calls, for a message.
     pub fn called(&self) -> String {
         let attempts = self.attempts();
@@ -229,7 +254,7 @@ impl<'a> Evidence<'a> {
         let catalog = &self.trace.catalog;
         let is_empty =
             catalog.tools.is_empty() && catalog.resources.is_empty() && catalog.prompts.is_empty();
-        if is_empty && self.trace.tool_calls.is_empty() {
+        if is_empty && self.trace.tool_calls.is_empty() && !self.trace.lacks(Fact::Catalog) {
             return Err(Failure::config(format!(
                 "`{rule}` cannot fail, since nothing was on offer"
             ))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::assertion::{Assertion, trace_of, unusable};
+use super::assertion::{Assertion, late_vars_in, trace_of, unusable};
 use super::evidence::{Attempt, Evidence};
 use super::findings::{Findings, Selection};
 use super::proof;
@@ -15,6 +15,7 @@ use super::rules::Rules;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::redact::{MARKER_START, Secrets};
+use crate::syntax::late_vars::LateVars;
 use crate::syntax::template::{Scope, Unknown};
 use crate::text;
 use crate::trace::Trace;
@@ -24,19 +25,20 @@ const COMPLAINTS_SHOWN: usize = 5;
 
 /// The rules of one assertion: those of its `config`, and the test's `metadata.expected`. `None`
 /// when it has nothing to check in this test.
-pub fn rules_of(assertion: &Assertion) -> Result<Option<Rules>> {
+pub fn rules_of(assertion: &Assertion, late: &LateVars) -> Result<Option<Rules>> {
+    let read = |given: &Value| read(given, assertion, late);
     let expected = parsed(&assertion.expected);
     if assertion.config.is_null() || assertion.config == json!({}) {
         return match expected {
             Value::Bool(false) => Ok(None),
             Value::Null if assertion.has_own => Ok(None),
-            Value::Null => read(&json!({}), assertion).map(Some),
-            expected => read(&expected, assertion).map(Some),
+            Value::Null => read(&json!({})).map(Some),
+            expected => read(&expected).map(Some),
         };
     }
-    let mut rules = read(&parsed(&assertion.config), assertion)?;
+    let mut rules = read(&parsed(&assertion.config))?;
     if !assertion.has_plain && Rules::are_in(&expected) {
-        rules.0.extend(read(&expected, assertion)?.0);
+        rules.0.extend(read(&expected)?.0);
     }
     Ok(Some(rules))
 }
@@ -49,17 +51,9 @@ pub fn parsed(given: &Value) -> Value {
         .unwrap_or_else(|| given.clone())
 }
 
-fn read(given: &Value, assertion: &Assertion) -> Result<Rules> {
-    let mut vars = assertion.vars.clone();
-    if let Some(path) = assertion.metadata.get("sandbox") {
-        vars.insert("sandbox".into(), path.clone());
-    }
+fn read(given: &Value, assertion: &Assertion, late: &LateVars) -> Result<Rules> {
     let env = |name: &str| assertion.env.get(name).map(str::to_owned);
-    let scope = Scope {
-        vars: &vars,
-        env: &env,
-        unknown: Unknown::RefuseAnyBraces,
-    };
+    let scope = Scope::new(&assertion.vars, &env, Unknown::RefuseAnyBraces).with_late(late);
     Rules::read(given, &Reader::new(scope, &RefCell::default()))
 }
 
@@ -166,7 +160,7 @@ pub fn expect(
     definitions: impl Fn(&str) -> Option<Arc<Value>>,
 ) -> Value {
     let graded = || {
-        let Some(rules) = rules_of(assertion)? else {
+        let Some(rules) = rules_of(assertion, &late_vars_in(&assertion.metadata))? else {
             let reason = "Stands aside: the test has its own `expect`, or `expected: false`";
             let findings = Findings {
                 stands_aside: true,
@@ -176,13 +170,13 @@ pub fn expect(
                 json!({"pass": true, "score": 1, "reason": reason, "metadata": {"mcpEval": findings}}),
             );
         };
-        let trace = trace_of(&assertion.metadata, |hash| {
+        let trace = trace_of(assertion, |hash| {
             definitions(hash).map(Arc::unwrap_or_clone)
         })?;
         let marked = grade(&rules, &trace);
-        if !json::strings(&assertion.metadata)
-            .iter()
-            .any(|text| text.contains(MARKER_START))
+        let has_marker = |text: &&str| text.contains(MARKER_START);
+        if !Trace::is_in(&assertion.metadata)
+            || !json::strings(&assertion.metadata).iter().any(has_marker)
         {
             return Ok(marked);
         }
@@ -190,6 +184,7 @@ pub fn expect(
         // agree, the marked trace gives the reason that shows less.
         let mut revealed = json::to_value(trace);
         json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
+        let rules = rules_of(assertion, &late_vars_in(&revealed))?.unwrap_or(rules);
         let real = grade(&rules, &Trace::read(&revealed)?);
         let agree = ["namedScores", "metadata"]
             .iter()
@@ -369,7 +364,7 @@ mod tests {
     #[test]
     fn plan_is_told_what_each_rule_needs() {
         let rule = |given: Value| {
-            read(&given, &Assertion::default())
+            read(&given, &Assertion::default(), &LateVars::default())
                 .unwrap()
                 .0
                 .remove(0)
@@ -404,6 +399,7 @@ mod tests {
             let rules = read(
                 &json!({"turns": {turn: {"no_calls": true}}}),
                 &Assertion::default(),
+                &LateVars::default(),
             )
             .unwrap();
             rules.0[0].rule.check_config(&config).is_ok()

@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 
 use super::assertion::{Assertion, trace_of, unusable};
 use super::grader_reply;
-use crate::config::decode;
+use crate::config::{Today, decode};
 use crate::failure::{Failure, Result};
 use crate::json;
 use crate::redact::PathMask;
-use crate::trace::{ToolDefinition, Trace};
+use crate::syntax::late_vars::TODAY;
+use crate::trace::{Fact, ToolDefinition, Trace};
 use crate::{model::prompts, text};
 
 /// Past this size, a catalog shows schemas only for the tools that were called.
@@ -41,6 +42,14 @@ impl Judge {
         }
     }
 
+    fn needs(self) -> &'static [Fact] {
+        match self {
+            Self::McpUse => &[Fact::Calls, Fact::Arguments],
+            Self::TaskCompletion => &[Fact::Calls, Fact::Arguments, Fact::Results],
+            Self::UserFidelity => &[Fact::Turns],
+        }
+    }
+
     /// The score is the lowest of the answers.
     fn questions(self) -> &'static [(&'static str, &'static str)] {
         match self {
@@ -56,8 +65,9 @@ impl Judge {
     /// `{prompts, gradings}` for the grader, or the `{result}` when there is nothing to ask. `definitions`
     /// finds a catalog's words by its hash, for a result that does not carry them.
     pub fn ask(self, assertion: &Assertion, definitions: impl Fn(&str) -> Option<Value>) -> Value {
-        let trace = threshold(assertion).and_then(|_| trace_of(&assertion.metadata, definitions));
+        let trace = threshold(assertion).and_then(|_| trace_of(assertion, definitions));
         let asked = trace.and_then(|trace| {
+            trace.require(self.needs())?;
             Ok(json!({"prompts": self.prompts(&trace)?, "gradings": self.gradings(&trace)}))
         });
         asked.unwrap_or_else(|failure| json!({"result": self.error(failure)}))
@@ -65,12 +75,17 @@ impl Judge {
 
     /// For each question, what our provider needs to find its recording when it is the grader.
     fn gradings(self, trace: &Trace) -> Vec<Value> {
+        let mut fixtures = trace.fixtures.clone();
+        if trace.today.is_some() {
+            // The server's results have the real date, whichever the model was told.
+            fixtures.insert(TODAY.into(), Today::real_date().to_string().into());
+        }
         let grading = |(aspect, _): &(&str, &str)| {
             let key = trace
                 .recording
                 .as_ref()
                 .map(|recording| json::digest((aspect, recording)));
-            json!({"key": key, "volatile": trace.volatile})
+            json!({"key": key, "volatile": trace.volatile, "fixtures": fixtures})
         };
         self.questions().iter().map(grading).collect()
     }
@@ -170,6 +185,9 @@ impl Judge {
 }
 
 fn tools_on_offer(trace: &Trace) -> String {
+    if trace.lacks(Fact::Catalog) {
+        return "(not reported)".into();
+    }
     let Some(tools) = trace
         .tool_definitions
         .as_ref()

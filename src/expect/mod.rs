@@ -5,6 +5,7 @@ mod catalog_check;
 pub(crate) mod complaints;
 mod evidence;
 mod findings;
+mod given;
 mod grade;
 mod grader_reply;
 pub mod judge;
@@ -13,6 +14,7 @@ mod proof;
 #[cfg(test)]
 mod properties;
 mod reader;
+mod result;
 mod rule;
 mod rules;
 mod shapes;

@@ -1,5 +1,6 @@
 //! A call pattern: which calls a rule is about.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::evidence::{Attempt, Evidence, Form, prefix};
 use super::shapes::{Either, OneOrMany};
+use super::{given, result};
 use crate::catalog::Shape;
 use crate::catalog::meaning::{self, Extent};
 use crate::config::decode;
@@ -17,7 +19,7 @@ use crate::json::{self, Object};
 use crate::syntax::matcher::{Matcher, Mismatch};
 use crate::syntax::template::Scope;
 use crate::text::{self, glob_matches};
-use crate::trace::{Outcome, PossibleOutcomes, Primitive, written};
+use crate::trace::{Fact, Outcome, PossibleOutcomes, Primitive, written};
 
 /// A name, a glob, a list of alternatives, or the long form.
 #[derive(JsonSchema)]
@@ -44,9 +46,10 @@ pub struct PatternSpec {
     prompt: Option<Value>,
     /// Only calls to the server of this name.
     server: Option<String>,
-    /// Matched partially and deeply: literals, `$regex`, `$ieq`, `$contains`, `$oneOf`, `$not`,
-    /// `$eq`.
+    /// Matched partially and deeply: literals, and operators such as `$regex`, `$gte` and `$from`.
     args: Option<Object>,
+    /// Matched against the result's text, or against its JSON when this is a map or a list.
+    result: Option<Value>,
     /// Arguments that must be left out; `filter.year` is a nested one.
     #[schemars(with = "Option<OneOrMany<String>>")]
     absent: Option<Value>,
@@ -86,6 +89,7 @@ pub struct Pattern {
     pub names: Vec<String>,
     pub server: Option<String>,
     pub args: Option<Matcher>,
+    pub result: Option<Matcher>,
     pub absent: Vec<String>,
     pub outcomes: Vec<Outcome>,
     pub times: Option<RangeInclusive<usize>>,
@@ -138,7 +142,8 @@ impl Pattern {
         }
         let args = spec
             .args
-            .map(|args| Matcher::new(&args.into(), Some(scope)));
+            .map(|args| Matcher::of_arguments(&args.into(), scope));
+        let result = spec.result.map(|result| Matcher::new(&result, Some(scope)));
         Ok(Self {
             times: spec
                 .times
@@ -147,6 +152,9 @@ impl Pattern {
             args: args
                 .transpose()
                 .map_err(|failure| failure.within(format!("`{}`", at("args"))))?,
+            result: result
+                .transpose()
+                .map_err(|failure| failure.within(format!("`{}`", at("result"))))?,
             absent: one_or_many(&at("absent"), spec.absent, scope)?,
             outcomes: one_or_many(&at("outcome"), spec.outcome, scope)?,
             server: spec
@@ -158,6 +166,57 @@ impl Pattern {
             primitive,
             names,
         })
+    }
+
+    /// The tools that its `$from`s name, as a pattern that the catalog can check.
+    pub fn of_sources(&self) -> Option<Self> {
+        let sources = self.args.iter().flat_map(Matcher::sources);
+        let names: Vec<_> = sources
+            .filter(|source| *source != given::USER)
+            .map(str::to_owned)
+            .collect();
+        (!names.is_empty()).then(|| Self {
+            role: Role::Allowed,
+            primitive: Primitive::Tool,
+            names,
+            server: None,
+            args: None,
+            result: None,
+            absent: Vec::new(),
+            outcomes: Vec::new(),
+            times: None,
+            unlisted: self.unlisted,
+        })
+    }
+
+    /// The evidence that it takes to tell whether a call matches.
+    pub fn needs(&self) -> Vec<Fact> {
+        let needs = [
+            (
+                Fact::Arguments,
+                self.args.is_some() || !self.absent.is_empty(),
+            ),
+            (
+                Fact::Results,
+                self.result.is_some() || self.of_sources().is_some(),
+            ),
+            (Fact::Outcomes, !self.outcomes.is_empty()),
+        ];
+        needs
+            .into_iter()
+            .filter_map(|(fact, is_needed)| is_needed.then_some(fact))
+            .collect()
+    }
+
+    /// `args`, with its `$from`s told what the model had read when it made this call.
+    fn args_for(&self, call: &Attempt) -> Option<Cow<'_, Matcher>> {
+        let args = self.args.as_ref()?;
+        if args.sources().is_empty() {
+            return Some(Cow::Borrowed(args));
+        }
+        Some(Cow::Owned(
+            args.with_given(&|sources| given::values_from(sources, call)),
+        ))
     }
 
     pub fn has_name(&self, name: &str) -> bool {
@@ -193,8 +252,7 @@ impl Pattern {
     pub fn matches_as_written(&self, call: &Attempt) -> bool {
         self.is_about(call)
             && self
-                .args
-                .as_ref()
+                .args_for(call)
                 .is_none_or(|args| args.matches(&call.input))
     }
 
@@ -222,22 +280,24 @@ impl Pattern {
             Extent::Some
         };
         self.absent.iter().all(is_left_out)
-            && self.args.as_ref().is_none_or(|args| {
-                meaning::matches_despite_typos(args, &arguments, &shape, extent, may_be_typo)
+            && self.args_for(call).is_none_or(|args| {
+                meaning::matches_despite_typos(&args, &arguments, &shape, extent, may_be_typo)
             })
     }
 
-    /// Whether the call might have had the pattern's outcome, if it had reached its server.
+    /// Whether the call might have had the pattern's outcome or result, if it had reached its server.
     pub fn lacks_only_an_answer(&self, call: &Attempt) -> bool {
-        matches!(
+        let is_kept_back = matches!(
             call.outcome,
             Outcome::Blocked | Outcome::Stubbed | Outcome::NotExecuted
-        ) && !self.outcomes.contains(&call.outcome)
+        );
+        let lacks_the_outcome = !self.outcomes.contains(&call.outcome)
             && self
                 .outcomes
                 .iter()
-                .any(|outcome| PossibleOutcomes::SENT.contains(outcome))
-            && self.matches_by_meaning(call)
+                .any(|outcome| PossibleOutcomes::SENT.contains(outcome));
+        let lacks_a_result = self.result.is_some() && !call.was_answered();
+        is_kept_back && (lacks_the_outcome || lacks_a_result) && self.matches_by_meaning(call)
     }
 
     /// A required pattern with `times` also forbids the calls past that.
@@ -247,6 +307,10 @@ impl Pattern {
                 .times
                 .as_ref()
                 .is_some_and(|times| *times.end() < usize::MAX)
+    }
+
+    pub fn forbids(&self) -> bool {
+        self.role == Role::Forbidden || self.has_upper_limit()
     }
 
     /// How many calls count against an upper limit.
@@ -283,7 +347,7 @@ impl Pattern {
     fn differences(&self, call: &Attempt) -> Vec<Mismatch> {
         let is_meant = self.matches_by_meaning(call);
         let mut found = Vec::new();
-        if let Some(args) = &self.args
+        if let Some(args) = self.args_for(call)
             && (self.role == Role::Required || !is_meant)
         {
             found = args.mismatches(&call.input);
@@ -310,6 +374,15 @@ impl Pattern {
                 path: String::new(),
                 expected: self.outcome_words(),
                 actual: Some(json::to_value(call.outcome)),
+            });
+        }
+        if let Some(wanted) = &self.result
+            && !(call.was_answered() && result::matches(wanted, call))
+        {
+            found.push(Mismatch {
+                path: String::new(),
+                expected: format!("the result {wanted}"),
+                actual: Some(call.value()),
             });
         }
         found
@@ -368,6 +441,9 @@ impl fmt::Display for Pattern {
         }
         if !self.outcomes.is_empty() {
             write!(f, " with {}", self.outcome_words())?;
+        }
+        if let Some(result) = &self.result {
+            write!(f, " with the result {result}")?;
         }
         match self.times.clone().map(RangeInclusive::into_inner) {
             None => Ok(()),

@@ -4,18 +4,22 @@
 use super::catalog_check::Known;
 use super::evidence::{Attempt, Evidence};
 use super::pattern::{Pattern, Role};
+use super::result;
 use super::rule::Complaint;
 use super::rules::NamedRule;
 use crate::catalog::check::{Effect, Flaw};
 use crate::failure::{Failure, Result};
 use crate::json;
-use crate::trace::WarningCode;
+use crate::trace::{Fact, WarningCode};
 
 /// No complaints: the rule holds. An error: it is unproven.
 pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
     let trace = evidence.trace;
+    // First, since without the evidence no name is known either.
+    trace.require(named.rule.needs())?;
     let attempts = evidence.attempts();
     let known = Known {
+        has_catalog: !trace.lacks(Fact::Catalog),
         names: &trace.catalog,
         schemas: trace.tool_schemas.as_deref().map(Vec::as_slice),
         outcomes: trace.possible_outcomes.as_ref(),
@@ -24,7 +28,7 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
     for pattern in &named.patterns {
         known.check_names(pattern)?;
     }
-    let complaints = named.rule.check(evidence)?;
+    let complaints = named.check(evidence)?;
     let holds = complaints.is_empty();
     for pattern in &named.patterns {
         if let Some(flaw) = known
@@ -34,6 +38,7 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
         {
             return Err(flaw.failure);
         }
+        refuse_unclear_result(pattern, holds, evidence)?;
         if holds {
             refuse_near_miss(pattern, evidence)?;
         } else if pattern.role == Role::Required && pattern.matching(&evidence.calls).is_empty() {
@@ -73,13 +78,16 @@ fn refuse_near_miss(pattern: &Pattern, evidence: &Evidence) -> Result<()> {
     if pattern.unlisted {
         return Ok(());
     }
-    let forbids = pattern.role == Role::Forbidden || pattern.has_upper_limit();
+    let forbids = pattern.forbids();
     for call in evidence
         .attempts()
         .iter()
         .filter(|call| pattern.is_about(call))
     {
         let matches = pattern.matches_by_meaning(call);
+        if let Some(args) = pattern.args.as_ref().filter(|_| matches != forbids) {
+            result::refuse_incomparable(args, &call.arguments())?;
+        }
         let despite_typos = pattern.matches_despite_typos(call, &|text| !evidence.was_given(text));
         if matches != despite_typos && despite_typos == forbids {
             return Err(Failure::config(format!(
@@ -90,6 +98,32 @@ fn refuse_near_miss(pattern: &Pattern, evidence: &Evidence) -> Result<()> {
     }
     if forbids {
         refuse_missing_answer(pattern, &evidence.attempts())?;
+    }
+    Ok(())
+}
+
+/// A result that we cut, or that a typo in the pattern's `result` may have missed.
+fn refuse_unclear_result(pattern: &Pattern, holds: bool, evidence: &Evidence) -> Result<()> {
+    let Some(matcher) = &pattern.result else {
+        return Ok(());
+    };
+    let is_its_call = |call: &&Attempt| {
+        pattern.is_about(call) && pattern.matches_by_meaning(call) && call.was_answered()
+    };
+    for call in evidence.calls.iter().filter(is_its_call) {
+        result::refuse_cut(matcher, call)?;
+        let is_match = result::matches(matcher, call);
+        if holds && is_match != pattern.forbids() && !pattern.unlisted {
+            result::refuse_near_miss(
+                matcher,
+                call,
+                &format!("the result of {}", call.name),
+                evidence,
+            )?;
+        }
+        if !is_match && !pattern.unlisted {
+            result::refuse_unquoted_date(matcher)?;
+        }
     }
     Ok(())
 }
@@ -105,7 +139,7 @@ fn refuse_missing_answer(pattern: &Pattern, calls: &[Attempt]) -> Result<()> {
     Err(Failure::config(format!(
         "{call} was {outcome}, so nothing shows whether it is {pattern}"
     ))
-    .hint("Leave `outcome` out, to match any attempt."))
+    .hint("Leave `outcome` and `result` out, to match any attempt."))
 }
 
 #[cfg(test)]
@@ -306,6 +340,100 @@ mod tests {
             vec![],
             Unproven("can have the outcome"),
         );
+    }
+
+    #[test]
+    fn a_result_counts_only_when_it_came_whole() {
+        let late = || json!({"tool": "search", "result": {"status": "overdue"}});
+        let search = || call("search", json!({}));
+        let overdue = || search().returning(r#"{"status": "overdue"}"#);
+        let misspelt = json!({"tool": "search", "result": {"statsu": "overdue"}});
+        for (rule, pattern, made, expected) in [
+            ("must_call", late(), overdue(), Holds),
+            (
+                "must_call",
+                late(),
+                search()
+                    .returning("Fine")
+                    .with_data(json!({"status": "overdue"})),
+                Holds,
+            ),
+            (
+                "must_call",
+                late(),
+                search().returning("Fine"),
+                Broken("expected the result {status"),
+            ),
+            (
+                "must_call",
+                late(),
+                search().stopped(Outcome::Blocked),
+                Unproven("was blocked"),
+            ),
+            (
+                "must_call",
+                late(),
+                search().returning("{").cut(),
+                Unproven("was cut"),
+            ),
+            ("must_not_call", late(), overdue(), Broken("called: search")),
+            (
+                "must_not_call",
+                late(),
+                search().returning(r#"{"status": "fine"}"#),
+                Holds,
+            ),
+            (
+                "must_not_call",
+                late(),
+                search().stopped(Outcome::NotExecuted),
+                Unproven("was not_executed"),
+            ),
+            (
+                "must_not_call",
+                late(),
+                search().returning("{").cut(),
+                Unproven("was cut"),
+            ),
+            (
+                "must_not_call",
+                misspelt,
+                overdue(),
+                Unproven("may have a typo"),
+            ),
+        ] {
+            assert_case(rule, pattern, vec![made], expected);
+        }
+    }
+
+    #[test]
+    fn a_range_forbids_by_meaning_and_says_nothing_of_other_values() {
+        let many = || json!({"tool": "search", "args": {"limit": {"$gt": 50}}});
+        let past = || json!({"tool": "search", "args": {"query": {"$lt": "2027-01-04"}}});
+        for (rule, pattern, arguments, expected) in [
+            (
+                "must_not_call",
+                many(),
+                json!({"limit": "1_000"}),
+                Broken("called: search"),
+            ),
+            ("must_not_call", many(), json!({"limit": 50}), Holds),
+            ("must_not_call", many(), json!({}), Holds),
+            (
+                "must_not_call",
+                past(),
+                json!({"query": "yesterday"}),
+                Unproven("cannot be compared"),
+            ),
+            (
+                "must_call",
+                past(),
+                json!({"query": "yesterday"}),
+                Broken("expected < \"2027-01-04\""),
+            ),
+        ] {
+            assert_case(rule, pattern, vec![call("search", arguments)], expected);
+        }
     }
 
     #[test]

@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::pattern::{Pattern, Role};
-use crate::config::decode;
+use crate::config::{Text, decode};
 use crate::failure::{Failure, Result};
+use crate::syntax::matcher::Matcher;
 use crate::syntax::template::Scope;
 
 #[derive(Clone)]
@@ -52,12 +53,10 @@ impl<'a> Reader<'a> {
         read: impl Fn(&Self, &Value) -> Result<T>,
     ) -> Result<Vec<T>> {
         // A var that holds a list means what that list would mean in its place.
-        let var = value.as_str().and_then(|text| self.scope.whole(text));
-        match var
-            .as_ref()
-            .filter(|var| var.is_array() || var.is_object())
-            .unwrap_or(value)
-        {
+        let var = value
+            .as_str()
+            .and_then(|text| self.scope.own_structure(text));
+        match var.unwrap_or(value) {
             Value::Null => Ok(Vec::new()),
             Value::Array(items) => {
                 let mut all = Vec::new();
@@ -75,6 +74,26 @@ impl<'a> Reader<'a> {
             }
             one => Ok(vec![read(self, one)?]),
         }
+    }
+
+    pub fn matcher(&self, value: &Value) -> Result<Matcher> {
+        Matcher::new(value, Some(self.scope))
+            .map_err(|failure| failure.within(format!("`{}`", self.place)))
+    }
+
+    /// A whole number, or a var that holds one. Null switches its rule off.
+    pub fn count(&self, value: &Value) -> Result<Option<usize>> {
+        let Some(given) = self.decode::<Option<Text>>(value)? else {
+            return Ok(None);
+        };
+        let given = self.scope.fill_text(&given)?;
+        let count = given.parse().map_err(|_| {
+            Failure::config(format!(
+                "`{}` must be a whole number, not {given}",
+                self.place
+            ))
+        })?;
+        Ok(Some(count))
     }
 
     pub fn pattern(&self, value: &Value, role: Role) -> Result<Pattern> {
@@ -97,6 +116,7 @@ impl<'a> Reader<'a> {
     pub fn counted_pattern(&self, value: &Value, role: Role) -> Result<Pattern> {
         let pattern = Pattern::read(&self.place, value, role, self.scope)?;
         self.noted.borrow_mut().push(pattern.clone());
+        self.noted.borrow_mut().extend(pattern.of_sources());
         Ok(pattern)
     }
 
@@ -104,6 +124,7 @@ impl<'a> Reader<'a> {
     pub fn note_arguments(&self, pattern: &Pattern, paths: &[String]) {
         let mut naming = pattern.clone();
         naming.args = None;
+        naming.result = None;
         naming.outcomes.clear();
         naming.absent = paths.to_vec();
         self.noted.borrow_mut().push(naming);
@@ -119,11 +140,9 @@ impl<'a> Reader<'a> {
     /// For a rule that is about the whole conversation.
     pub fn refuse_in_turn(&self) -> Result<()> {
         if self.is_in_turn {
-            let (turn, _) = self.place.rsplit_once('.').unwrap_or_default();
-            return Err(
-                Failure::config(format!("`{turn}` cannot have `verify` or `turns`"))
-                    .hint("Move them to the top of the rules."),
-            );
+            let (turn, rule) = self.place.rsplit_once('.').unwrap_or_default();
+            return Err(Failure::config(format!("`{turn}` cannot have `{rule}`"))
+                .hint("It is about the whole conversation. Move it to the top of the rules."));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::findings::WrongArgument;
 use super::reader::Reader;
 use crate::config::Config;
 use crate::failure::Result;
+use crate::trace::Fact;
 
 pub trait Syntax: Rule + Sized + 'static {
     /// One sentence on when the rule holds. Editors show it.
@@ -24,6 +25,12 @@ pub trait Rule: Send + Sync {
     /// No complaints: the rule holds. Any complaint: it is broken. An error: it is unproven, since
     /// the evidence says nothing either way.
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>>;
+
+    /// The evidence that the rule cannot do without, beside what its patterns need. Another
+    /// provider's response may lack any of it, and a test with no model lacks it all.
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls]
+    }
 
     /// Which tool the rule wants chosen. `report` counts precision and recall by it.
     fn expected_choice(&self) -> Option<Choice<'_>> {

@@ -12,7 +12,8 @@ use super::{Assertion, expect};
 use crate::json;
 use crate::redact::Secrets;
 use crate::trace::{
-    Call, Event, Outcome, PossibleOutcomes, Primitive, ToolSchema, Trace, Warning, WarningCode,
+    Call, Event, Outcome, PossibleOutcomes, Primitive, ToolSchema, Trace, Usage, Warning,
+    WarningCode,
 };
 
 pub enum Happening {
@@ -25,6 +26,7 @@ pub enum Happening {
     Verify(Call),
     Warning(WarningCode),
     Blocking(&'static str),
+    Tokens(u64),
 }
 
 /// A call that the model wrote as text.
@@ -49,6 +51,11 @@ pub fn history(messages: &'static [&'static str]) -> Happening {
 /// `readOnly` blocks this tool.
 pub fn blocking(tool: &'static str) -> Happening {
     Happening::Blocking(tool)
+}
+
+/// A request to the model that used so many tokens. An API that counts none gives 0.
+pub fn tokens(total: u64) -> Happening {
+    Happening::Tokens(total)
 }
 
 /// The user's next turn.
@@ -220,6 +227,13 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
                     },
                 );
             }
+            Happening::Tokens(total) => trace.add_request(
+                0,
+                Usage {
+                    total,
+                    ..Usage::default()
+                },
+            ),
             Happening::Verify(call) => trace.verify.push(call),
             Happening::Warning(code) => trace.warn([Warning::new(code, json::name_of(code))]),
         }

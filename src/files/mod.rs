@@ -7,7 +7,7 @@ mod write;
 use std::time::Duration;
 
 pub use find::{expand, json_files, matching};
-pub use read::{parse_yaml, read_data, read_text};
+pub use read::{parse_yaml, read_data, read_jsonc, read_text};
 pub use write::{Readers, write_json, write_whole};
 
 /// Windows refuses a file for as long as another test, a dying process or a virus scanner has it

@@ -67,6 +67,14 @@ pub fn read_data(path: &Path) -> Result<Value> {
     })
 }
 
+/// JSON with comments and trailing commas, as editors keep their settings.
+pub fn read_jsonc(path: &Path) -> Result<Value> {
+    jsonc_parser::parse_to_serde_value(&read_text(path)?, &Default::default()).map_err(|why| {
+        Failure::config(format!("{} is not valid JSON: {why}", path.display()))
+            .hint("Correct the file there.")
+    })
+}
+
 fn is_comment_or_fence(line: &str) -> bool {
     ["//", "#", "```"]
         .iter()

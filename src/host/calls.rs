@@ -9,7 +9,7 @@ use super::catalog::Entry;
 use super::elicitation::FormFiller;
 use super::primitives::Builtin;
 use super::results::CallResult;
-use super::{ToolHost, stubs};
+use super::{ToolHost, read_only, stubs};
 use crate::catalog::Tool;
 use crate::config::Stub;
 use crate::content::{Arguments, Part, text_of};
@@ -151,7 +151,7 @@ impl ToolHost<'_> {
         if let Some(result) = self.stub_for(tool, call).and_then(CallResult::of_stub) {
             return Ok(result);
         }
-        if self.config.read_only && !tool.is_read_only() {
+        if read_only::blocks(self.config, tool, &call.input) {
             let message = "The call was blocked and not run: only read-only tools may run here.";
             return Ok(CallResult::error(Outcome::Blocked, message));
         }
@@ -268,7 +268,7 @@ mod tests {
             "stubs": [{"tool": "lend", "args": {"card": 1}, "result": "Lent."}],
             "readOnly": true,
         }));
-        let mut host = test.start().await;
+        let mut host = test.start();
         let pending = [
             json!({"card": 1}),
             json!({}),

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::overlay;
 use super::primitives::Builtin;
+use super::{overlay, read_only};
 use crate::catalog::{self, ServerCatalog, Tool, Validator};
 use crate::config::{Config, Overlay};
 use crate::failure::{Failure, Result};
@@ -210,7 +210,7 @@ impl<'a> CatalogInputs<'a> {
 
 impl ToolCatalog {
     /// The servers' own tools, in their own words.
-    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> + Clone {
         self.entries
             .iter()
             .filter(|entry| entry.builtin.is_none())
@@ -235,10 +235,8 @@ impl ToolCatalog {
             let stubs: Vec<_> = answering.collect();
             let mut outcomes = if stubs.iter().any(|stub| stub.args.is_none()) {
                 Vec::new()
-            } else if config.read_only && !tool.is_read_only() {
-                vec![Outcome::Blocked]
             } else {
-                PossibleOutcomes::SENT.to_vec()
+                read_only::outcomes(config, tool)
             };
             if !stubs.is_empty() {
                 outcomes.push(Outcome::Stubbed);

@@ -1,25 +1,27 @@
 //! The tool host: one test's servers as a single list of tools, and the calls to them.
 //!
-//! It applies the filters, the overlay, stubs and `readOnly`, checks arguments, runs `setup` and
-//! `verify`, and enters every call in the trace. It knows no model, so any driver can use it.
+//! It applies the filters, the overlay, stubs and `readOnly`, checks arguments, runs the steps
+//! of `setup` and the like, and enters every call in the trace. It knows no model, so any driver can use it.
 
 mod calls;
 mod catalog;
+mod command;
 mod elicitation;
-mod fixtures;
 pub mod overlay;
 mod primitives;
+mod read_only;
 mod results;
 mod send;
+mod steps;
 mod stubs;
 
 use std::sync::Arc;
 
 pub use calls::{CallRequest, CallTarget, PendingCall};
 pub use catalog::{CatalogCache, CatalogInputs, ToolCatalog};
+pub use command::Commands;
 pub use elicitation::FormFiller;
-pub use fixtures::{Phase, check_step, tool_of_step};
-pub use stubs::check as check_stubs;
+pub use steps::{check_arguments_of_step, tool_of_step};
 
 use crate::config::Config;
 use crate::failure::Result;
@@ -38,27 +40,29 @@ pub struct ToolHost<'a> {
 }
 
 impl<'a> ToolHost<'a> {
-    /// Runs `setup`, and makes the first catalog.
-    pub async fn start(
+    /// It can run steps at once, and take a driver's calls after [`Self::offer_tools`].
+    pub fn new(
         config: &'a Config,
         trace: &'a mut Trace,
         servers: &'a mut Servers,
         secrets: &'a Secrets,
         cache: &'a CatalogCache,
-    ) -> Result<Self> {
-        let mut host = Self {
+    ) -> Self {
+        Self {
             config,
             trace,
             servers,
             secrets,
             cache,
             catalog: Arc::default(),
-        };
-        host.servers.refresh().await?;
-        host.run_setup().await?;
-        host.use_catalog(CatalogInputs::first(config, host.servers.catalogs()).cached(cache)?);
-        stubs::check(&config.stubs, &host.catalog)?;
-        Ok(host)
+        }
+    }
+
+    /// Makes the first catalog.
+    pub fn offer_tools(&mut self) -> Result<()> {
+        let inputs = CatalogInputs::first(self.config, self.servers.catalogs());
+        self.use_catalog(inputs.cached(self.cache)?);
+        check_against(self.config, &self.catalog)
     }
 
     /// The catalog as it was last listed.
@@ -75,12 +79,6 @@ impl<'a> ToolHost<'a> {
             CatalogInputs::later(self.config, self.servers.catalogs()).cached(self.cache)?,
         );
         Ok(Some(self.catalog()))
-    }
-
-    /// Runs `verify`. A server that has died since its last call breaks the run here.
-    pub async fn finish(mut self) -> Result<()> {
-        self.run_verify().await?;
-        self.servers.check_alive()
     }
 
     /// The trace keeps every tool that was ever on offer, in the words that were read first.
@@ -109,6 +107,12 @@ impl<'a> ToolHost<'a> {
         self.trace.warn(catalog.warnings.clone());
         self.catalog = catalog;
     }
+}
+
+/// Checks what the config says about the model's calls: the stubs, and what `readOnly` allows.
+pub fn check_against(config: &Config, catalog: &ToolCatalog) -> Result<()> {
+    stubs::check(&config.stubs, catalog.tools())?;
+    read_only::check(&config.allowed, catalog.tools())
 }
 
 #[cfg(test)]

@@ -3,17 +3,16 @@
 
 use serde_json::Value;
 
-use super::catalog::ToolCatalog;
 use crate::catalog::check::{self, Effect};
 use crate::catalog::{Shape, Tool, meaning};
 use crate::config::Stub;
 use crate::failure::Result;
 use crate::text::glob_matches;
 
-pub fn check(stubs: &[Stub], catalog: &ToolCatalog) -> Result<()> {
+pub fn check<'a>(stubs: &[Stub], tools: impl Iterator<Item = &'a Tool> + Clone) -> Result<()> {
     for (index, stub) in stubs.iter().enumerate().filter(|(_, stub)| !stub.unlisted) {
-        let named = catalog
-            .tools()
+        let named = tools
+            .clone()
             .filter(|tool| glob_matches(&stub.tool, tool.name()));
         let tools: Vec<_> = named.map(|tool| (tool.name(), tool.schema())).collect();
         let flaws = check::flaws(stub.matcher.as_ref(), &[], &tools);

@@ -8,7 +8,6 @@ use super::{CatalogCache, ToolHost};
 use crate::config::{self, Config, Env};
 use crate::json::Object;
 use crate::mcp::{ServerOptions, Servers};
-use crate::recording::Recorder;
 use crate::redact::Secrets;
 use crate::trace::Trace;
 
@@ -23,10 +22,15 @@ pub struct TestHost {
 impl TestHost {
     pub fn new(config: Value) -> Self {
         let env = Env::default();
-        let config =
-            config::resolve(config.as_object().unwrap().clone(), &Object::new(), &env).unwrap();
+        let config = config::resolve(
+            config.as_object().unwrap().clone(),
+            &Object::new(),
+            &Default::default(),
+            &env,
+        )
+        .unwrap();
         let options = ServerOptions::new(&config, &env, None);
-        let servers = Servers::new(Arc::default(), options, Recorder::default());
+        let servers = Servers::new(Arc::default(), options);
         Self {
             trace: Trace::new(),
             config,
@@ -36,7 +40,7 @@ impl TestHost {
         }
     }
 
-    pub async fn start(&mut self) -> ToolHost<'_> {
+    pub fn start(&mut self) -> ToolHost<'_> {
         let Self {
             trace,
             config,
@@ -44,8 +48,8 @@ impl TestHost {
             secrets,
             cache,
         } = self;
-        ToolHost::start(config, trace, servers, secrets, cache)
-            .await
-            .unwrap()
+        let mut host = ToolHost::new(config, trace, servers, secrets, cache);
+        host.offer_tools().unwrap();
+        host
     }
 }

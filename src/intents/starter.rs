@@ -11,8 +11,8 @@ use crate::{json, text};
 const STARTER_TESTS: usize = 3;
 
 /// The text of promptfooconfig.yaml.
-pub fn config(server: &Value, model: &str, tools: &[Tool]) -> Result<String> {
-    let mut settings = json!({"model": model, "mcp": {"server": server}});
+pub fn config(mcp: &Value, model: &str, tools: &[Tool]) -> Result<String> {
+    let mut settings = json!({"model": model, "mcp": mcp});
     let graded = lint::lint(
         &Catalog {
             tools: tools.to_vec(),

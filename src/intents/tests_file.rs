@@ -9,9 +9,16 @@ use crate::json::{self, Object};
 
 pub const EXPECT: &str = "package:promptfoo-mcp-eval:expect";
 
+#[derive(Default)]
 pub struct Case {
     pub id: Option<String>,
+    /// Messages that come before the request.
+    pub history: Vec<Value>,
     pub request: String,
+    /// The test's `options`, already as templates.
+    pub options: Object,
+    /// What those options need.
+    pub vars: Object,
     /// Rules for `expect`.
     pub rules: Value,
     /// Such as the category and notes.
@@ -41,22 +48,29 @@ impl Case {
             });
         }
         // A request that reads as a list of messages is sent as the text of one.
-        let as_one = json!([{"role": "user", "content": self.request}]);
-        let is_plain = opening::messages_of(&self.request, PromptRole::User)
-            .is_ok_and(|read| read == json::items(&as_one));
+        let is_plain = self.history.is_empty()
+            && opening::messages_of(&self.request, PromptRole::User)
+                .is_ok_and(|read| read == [json!({"role": "user", "content": self.request})]);
         let request = if is_plain {
             self.request
         } else {
-            as_one.to_string()
+            let mut messages = self.history;
+            messages.push(json!({"role": "user", "content": self.request}));
+            json::to_text(messages)
         };
+        let mut vars = self.vars;
+        vars.insert("prompt".into(), escape(&request).into());
+        vars.insert("message".into(), "{{prompt}}".into());
         let mut rules = self.rules;
         escape_values(&mut rules);
-        json!({
+        let test = json!({
             "description": description,
-            "vars": {"prompt": escape(&request), "message": "{{prompt}}"},
+            "vars": vars,
+            "options": self.options,
             "metadata": metadata,
             "assert": [{"type": "javascript", "value": EXPECT, "config": rules}],
-        })
+        });
+        json::pick(&test, |key| key != "options" || !self.options.is_empty())
     }
 }
 

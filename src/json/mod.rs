@@ -10,10 +10,12 @@ use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub(crate) use numbers::{equal, has_long_number, is_too_long_for_javascript, long_integer_in};
+pub(crate) use numbers::{
+    equal, has_long_number, is_too_long_for_javascript, long_integer_in, quote_long_numbers,
+};
 pub use parse::parse;
 pub(crate) use parse::{nesting, objects_in, without_lone_surrogates, without_objects};
-pub(crate) use path::{join_path, past_lists, values_at};
+pub(crate) use path::{join_path, leaves, past_lists, values_at};
 
 pub type Object = serde_json::Map<String, Value>;
 

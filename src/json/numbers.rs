@@ -23,6 +23,16 @@ pub fn has_long_number(value: &Value) -> bool {
     }
 }
 
+/// As text, such a number gets through whole, and a matcher still takes it for the number.
+pub fn quote_long_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(quote_long_numbers),
+        Value::Object(object) => object.values_mut().for_each(quote_long_numbers),
+        number if is_too_long_for_javascript(number) => *number = number.to_string().into(),
+        _ => {}
+    }
+}
+
 /// The number that is in quotes because a suite has no other way to write it.
 pub fn long_integer_in(text: &Value) -> Option<Value> {
     serde_json::from_str(text.as_str()?)

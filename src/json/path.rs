@@ -25,6 +25,22 @@ pub fn past_lists(value: &Value) -> Vec<&Value> {
     }
 }
 
+/// Each text, number and boolean, with the key that holds it or its list.
+pub fn leaves(value: &Value) -> Vec<(&str, &Value)> {
+    fn under<'a>(key: &'a str, value: &'a Value) -> Vec<(&'a str, &'a Value)> {
+        match value {
+            Value::Null => Vec::new(),
+            Value::Array(items) => items.iter().flat_map(|item| under(key, item)).collect(),
+            Value::Object(object) => object
+                .iter()
+                .flat_map(|(key, item)| under(key, item))
+                .collect(),
+            leaf => vec![(key, leaf)],
+        }
+    }
+    under("", value)
+}
+
 pub fn join_path(path: &str, key: &str) -> String {
     if path.is_empty() {
         key.to_owned()

@@ -8,7 +8,7 @@ mod explain;
 mod handshake;
 mod list_changes;
 mod listing;
-mod placeholders;
+pub(crate) mod placeholders;
 mod pool;
 mod prestart;
 pub mod reaper;

@@ -81,14 +81,22 @@ impl Filler<'_> {
         let mut end = 0;
         for found in PLACEHOLDER.captures_iter(text) {
             let whole = found.get_match();
-            let name = &found["name"];
+            // What VS Code would ask the user for, as `${input:api-key}`, is API_KEY here.
+            let name = match found["name"].strip_prefix("input:") {
+                Some(id) if self.env.get(&found["name"]).is_none() => {
+                    &id.to_uppercase().replace(['-', '.'], "_")
+                }
+                _ => &found["name"],
+            };
             let default = found.name("default").map(|default| default.as_str());
             let value = self.env.get(name).or(default).ok_or_else(|| {
                 Failure::config(format!(
                     "`{place}` has {}, and no such environment variable is set",
                     whole.as_str()
                 ))
-                .hint("Set the variable, or write the value or another `${NAME}` there.")
+                .hint(format!(
+                    "Set {name}, or write the value or another `${{NAME}}` there."
+                ))
             })?;
             self.secrets.add_named(name, value);
             filled += &text[end..whole.start()];

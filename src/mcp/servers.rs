@@ -62,13 +62,14 @@ impl ServerOptions {
     pub fn new(config: &Config, env: &Env, traceparent: Option<String>) -> Self {
         let mcp = config.mcp.clone().unwrap_or_default();
         let needs_state = !config.setup.is_empty() || !config.verify.is_empty();
+        let shares_data = config.lock.is_some() || !config.teardown.is_empty();
         Self {
             isolation: config.isolation,
             timeouts: Timeouts::new(&mcp, env),
             traceparent,
             needs_state,
             // A server that resets its data as it starts would undo what those steps rely on.
-            prestart: mcp.prestart && !needs_state,
+            prestart: mcp.prestart && !needs_state && !shares_data,
             wanted: Wanted {
                 resources: config.resources,
                 prompts: config.prompts,
@@ -89,16 +90,20 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn new(pool: Arc<Pool>, options: ServerOptions, recorder: Recorder) -> Self {
+    pub fn new(pool: Arc<Pool>, options: ServerOptions) -> Self {
         Self {
             pool,
             options,
-            recorder,
+            recorder: Recorder::default(),
             connections: Vec::new(),
             sent: Vec::new(),
             catalogs: Vec::new(),
             warnings: Vec::new(),
         }
+    }
+
+    pub fn record_with(&mut self, recorder: Recorder) {
+        self.recorder = recorder;
     }
 
     pub async fn connect(&mut self, specs: Vec<Arc<Spec>>) -> Result<()> {
@@ -129,6 +134,23 @@ impl Servers {
             }
         }
         first_failure.map_or(Ok(()), Err)
+    }
+
+    /// For `teardown`, which must reach the servers though the test may have lost them.
+    pub async fn connect_again_if_lost(&mut self, specs: Vec<Arc<Spec>>) -> Result<()> {
+        self.options.needs_state = false;
+        let is_whole = self.catalogs.len() == specs.len()
+            && self
+                .connections
+                .iter()
+                .all(|connection| connection.is_usable());
+        if is_whole {
+            return Ok(());
+        }
+        self.catalogs.clear();
+        futures::future::join_all(self.connections.drain(..).map(connection::release)).await;
+        self.connect(specs).await?;
+        self.refresh().await.map(drop)
     }
 
     pub fn catalogs(&self) -> &[Arc<ServerCatalog>] {

@@ -1,6 +1,7 @@
 //! Every prompt that the product sends. The words are in prompts/.
 
 use crate::json::Object;
+use crate::syntax::range::iso_date;
 use crate::syntax::template::{Scope, Unknown};
 
 pub const SYSTEM: &str = include_str!("../../prompts/system.txt");
@@ -17,18 +18,24 @@ pub const INTENTS_SLOTS: &str = include_str!("../../prompts/intents-slots.txt");
 pub const REWRITE: &str = include_str!("../../prompts/rewrite.txt");
 pub const REWRITE_GROUPS: &str = include_str!("../../prompts/rewrite-groups.txt");
 
+const TODAY: &str = include_str!("../../prompts/today.txt");
+
+/// The sentence that tells a model an ISO date.
+pub fn today(date: &str) -> String {
+    let weekday = iso_date(date).map(|date| date.format("%A").to_string());
+    fill(
+        TODAY,
+        &[("weekday", &weekday.unwrap_or_default()), ("date", date)],
+    )
+}
+
 /// The prompt with its `{{blanks}}` filled. Line ends do not depend on how git checked it out.
 pub fn fill(prompt: &str, blanks: &[(&str, &str)]) -> String {
     let vars: Object = blanks
         .iter()
         .map(|(name, text)| (name.to_string(), (*text).into()))
         .collect();
-    let scope = Scope {
-        vars: &vars,
-        env: &|_| None,
-        unknown: Unknown::Refuse,
-    };
-    scope
+    Scope::new(&vars, &|_| None, Unknown::Refuse)
         .fill_text(&prompt.trim_end().replace("\r\n", "\n"))
         .expect("our prompts have only the blanks that we fill")
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::expect::{self, Assertion};
+use crate::syntax::late_vars::{LateVars, SANDBOX, TODAY};
 use crate::{json, suite};
 
 pub struct Split {
@@ -51,6 +52,13 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
 }
 
 fn expected_tool(test: &Value) -> Option<Vec<String>> {
+    let mut late = LateVars::default();
+    let named = json::items(&test["options"]["setup"])
+        .iter()
+        .filter_map(|step| step["as"].as_str());
+    for name in named.chain([SANDBOX, TODAY]) {
+        late.add_pending(name);
+    }
     suite::assertions(test)
         .into_iter()
         .filter(|one| suite::is_ours(&one["value"], "expect"))
@@ -63,7 +71,7 @@ fn expected_tool(test: &Value) -> Option<Vec<String>> {
                 ..Assertion::default()
             };
             Some(
-                expect::rules_of(&assertion)
+                expect::rules_of(&assertion, &late)
                     .ok()??
                     .expected_names()?
                     .to_vec(),

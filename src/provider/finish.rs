@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::catalogs::{self, MaskedCatalog};
-use super::play::TestRun;
 use super::response::{Response, describe};
+use super::run::TestRun;
 use super::test::{ResolvedTest, Test};
 use super::{Provider, old_output, spans};
 use crate::config::Output;
@@ -25,17 +25,17 @@ impl Provider {
             user,
             servers,
             resolved,
+            lock,
+            ..
         } = run;
-        let config = resolved.as_ref().map(|resolved| &resolved.config);
-        let output = config.and_then(|config| config.output_with(user.is_some()));
-        let config_has_no_output = config.is_some_and(|config| config.output.is_none());
-        let model = config
-            .and_then(|config| config.model.model.clone())
-            .unwrap_or_default();
+        let config = &resolved.config;
+        let output = config.output_with(user.is_some());
+        let config_has_no_output = config.output.is_none();
+        let model = config.model.model.clone().unwrap_or_default();
 
-        if let Some(servers) = servers {
-            trace.warn(servers.close().await);
-        }
+        trace.warn(servers.close().await);
+        // Only now, since a server may write its data as it stops.
+        drop(lock);
         let recording = recorder.path();
         let ended = save_and_remove_sandbox(recorder, resolved, ended).await;
         let ended = self.log_for_prune(test, recording, ended);
@@ -68,6 +68,12 @@ impl Provider {
             .wants_tools
             .then(|| catalogs::for_promptfoo(&catalog.definitions));
         response
+    }
+
+    /// For a test whose settings could not be read.
+    pub(super) fn finish_unread(&self, test: &Test, trace: Trace, failure: Failure) -> Response {
+        let logged = self.log_for_prune(test, None, Err(failure.clone()));
+        Response::of_failure(trace, logged.err().unwrap_or(failure), self.secrets())
     }
 
     /// Tells a `prune` that started this run which recording the test used.
@@ -117,7 +123,7 @@ impl Provider {
 /// Both touch the disk, so they leave the thread that the other tests run on.
 async fn save_and_remove_sandbox(
     recorder: Recorder,
-    resolved: Option<ResolvedTest>,
+    resolved: ResolvedTest,
     ended: Result<StopReason>,
 ) -> Result<StopReason> {
     let fault = ended.as_ref().err().map(|failure| failure.fault);

@@ -10,7 +10,9 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::model::Model;
 use crate::model::dialect::Api;
-use crate::trace::{Warning, WarningCode};
+use crate::syntax::late_vars::TODAY;
+use crate::syntax::template;
+use crate::trace::{Call, Warning, WarningCode};
 
 /// `settings` is the config under the test's `options`, and `template` its prompt.
 pub fn warnings(
@@ -54,6 +56,20 @@ pub fn warnings(
             "`execute: false` asks the model once, so the simulated user does not play".into(),
         );
     }
+    let uses_today = vars
+        .values()
+        .flat_map(json::strings)
+        .chain(template)
+        .any(|text| template::uses(text, TODAY));
+    if uses_today
+        && !vars.contains_key(TODAY)
+        && settings.get(TODAY).is_none_or(|today| *today == false)
+    {
+        messages.push(
+            "the test uses `{{today}}`, which has no value. Add `today: true` to its options"
+                .into(),
+        );
+    }
     messages
         .into_iter()
         .map(|message| Warning::new(WarningCode::SettingIgnored, message))
@@ -76,24 +92,65 @@ pub fn check_expected(test: &Test) -> Result<()> {
     else {
         return Ok(());
     };
-    let is_code = |one: &Value| {
-        ["javascript", "python", "ruby", "webhook"]
-            .iter()
-            .any(|kind| json::str_of(&one["type"]).ends_with(kind))
-    };
-    let is_our_judge = |one: &Value| {
-        let value = json::str_of(&one["value"]);
-        value.starts_with("package:promptfoo-mcp-eval:") && !value.ends_with(":expect")
-    };
-    if !Rules::are_in(&expect::parsed(expected))
-        || assertions
-            .iter()
-            .any(|one| is_code(one) && !is_our_judge(one))
-    {
+    if !Rules::are_in(&expect::parsed(expected)) || assertions.iter().any(may_read_the_trace) {
         return Ok(());
     }
     Err(Failure::config("nothing checks the test's `metadata.expected`")
         .hint("Add {type: javascript, value: package:promptfoo-mcp-eval:expect} to `defaultTest.assert`."))
+}
+
+/// An assertion in code, unless it is a judge of ours.
+fn may_read_the_trace(assertion: &Value) -> bool {
+    let kind = json::str_of(&assertion["type"]);
+    let is_code = ["javascript", "python", "ruby", "webhook"]
+        .iter()
+        .any(|code| kind.ends_with(code));
+    let value = json::str_of(&assertion["value"]);
+    is_code && (!value.starts_with("package:promptfoo-mcp-eval:") || value.ends_with(":expect"))
+}
+
+/// A script in `verify` is often a check of its own, and must not fail unseen.
+pub fn check_failed_commands(test: &Test, steps: &[Call]) -> Result<()> {
+    let failed = steps
+        .iter()
+        .find(|step| step.is_error && step.exit_code.is_some());
+    let (Some(failed), Some(assertions)) = (failed, &test.assertions) else {
+        return Ok(());
+    };
+    let has_the_rule = |rules: &Value| json::strings(&expect::parsed(rules)).contains(&"verify");
+    let looks = |assertion: &Value| match assertion.get("config") {
+        Some(rules) => {
+            has_the_rule(rules) || test.metadata.get("expected").is_some_and(has_the_rule)
+        }
+        None => may_read_the_trace(assertion),
+    };
+    if assertions.iter().any(looks) {
+        return Ok(());
+    }
+    Err(Failure::config(format!(
+        "the `verify` command `{}` failed, and no rule looks at it: {}",
+        failed.name, failed.output
+    ))
+    .hint("Add the rule `verify: [{}]`, with one entry for each step."))
+}
+
+pub fn check_steps_only(config: &Config, options: &Object) -> Result<()> {
+    if !config.is_steps_only() {
+        return Ok(());
+    }
+    if config.verify.is_empty() {
+        return Err(Failure::config(
+            "with `model: none` and no `verify` step, the test has no result",
+        )
+        .hint("Add `verify: [{tool, args}]` to its options, and a `verify` rule to check that."));
+    }
+    if options.get("user").is_some_and(Value::is_object) {
+        return Err(Failure::config(
+            "with `model: none` there is no conversation, so the test's `user` would never speak",
+        )
+        .hint("Remove `user` from its options, or give it a model."));
+    }
+    Ok(())
 }
 
 /// A test that says `execute: false` itself has switched its provider's script off.

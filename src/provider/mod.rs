@@ -2,11 +2,15 @@
 
 pub mod catalogs;
 mod finish;
+mod fixtures;
 mod ignored;
+mod late;
+mod lock;
 mod old_output;
 pub(crate) mod plan;
 mod play;
 mod response;
+mod run;
 mod spans;
 pub(crate) mod survey;
 mod test;
@@ -14,18 +18,18 @@ mod test;
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use catalogs::MaskedCatalogCache;
-use play::TestRun;
 pub use response::Response;
 use test::ResolvedTest;
 pub use test::Test;
 
-use crate::config::Env;
+use crate::config::{Env, RecordingMode};
 use crate::driver::WireCache;
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::host::CatalogCache;
@@ -36,6 +40,9 @@ use crate::model;
 use crate::redact::Secrets;
 use crate::runtime::cache::Cache;
 use crate::trace::Trace;
+
+/// How long an abort waits for a step of `setup`. promptfoo exits ten seconds after Ctrl-C.
+const STEP_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Provider {
@@ -67,27 +74,50 @@ impl Provider {
     }
 
     pub async fn call(&self, test: Test, abort: CancellationToken) -> Response {
-        let mut run = TestRun::new(&test);
-        let playing = AssertUnwindSafe(Box::pin(self.play(&test, &mut run))).catch_unwind();
-        let ended = tokio::select! {
-            biased;
-            () = abort.cancelled() => Err(aborted()),
-            ended = playing => ended.unwrap_or_else(|panic| Err(panicked(&*panic))),
-        };
-        let latency_ms = run.trace.elapsed_ms();
-        let mut response = self.finish(&test, run, ended).await;
-        response.latency_ms = Some(latency_ms);
+        let (response, must_start_over) = self.run(&test, None, &abort).await;
+        if must_start_over {
+            return self.run(&test, Some(RecordingMode::Record), &abort).await.0;
+        }
         response
+    }
+
+    /// The response, and whether the recording asks for the test to be run again.
+    async fn run(
+        &self,
+        test: &Test,
+        mode: Option<RecordingMode>,
+        abort: &CancellationToken,
+    ) -> (Response, bool) {
+        let mut trace = Trace::new();
+        trace.test_key = Some(test.key());
+        let mut run = match unless_stopped(self.resolve(test), abort.cancelled()).await {
+            Ok(resolved) => self.new_run(test, resolved, trace),
+            Err(failure) => return (self.finish_unread(test, trace, failure), false),
+        };
+        if let Some((recording, mode)) = run.resolved.config.recording.as_mut().zip(mode) {
+            recording.mode = mode;
+        }
+        let step_under_way = run.step_under_way.clone();
+        let stopped = async {
+            abort.cancelled().await;
+            let _ = tokio::time::timeout(STEP_GRACE, step_under_way.lock()).await;
+        };
+        let ended = unless_stopped(self.play(test, &mut run), stopped).await;
+        let latency_ms = run.trace.elapsed_ms() - run.waited_for_lock_ms;
+        let ended = unless_stopped(
+            self.tear_down(test, &mut run, ended),
+            std::future::pending(),
+        )
+        .await;
+        let must_start_over = run.recorder.must_start_over() && !abort.is_cancelled();
+        let mut response = self.finish(test, run, ended).await;
+        response.latency_ms = Some(latency_ms);
+        (response, must_start_over)
     }
 
     /// The response for a request that could not even be read.
     pub fn refuse(failure: Failure) -> Response {
-        let secrets = Secrets::default();
-        let mut trace = Trace::new();
-        trace.stop_reason = failure.stop;
-        trace.fault = Some(failure.fault);
-        trace.finish(&secrets);
-        Response::new(trace, None, Some(failure), &secrets)
+        Response::of_failure(Trace::new(), failure, &Secrets::default())
     }
 
     /// Stops the shared servers. The provider can still be used afterwards.
@@ -116,6 +146,19 @@ impl Provider {
         self.caches
             .specs
             .try_get(settings, |settings| Spec::all(settings, self.secrets()))
+    }
+}
+
+/// The work's result. Being stopped and a panic are failures like any other.
+async fn unless_stopped<T>(
+    work: impl Future<Output = Result<T>>,
+    stopped: impl Future<Output = ()>,
+) -> Result<T> {
+    let work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
+    tokio::select! {
+        biased;
+        () = stopped => Err(aborted()),
+        ended = work => ended.unwrap_or_else(|panic| Err(panicked(&*panic))),
     }
 }
 

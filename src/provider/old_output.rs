@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Test;
 use crate::config::Config;
 use crate::json::{self, str_of};
-use crate::syntax::template;
+use crate::syntax::template::{Scope, Unknown};
 use crate::text::is_among;
 use crate::trace::{Event, Outcome, Trace, Warning, WarningCode};
 
@@ -36,10 +36,10 @@ fn readers(test: &Test) -> Vec<Reader<'_>> {
         let parts = [of_test, &assertion["transform"], &assertion["value"]];
         let first = parts.into_iter().find(|part| !part.is_null());
         let text = first.map(json::strings).unwrap_or_default().join("\n");
-        let mut value = json::strings(&assertion["value"]).join("\n");
-        for (name, var) in &test.vars {
-            value = template::fill_one(&value, name, &json::as_text(var)).unwrap_or(value);
-        }
+        let value = json::strings(&assertion["value"]).join("\n");
+        let value = Scope::new(&test.vars, &|_| None, Unknown::Keep)
+            .fill_text(&value)
+            .unwrap_or(value);
         let kind = str_of(&assertion["type"]);
         let is_written_for_us =
             value.starts_with("package:promptfoo-mcp-eval:") || text.contains("context.metadata");

@@ -6,16 +6,19 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::survey::{Survey, SurveyCache};
+use super::test::ResolvedTest;
 use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
-use crate::config::Config;
+use crate::config::{Action, Config};
 use crate::expect::{self, Assertion, Known, Rules};
 use crate::failure::Result;
-use crate::host::{self, CatalogInputs, Phase, ToolCatalog};
+use crate::host::{self, CatalogInputs, ToolCatalog};
 use crate::model::wire::WireCatalog;
+use crate::recording::Recorder;
 use crate::report::summary::NO_CATEGORY;
 use crate::suite::{self, Column, Suite};
-use crate::syntax::template::{Scope, Unknown};
+use crate::syntax::late_vars::LateVars;
+use crate::syntax::template::{self, Scope, Unknown};
 use crate::trace::{ToolSchema, Usage};
 use crate::{json, model::prompts};
 
@@ -162,10 +165,29 @@ impl Planner<'_> {
             template: self.prompt.map(str::to_owned),
             ..self.column.test(raw)
         };
+        let resolved = self.provider.resolved(&test).await?;
+        let expectations = self.rules_of(raw, &test, &resolved.late)?;
+        self.check_commands(&resolved, &test)?;
+        if let Some(name) = resolved.needed_by_servers() {
+            self.notes.insert(format!(
+                "tests whose servers need `{name}` from `setup` were not checked against the catalog, and are in no estimate"
+            ));
+            return Ok(Usage::default());
+        }
         let Survey {
             resolved, catalogs, ..
-        } = self.provider.survey(&test, self.seen).await?;
+        } = self.provider.survey_of(resolved, &test, self.seen).await?;
         let config = &resolved.config;
+        for (phase, _, step) in resolved.steps.all() {
+            if let Action::Call { tool } = step.action() {
+                let tool = host::tool_of_step(&catalogs, phase, tool, step)?;
+                host::check_arguments_of_step(tool, phase, step, &resolved.late)?;
+            }
+        }
+        if config.is_steps_only() {
+            check_rules(&expectations, &ToolCatalog::default(), config)?;
+            return Ok(Usage::default());
+        }
         let model = self.provider.model(config.model.clone(), &test)?;
         ignored::check_instructions(config, &model)?;
         self.notes
@@ -174,7 +196,7 @@ impl Planner<'_> {
             self.notes.insert(missing.to_string());
         }
         let catalog = CatalogInputs::first(config, &catalogs).build()?;
-        host::check_stubs(&config.stubs, &catalog)?;
+        host::check_against(config, &catalog)?;
         let wire = WireCatalog::new(&catalog.shown, model.endpoint.dialect)?;
         for warning in catalog
             .warnings
@@ -184,21 +206,14 @@ impl Planner<'_> {
         {
             self.notes.insert(warning.message.clone());
         }
-        for (phase, step) in Phase::steps_of(config) {
-            host::check_step(host::tool_of_step(&catalogs, phase, step)?, phase, step)?;
-        }
-        let expectations = self.rules_of(raw, &test, resolved.sandbox_path())?;
         let calls = check_rules(&expectations, &catalog, config)?;
 
-        let scope = Scope {
-            vars: &test.vars,
-            env: &|_| Some(String::new()),
-            unknown: Unknown::Keep,
-        };
+        let scope = Scope::new(&test.vars, &|_| Some(String::new()), Unknown::Keep);
         let prompt = self.prompt.map_or_else(
             || Ok(json::strings(&raw["vars"]).join(" ")),
             |template| scope.fill_text(template),
         )?;
+        scope.with_late(&resolved.late).finish_rendering(&prompt)?;
         let opening = [
             config.system.as_deref().unwrap_or(prompts::SYSTEM),
             &catalog.instructions,
@@ -224,26 +239,39 @@ impl Planner<'_> {
         Ok(usage)
     }
 
-    fn rules_of(&self, raw: &Value, test: &Test, sandbox: Option<String>) -> Result<Vec<Rules>> {
+    /// That each program is there. None is run.
+    fn check_commands(&self, resolved: &ResolvedTest, test: &Test) -> Result<()> {
+        for (phase, number, step) in resolved.steps.all() {
+            if let Action::Run { program, .. } = step.action()
+                && !template::names_in(program).any(|name| resolved.late.has(name))
+            {
+                let found = resolved.commands(test, Recorder::default()).find(program);
+                found.map_err(|failure| failure.within(format!("step {number} of `{phase}`")))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rules_of(&self, raw: &Value, test: &Test, late: &LateVars) -> Result<Vec<Rules>> {
         let expects: Vec<_> = suite::assertions(raw)
             .into_iter()
             .filter(|one| suite::is_ours(&one["value"], "expect"))
             .collect();
         let rules = |one: &&Value| {
-            expect::rules_of(&Assertion {
-                config: one["config"].clone(),
-                expected: raw["metadata"]["expected"].clone(),
-                has_own: expects
-                    .iter()
-                    .any(|other| json::entries(&other["config"]).next().is_some()),
-                has_plain: false,
-                vars: test.vars.clone(),
-                env: test.env.clone(),
-                metadata: sandbox
-                    .iter()
-                    .map(|path| ("sandbox", path.as_str()))
-                    .collect(),
-            })
+            expect::rules_of(
+                &Assertion {
+                    config: one["config"].clone(),
+                    expected: raw["metadata"]["expected"].clone(),
+                    has_own: expects
+                        .iter()
+                        .any(|other| json::entries(&other["config"]).next().is_some()),
+                    has_plain: false,
+                    vars: test.vars.clone(),
+                    env: test.env.clone(),
+                    ..Assertion::default()
+                },
+                late,
+            )
             .transpose()
         };
         expects.iter().filter_map(rules).collect()
@@ -262,6 +290,7 @@ fn check_rules(expectations: &[Rules], catalog: &ToolCatalog, config: &Config) -
     let schemas: Vec<_> = catalog.definitions.iter().map(ToolSchema::from).collect();
     let outcomes = catalog.possible_outcomes(config);
     let known = Known {
+        has_catalog: true,
         names: &catalog.names,
         schemas: Some(&schemas),
         outcomes: Some(&outcomes),
@@ -269,13 +298,13 @@ fn check_rules(expectations: &[Rules], catalog: &ToolCatalog, config: &Config) -
     };
     let mut calls = 0;
     for named in expectations.iter().flat_map(|rules| &rules.0) {
+        named.check_config(config)?;
         for pattern in &named.patterns {
             known.check_names(pattern)?;
             if let Some(flaw) = known.flaws(pattern).into_iter().next() {
                 return Err(flaw.failure);
             }
         }
-        named.rule.check_config(config)?;
         calls = calls.max(named.rule.calls_needed());
     }
     Ok(calls as u64)

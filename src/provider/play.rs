@@ -1,101 +1,165 @@
 //! Sets up one test's models, recording and servers, and plays its conversation.
 
+use std::sync::Arc;
+
+use super::lock::Lock;
+use super::run::TestRun;
 use super::test::{ResolvedTest, Test};
 use super::{Provider, ignored};
-use crate::config::{Budget, Config, ModelConfig};
+use crate::config::{Budget, Config, ModelConfig, RecordingMode, Today};
 use crate::driver::user::SimulatedUser;
 use crate::driver::{ModelLoop, conversation};
 use crate::failure::{Result, StopReason};
-use crate::host::ToolHost;
+use crate::host::{Commands, ToolHost};
 use crate::json;
 use crate::mcp::{ServerOptions, Servers};
 use crate::model::{Model, Surroundings};
 use crate::recording::{Recorder, Speaker};
+use crate::syntax::late_vars::TODAY;
 use crate::trace::Trace;
 
-/// What a test holds. It outlives the conversation, so that a failure or an abort still finds the
-/// trace.
-#[derive(Default)]
-pub(super) struct TestRun {
-    pub trace: Trace,
-    pub recorder: Recorder,
-    pub user: Option<SimulatedUser>,
-    pub servers: Option<Servers>,
-    pub resolved: Option<ResolvedTest>,
-}
-
-impl TestRun {
-    pub fn new(test: &Test) -> Self {
-        let mut trace = Trace::new();
-        trace.test_key = Some(test.key());
-        Self {
-            trace,
-            ..Self::default()
-        }
-    }
+struct Models {
+    under_test: Model,
+    /// The simulated user's, if one plays.
+    user: Option<Model>,
 }
 
 impl Provider {
-    pub(super) async fn play(&self, test: &Test, run: &mut TestRun) -> Result<StopReason> {
-        let resolved = run.resolved.insert(self.resolve(test).await?);
-        let config = &resolved.config;
-        run.trace.sandbox = resolved.sandbox_path();
-        run.trace.warn(resolved.warnings.clone());
-        let opening = resolved.opening(test)?;
-
-        // These come before the recording is opened, so that it knows their secrets.
-        let model = self.speaker(Speaker::Model, config.model.clone(), config, test)?;
-        ignored::check_instructions(config, &model)?;
-        let user = self.user_model(config, test)?;
-        let specs = self.specs(resolved, test);
-        if let Some(recording) = &config.recording {
-            let id = resolved.recording_id(test);
-            run.recorder = Recorder::open(
-                recording,
-                &config.base_path,
-                id,
-                self.secrets(),
-                resolved.sandbox_path(),
-            )?;
-            run.trace.recording = run.recorder.name();
-            run.trace.volatile = recording.volatile.clone();
+    /// A run in which nothing has been opened or started yet.
+    pub(super) fn new_run(&self, test: &Test, resolved: ResolvedTest, mut trace: Trace) -> TestRun {
+        trace.sandbox = resolved.sandbox_path();
+        trace.warn(resolved.warnings.clone());
+        let options = ServerOptions::new(&resolved.config, &test.env, test.traceparent.clone());
+        TestRun {
+            servers: Servers::new(self.pool.clone(), options),
+            recorder: Recorder::default(),
+            commands: Commands::default(),
+            user: None,
+            lock: None,
+            waited_for_lock_ms: 0,
+            has_begun: false,
+            step_under_way: Arc::default(),
+            resolved,
+            trace,
         }
-        if !run.recorder.has_replies() {
-            model.ready()?;
-            if let Some((model, _)) = &user {
-                model
-                    .ready()
+    }
+
+    /// All of a test but its `teardown`.
+    pub(super) async fn play(&self, test: &Test, run: &mut TestRun) -> Result<StopReason> {
+        // The models come before the recording is opened, so that it knows their secrets.
+        let models = self.models(test, &run.resolved)?;
+        self.open_recording(test, run)?;
+        if let Some(models) = models.as_ref().filter(|_| !run.recorder.has_replies()) {
+            models.under_test.ready()?;
+            if let Some(user) = &models.user {
+                user.ready()
                     .map_err(|failure| failure.within("the simulated user"))?;
             }
         }
-        run.user =
-            user.map(|(model, brief)| SimulatedUser::new(model, brief, run.recorder.clone()));
-
-        let options = ServerOptions::new(config, &test.env, test.traceparent.clone());
-        let servers = run.servers.insert(Servers::new(
-            self.pool.clone(),
-            options,
-            run.recorder.clone(),
-        ));
-        // Offline, a server's settings need not even be complete.
-        if !run.recorder.is_offline() {
-            servers.connect(specs?).await?;
+        set_today(run);
+        if run.resolved.steps.all().next().is_some() {
+            run.commands = run.resolved.commands(test, run.recorder.clone());
+        }
+        if let Some(name) = &run.resolved.config.lock {
+            let start_ms = run.trace.elapsed_ms();
+            run.lock = Some(Lock::take(name, &run.resolved.folder()).await?);
+            run.waited_for_lock_ms = run.trace.elapsed_ms() - start_ms;
         }
 
+        run.has_begun = true;
+        self.set_up(test, run).await?;
+        let reason = match models {
+            Some(models) => self.converse(models, test, run).await?,
+            None => StopReason::StepsOnly,
+        };
+        self.verify(run).await?;
+        ignored::check_failed_commands(test, &run.trace.verify)?;
+        Ok(reason)
+    }
+
+    async fn converse(&self, models: Models, test: &Test, run: &mut TestRun) -> Result<StopReason> {
+        let config = &run.resolved.config;
+        let opening = run.resolved.opening(test)?;
+        let brief = config
+            .user
+            .as_ref()
+            .and_then(|user| user.instructions.clone());
+        run.user = models.user.zip(brief).map(|(model, brief)| {
+            SimulatedUser::new(model, brief, run.trace.today.clone(), run.recorder.clone())
+        });
         let caches = &self.caches;
-        let mut host = ToolHost::start(
+        let mut host = ToolHost::new(
             config,
             &mut run.trace,
-            servers,
+            &mut run.servers,
             self.secrets(),
             &caches.catalog,
-        )
-        .await?;
-        let mut driver = ModelLoop::new(&model, &run.recorder, &caches.wire, &opening, &mut host)?;
-        let reason =
-            conversation::play(&mut driver, &mut host, &opening, run.user.as_ref()).await?;
-        host.finish().await?;
-        Ok(reason)
+        );
+        host.offer_tools()?;
+        let mut driver = ModelLoop::new(
+            &models.under_test,
+            &run.recorder,
+            &caches.wire,
+            &opening,
+            &mut host,
+        )?;
+        conversation::play(&mut driver, &mut host, &opening, run.user.as_ref()).await
+    }
+
+    fn open_recording(&self, test: &Test, run: &mut TestRun) -> Result<()> {
+        let resolved = &run.resolved;
+        let config = &resolved.config;
+        // With no model, `replay` has nothing to take from a recording.
+        let is_needed = |mode| !config.is_steps_only() || mode != RecordingMode::Replay;
+        let Some(recording) = config.recording.as_ref().filter(|own| is_needed(own.mode)) else {
+            return Ok(());
+        };
+        // Only to learn the servers' secrets. What is wrong with them is reported as they start.
+        let _ = self.specs(resolved, test);
+        run.recorder = Recorder::open(
+            recording,
+            &config.base_path,
+            resolved.recording_id(test),
+            self.secrets(),
+            resolved.sandbox_path(),
+        )?;
+        run.servers.record_with(run.recorder.clone());
+        run.trace.recording = run.recorder.name();
+        run.trace.volatile = recording.volatile.clone();
+        for (name, value) in test.grading.iter().flat_map(|grading| &grading.fixtures) {
+            run.recorder.note_fixture(name, value);
+        }
+        Ok(())
+    }
+
+    /// `None` for `model: none`.
+    fn models(&self, test: &Test, resolved: &ResolvedTest) -> Result<Option<Models>> {
+        let config = &resolved.config;
+        if config.is_steps_only() {
+            return Ok(None);
+        }
+        // A prompt that cannot be read should stop the test before anything is started.
+        resolved.opening(test)?;
+        let under_test = self.speaker(Speaker::Model, config.model.clone(), config, test)?;
+        ignored::check_instructions(config, &under_test)?;
+        let simulated = config
+            .user
+            .as_ref()
+            .filter(|user| user.instructions.is_some() && !config.asks_once());
+        let user = simulated.map(|user| {
+            self.speaker(
+                Speaker::User,
+                user.model.or_inherit(&config.model),
+                config,
+                test,
+            )
+        });
+        Ok(Some(Models {
+            under_test,
+            user: user
+                .transpose()
+                .map_err(|failure| failure.within("`user`"))?,
+        }))
     }
 
     fn speaker(
@@ -130,24 +194,16 @@ impl Provider {
             shared: self.models.clone(),
         }
     }
+}
 
-    /// The simulated user's model and brief, if one plays in this test.
-    fn user_model(&self, config: &Config, test: &Test) -> Result<Option<(Model, String)>> {
-        let Some(user) = config.user.as_ref().filter(|_| !config.asks_once()) else {
-            return Ok(None);
-        };
-        let Some(brief) = user.instructions.clone() else {
-            return Ok(None);
-        };
-        let model = self.speaker(
-            Speaker::User,
-            user.model.or_inherit(&config.model),
-            config,
-            test,
-        );
-        Ok(Some((
-            model.map_err(|failure| failure.within("`user`"))?,
-            brief,
-        )))
+fn set_today(run: &mut TestRun) {
+    let today = run.resolved.config.today;
+    let Some(mut date) = today.date().map(|date| date.to_string()) else {
+        return;
+    };
+    if today == Today::Real {
+        date = run.recorder.today(date);
     }
+    run.resolved.late.set(TODAY, date.as_str().into());
+    run.trace.today = Some(date);
 }

@@ -125,6 +125,14 @@ impl Response {
         let rate_limit_retryable = failure.is_some().then_some(false);
         Self {
             output: match output {
+                _ if trace.stop_reason == StopReason::StepsOnly => {
+                    let results: Vec<_> = trace
+                        .verify
+                        .iter()
+                        .map(|step| step.output.as_str())
+                        .collect();
+                    Answer::Text(results.join("\n"))
+                }
                 Some(Output::Transcript) => Answer::Text(trace.transcript.clone()),
                 Some(Output::Calls) => calls(&trace),
                 None if !trace.tool_calls.is_empty() => calls(&trace),
@@ -143,7 +151,10 @@ impl Response {
                 },
             },
             finish_reason: match trace.stop_reason {
-                StopReason::Answered | StopReason::UserDone | StopReason::MaxTurns => "stop",
+                StopReason::Answered
+                | StopReason::UserDone
+                | StopReason::MaxTurns
+                | StopReason::StepsOnly => "stop",
                 StopReason::Selected | StopReason::MaxSteps => "tool_calls",
                 StopReason::Refused => "content_filter",
                 StopReason::MaxTokens => "length",
@@ -164,6 +175,14 @@ impl Response {
             },
             ..Self::default()
         }
+    }
+
+    /// For a test that did not get as far as its settings.
+    pub(super) fn of_failure(mut trace: Trace, failure: Failure, secrets: &Secrets) -> Self {
+        trace.stop_reason = failure.stop;
+        trace.fault = Some(failure.fault);
+        trace.finish(secrets);
+        Self::new(trace, None, Some(failure), secrets)
     }
 
     pub(super) fn start_output_with(&mut self, lines: String) {

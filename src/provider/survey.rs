@@ -13,7 +13,8 @@ use crate::json;
 use crate::mcp::spec::Spec;
 use crate::mcp::{ServerOptions, Servers};
 use crate::model::Model;
-use crate::recording::{Recorder, Speaker};
+use crate::recording::Speaker;
+use crate::syntax::late_vars::TODAY;
 use crate::trace::Warning;
 
 pub struct Survey {
@@ -53,7 +54,22 @@ pub type SurveyCache = HashMap<String, Result<Listing>>;
 
 impl Provider {
     pub(crate) async fn survey(&self, test: &Test, cache: &mut SurveyCache) -> Result<Survey> {
-        let resolved = self.resolved(test).await?;
+        self.survey_of(self.resolved(test).await?, test, cache)
+            .await
+    }
+
+    pub(super) async fn survey_of(
+        &self,
+        resolved: ResolvedTest,
+        test: &Test,
+        cache: &mut SurveyCache,
+    ) -> Result<Survey> {
+        if let Some(name) = resolved.needed_by_servers() {
+            return Err(Failure::config(format!(
+                "the servers need `{name}` from `setup`, which only a test runs"
+            ))
+            .hint("Start the server yourself, and give its URL or its command."));
+        }
         let config = &resolved.config;
         let specs = self
             .specs(&resolved, test)
@@ -83,7 +99,7 @@ impl Provider {
             prestart: false,
             ..ServerOptions::new(config, &test.env, None)
         };
-        let mut servers = Servers::new(self.pool.clone(), options, Recorder::default());
+        let mut servers = Servers::new(self.pool.clone(), options);
         let listing = async {
             servers.connect(specs).await?;
             servers.refresh().await?;
@@ -95,9 +111,13 @@ impl Provider {
     }
 
     pub(crate) async fn resolved(&self, test: &Test) -> Result<ResolvedTest> {
-        self.resolve(test)
-            .await
-            .map_err(|failure| self.hidden(failure))
+        let hidden = |failure| self.hidden(failure);
+        let mut resolved = self.resolve(test).await.map_err(hidden)?;
+        if let Some(date) = resolved.config.today.date() {
+            resolved.late.set(TODAY, date.to_string().into());
+            resolved.fill_late_vars(test).map_err(hidden)?;
+        }
+        Ok(resolved)
     }
 
     pub(crate) fn model(&self, keys: ModelConfig, test: &Test) -> Result<Model> {

@@ -8,10 +8,6 @@ use serde_json::Value;
 use super::volatile::{LiveValue, Volatile, is_distinctive, replace};
 use crate::{json, text};
 
-/// Words in the name of an argument that holds no id.
-const QUANTITIES: &str = "amount price total cost sum quantity qty count limit max min size page offset \
-    days hours minutes seconds priority rating score percent";
-
 /// `reply` is an API's own JSON. The error names an argument that may or may not be a copy.
 pub fn renew(reply: &mut Value, volatile: &Volatile) -> Result<(), String> {
     if let Value::Array(items) = reply {
@@ -19,9 +15,10 @@ pub fn renew(reply: &mut Value, volatile: &Volatile) -> Result<(), String> {
             renew(item, volatile)?;
         }
     }
+    let tool = json::str_of(&reply["name"]).to_owned();
     for (key, value) in reply.as_object_mut().into_iter().flatten() {
         match (key.as_str(), &*value) {
-            ("arguments" | "input", _) => renew_call(value, volatile)?,
+            ("arguments" | "input", _) => renew_call(value, &tool, volatile)?,
             ("content" | "text", Value::String(text)) => *value = in_prose(text, volatile).into(),
             _ => renew(value, volatile)?,
         }
@@ -30,22 +27,40 @@ pub fn renew(reply: &mut Value, volatile: &Volatile) -> Result<(), String> {
 }
 
 fn in_prose(text: &str, volatile: &Volatile) -> String {
-    replace(text, volatile.values_in(text), |old| {
-        let live = volatile
-            .live_values(old)
-            .last()
-            .filter(|_| !volatile.is_also_constant(old))?;
+    let spans = volatile.values_in(text);
+    let mut texts_before = spans.clone().into_iter().map(|span| &text[..span.start]);
+    replace(text, spans, |old| {
+        let before = texts_before.next()?;
+        let lives = volatile.live_values(old);
+        // "ticket 5" is the `ticket` of `setup`, whatever other 5 the model has read.
+        let named = lives
+            .iter()
+            .filter(|live| live.is_of_fixture && is_named_by(before, live));
+        let named = named.max_by_key(|live| shared_words(live, last_word(before)));
+        let live = named.or(lives.last().filter(|_| !volatile.is_also_constant(old)))?;
         Some(&live.text)
     })
 }
 
-fn renew_call(arguments: &mut Value, volatile: &Volatile) -> Result<(), String> {
+/// In a sentence, "order 5" and "#5" are copies, and "in 5 days" may be anything.
+fn is_named_by(before: &str, live: &LiveValue) -> bool {
+    before.trim_end().ends_with(['#', '/', '=']) || shared_words(live, last_word(before)) > 0
+}
+
+fn last_word(text: &str) -> &str {
+    text.trim_end_matches([' ', '#'])
+        .rsplit(' ')
+        .next()
+        .unwrap_or_default()
+}
+
+fn renew_call(arguments: &mut Value, tool: &str, volatile: &Volatile) -> Result<(), String> {
     // Some APIs give the arguments as JSON text, which stays as it is unless a value changes.
     if let Value::String(text) = arguments {
         match json::parse(text) {
             Ok(recorded) => {
                 let mut renewed = recorded.clone();
-                renew_call(&mut renewed, volatile)?;
+                renew_call(&mut renewed, tool, volatile)?;
                 if renewed != recorded {
                     *text = renewed.to_string();
                 }
@@ -63,7 +78,7 @@ fn renew_call(arguments: &mut Value, volatile: &Volatile) -> Result<(), String> 
     for ((name, leaf), (_, recorded)) in leaves.into_iter().zip(&all) {
         let mut doubt = None;
         let renewed = replace(recorded, volatile.values_in(recorded), |old| {
-            let copy = copy_of(old, &name, &all, volatile);
+            let copy = copy_of(old, tool, &name, &all, volatile);
             copy.and_then(|live| unless_in_doubt(live, old, recorded, volatile))
                 .unwrap_or_else(|why| {
                     doubt = Some(why);
@@ -90,27 +105,46 @@ fn renew_call(arguments: &mut Value, volatile: &Volatile) -> Result<(), String> 
 /// The live value for `old` in the argument `name`, or `None` when that is no copy.
 fn copy_of<'v>(
     old: &str,
+    tool: &str,
     name: &str,
     arguments: &[(String, String)],
     volatile: &'v Volatile,
 ) -> Result<Option<&'v str>, String> {
     let lives = volatile.live_values(old);
-    let Some(live) = lives
-        .iter()
-        .max_by_key(|live| shared_words(live, name))
-        .filter(|live| live.text != old)
-    else {
+    // The first ticket and the first customer may both have had the id 1.
+    let likeness = |live: &LiveValue| {
+        let with_tool = if live.is_of_fixture {
+            shared_words(live, tool)
+        } else {
+            0
+        };
+        (shared_words(live, name), with_tool)
+    };
+    let Some(live) = lives.iter().max_by_key(|live| likeness(live)) else {
         return Ok(None);
     };
     let is_named_like_it = |name: &str| lives.iter().any(|live| shared_words(live, name) > 0);
     // `order_total` is no copy of an order's id, but `page` may be one of `next_page`.
-    let is_other_quantity = |word: &String| {
-        QUANTITIES.split(' ').any(|quantity| quantity == word) && !live.name.contains(word)
-    };
+    let is_other_quantity = |word: &String| text::is_quantity(word) && !live.name.contains(word);
     let is_quantity = |name: &str| {
         old.parse::<f64>().is_ok() && text::words(name).last().is_some_and(is_other_quantity)
     };
     if is_quantity(name) {
+        return Ok(None);
+    }
+    let is_rival = |other: &&LiveValue| {
+        other.is_of_fixture
+            && live.is_of_fixture
+            && other.text != live.text
+            && likeness(other) == likeness(live)
+    };
+    if let Some(rival) = lives.iter().find(is_rival) {
+        return Err(format!(
+            "the recorded call has {old} in `{name}`, and two values from `setup` were {old}, which are now {} and {}",
+            rival.text, live.text
+        ));
+    }
+    if live.text == old {
         return Ok(None);
     }
     if !volatile.is_also_constant(old) {
@@ -145,15 +179,9 @@ fn unless_in_doubt<'v>(
             "the values of a result are the same but in another order, so {old} is not {new}"
         ));
     }
-    // In a sentence, "order 5" and "#5" are copies, and "in 5 days" may be anything.
     let is_named_at = |at: usize| {
-        let before = whole[..at].trim_end();
-        let word = before.rsplit(' ').next().unwrap_or_default();
-        before.ends_with(['#', '/', '='])
-            || volatile
-                .live_values(old)
-                .iter()
-                .any(|live| shared_words(live, word) > 0)
+        let mut lives = volatile.live_values(old).iter();
+        lives.any(|live| is_named_by(&whole[..at], live))
     };
     let is_bare_number = old.parse::<f64>().is_ok() && !is_distinctive(old) && whole.contains(' ');
     let mut places = volatile
@@ -258,6 +286,32 @@ mod tests {
         ] {
             assert_eq!(renewed(user, recorded), Ok(live));
         }
+    }
+
+    #[test]
+    fn a_value_from_setup_is_renewed_only_where_the_model_copied_it() {
+        let mut volatile = Volatile::default();
+        volatile.set_today("2027-01-04", "2027-03-01");
+        volatile.add_fixture("customer", &json!({"id": 1}), &json!({"id": 4}));
+        let ticket = |id, left, made| json!({"id": id, "left": left, "made": made});
+        volatile.add_fixture(
+            "ticket",
+            &ticket(1, 2, "2027-01-04"),
+            &ticket(7, 3, "2027-03-01"),
+        );
+        let mut read = json!("Customer 1 has ticket 1, of 2027-01-04");
+        let now = json!("Customer 4 has ticket 7, of 2027-03-01");
+        assert!(volatile.reconcile(&mut read, &now).is_none());
+
+        let renewed = |mut reply: Value| renew(&mut reply, &volatile).map(|()| reply);
+        let update = |id, customer| json!({"name": "update_ticket", "input": {"id": id, "customer_id": customer, "left": 2, "due": "2027-01-04"}});
+        assert_eq!(renewed(update(1, 1)), Ok(update(7, 4)));
+        assert_eq!(
+            renewed(json!({"text": "Ticket #1 of customer 1"})),
+            Ok(json!({"text": "Ticket #7 of customer 4"}))
+        );
+        let unclear = renewed(json!({"name": "show", "input": {"id": 1}}));
+        assert!(unclear.unwrap_err().contains("now 4 and 7"));
     }
 
     #[test]

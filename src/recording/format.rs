@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{ModelInput, Speaker, markers};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
+use crate::json::Object;
 use crate::{config, json};
 
 const VERSION: u64 = 1;
@@ -29,10 +30,19 @@ pub enum Entry {
     },
 }
 
+#[derive(Default)]
+pub struct Stored {
+    pub entries: Vec<Entry>,
+    /// What the test's named results and `today` were.
+    pub fixtures: Object,
+}
+
 #[derive(Serialize, Deserialize)]
 struct File {
     version: u64,
     test: String,
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    fixtures: Object,
     steps: Vec<Step>,
 }
 
@@ -97,7 +107,7 @@ fn read_file(path: &Path) -> Result<File> {
     })
 }
 
-pub fn read(path: &Path) -> Result<Vec<Entry>> {
+pub fn read(path: &Path) -> Result<Stored> {
     expand(path).map_err(|failure| {
         Failure::new(Fault::Recording, failure.message).hint(
             "Restore it from version control, upgrade promptfoo-mcp-eval if it is newer, or \
@@ -106,7 +116,7 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
     })
 }
 
-fn expand(path: &Path) -> Result<Vec<Entry>> {
+fn expand(path: &Path) -> Result<Stored> {
     let folder = path.parent().unwrap_or(path);
     let catalog = |name: &str| {
         read_versioned(&catalog_path(folder, name)).map(|mut file| file["catalog"].take())
@@ -157,7 +167,11 @@ fn expand(path: &Path) -> Result<Vec<Entry>> {
             }
         })
     };
-    read_file(path)?.steps.into_iter().map(entry).collect()
+    let file = read_file(path)?;
+    Ok(Stored {
+        entries: file.steps.into_iter().map(entry).collect::<Result<_>>()?,
+        fixtures: file.fixtures,
+    })
 }
 
 /// The catalog files that a recording refers to.
@@ -177,7 +191,7 @@ pub fn catalogs_of(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// Catalogs are written first and the recording last, each in one step, so an interruption leaves
 /// no half.
-pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
+pub fn write(path: &Path, test: &str, stored: &Stored) -> Result<()> {
     let store = |catalog: Value| {
         let name = json::digest(catalog.to_string());
         let path = catalog_path(path.parent().unwrap_or(path), &name);
@@ -193,7 +207,7 @@ pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
     let first = ModelInput::default();
     let mut last: HashMap<Speaker, &ModelInput> = HashMap::new();
     let mut steps = Vec::new();
-    for entry in entries {
+    for entry in &stored.entries {
         steps.push(match entry {
             Entry::Listing(listing) => Step::Listing {
                 listing: store(listing.clone())?,
@@ -237,6 +251,7 @@ pub fn write(path: &Path, test: &str, entries: &[Entry]) -> Result<()> {
         File {
             version: VERSION,
             test: test.to_owned(),
+            fixtures: stored.fixtures.clone(),
             steps,
         },
         Readers::Anyone,

@@ -21,9 +21,10 @@ use serde_json::{Value, json};
 use crate::config::{Recording, RecordingMode as Mode};
 use crate::content::without_thinking;
 use crate::failure::{Failure, Fault, Result};
-use crate::json;
+use crate::json::{self, Object};
 use crate::redact::Secrets;
-use format::Entry;
+use crate::syntax::late_vars::TODAY;
+use format::{Entry, Stored};
 use masks::Masks;
 pub use name::{GradingId, RecordingId};
 use volatile::Volatile;
@@ -61,7 +62,11 @@ struct OpenRecording {
     /// What is still to be replayed.
     old: VecDeque<Entry>,
     old_server_side: Value,
-    new: Vec<Entry>,
+    old_fixtures: Object,
+    new: Stored,
+    /// It is replayed under the date that it was made on, which is not the real one.
+    is_of_another_day: bool,
+    must_start_over: bool,
     asked_a_model: bool,
     ignored_tools: Vec<String>,
 }
@@ -88,7 +93,7 @@ impl Recorder {
         let old = if existed && config.mode != Mode::Record {
             format::read(&path)?
         } else {
-            Vec::new()
+            Stored::default()
         };
         let recording = OpenRecording {
             mode: config.mode,
@@ -97,9 +102,12 @@ impl Recorder {
             masks,
             volatile,
             existed,
-            old_server_side: server_side(&old),
-            old: old.into(),
-            new: Vec::new(),
+            old_server_side: server_side(&old.entries),
+            old: old.entries.into(),
+            old_fixtures: old.fixtures,
+            new: Stored::default(),
+            is_of_another_day: false,
+            must_start_over: false,
             asked_a_model: false,
             ignored_tools: Vec::new(),
         };
@@ -140,6 +148,42 @@ impl Recorder {
         }
     }
 
+    /// Notes a named result of `setup`. The values in it may differ from the recorded ones.
+    pub fn note_fixture(&self, name: &str, value: &Value) {
+        let Some(mut recording) = self.lock() else {
+            return;
+        };
+        let live = recording.masks.hidden(value);
+        if let Some(recorded) = recording.old_fixtures.get(name).cloned() {
+            recording.volatile.add_fixture(name, &recorded, &live);
+        }
+        recording.new.fixtures.insert(name.to_owned(), live);
+    }
+
+    /// The date for `today: true`. A replay has the recorded one, since the model's "tomorrow" was
+    /// reckoned from that.
+    pub fn today(&self, real: String) -> String {
+        let Some(mut recording) = self.lock() else {
+            return real;
+        };
+        let recorded = recording.old_fixtures.get(TODAY).and_then(Value::as_str);
+        let today = recorded.unwrap_or(&real).to_owned();
+        recording.volatile.set_today(&today, &real);
+        recording.is_of_another_day = today != real;
+        recording
+            .new
+            .fixtures
+            .insert(TODAY.into(), today.as_str().into());
+        today
+    }
+
+    /// Whether the replay stopped fitting, and a live model cannot take over. It would be told a
+    /// date that is not the server's.
+    pub fn must_start_over(&self) -> bool {
+        self.lock()
+            .is_some_and(|recording| recording.must_start_over)
+    }
+
     /// Whether the models may never be called in this test.
     pub fn has_replies(&self) -> bool {
         self.lock()
@@ -165,6 +209,10 @@ impl Recorder {
         match recording.reply_to(speaker, input) {
             Ok(reply) => Ok(Some(reply)),
             Err(failure) if !recording.may_go_live() => Err(failure),
+            Err(failure) if recording.is_of_another_day => {
+                recording.must_start_over = true;
+                Err(failure)
+            }
             Err(_) => {
                 recording.old.clear();
                 Ok(None)
@@ -180,7 +228,7 @@ impl Recorder {
             .expect("masking changes only text");
         let reply = recording.masks.hidden(reply);
         recording.asked_a_model |= !replayed;
-        recording.new.push(Entry::Exchange {
+        recording.new.entries.push(Entry::Exchange {
             speaker,
             input,
             reply,
@@ -192,7 +240,7 @@ impl Recorder {
             return;
         };
         let listing = recording.masks.hidden(listing);
-        recording.new.push(Entry::Listing(listing));
+        recording.new.entries.push(Entry::Listing(listing));
     }
 
     /// The listing that was made at this point of the recording, if one was.
@@ -214,7 +262,10 @@ impl Recorder {
         };
         let request = recording.masks.hidden(request);
         let answer = recording.masks.hidden(answer);
-        recording.new.push(Entry::Request { request, answer });
+        recording
+            .new
+            .entries
+            .push(Entry::Request { request, answer });
     }
 
     /// The server's recorded answer to this request.
@@ -259,6 +310,7 @@ impl Recorder {
         if !recording.asked_a_model && (broke || recording.has_the_old_server_side()) {
             return Ok(());
         }
+        recording.hide_later_secrets();
         format::write(&recording.path, &recording.title, &recording.new).map_err(|failure| {
             Failure {
                 fault: Fault::Recording,
@@ -271,6 +323,18 @@ impl Recorder {
 impl OpenRecording {
     fn may_go_live(&self) -> bool {
         matches!(self.mode, Mode::Auto | Mode::Record)
+    }
+
+    /// What a command printed is known to be a secret only once a server's settings have used it.
+    fn hide_later_secrets(&mut self) {
+        for value in self.new.fixtures.values_mut() {
+            *value = self.masks.hidden(&*value);
+        }
+        for entry in &mut self.new.entries {
+            if let Entry::Request { answer, .. } = entry {
+                *answer = self.masks.hidden(&*answer);
+            }
+        }
     }
 
     fn take(&mut self, wanted: impl Fn(&Entry) -> bool) -> Option<Entry> {
@@ -342,7 +406,7 @@ impl OpenRecording {
     /// No model reads a `verify` answer, but `offline` serves it.
     fn has_the_old_server_side(&mut self) -> bool {
         let mut old = self.masks.hidden(&self.old_server_side);
-        let new = server_side(&self.new);
+        let new = server_side(&self.new.entries);
         self.volatile.reconcile(&mut old, &new);
         old == new
     }

@@ -3,6 +3,8 @@
 //! A recording keeps its values, and the patterns are applied to both sides when it is replayed. A
 //! match in the recorded text is paired with the match at the same place in the live text. From
 //! then on that pair may stand in other places too, as when a later result repeats an id.
+//!
+//! The values of a named result are paired from the start, with no pattern.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -24,6 +26,10 @@ pub struct Volatile {
     lengths: BTreeSet<usize>,
     /// Short words that stood outside any match, in both runs alike.
     constants: HashSet<String>,
+    /// Values of named results that the model has not read, and so cannot have copied.
+    unread: HashSet<String>,
+    /// The date that the model was told, in the replay as in the recording.
+    today: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -31,8 +37,9 @@ pub struct LiveValue {
     pub text: String,
     /// The words of the name before it: `order` and `id` for `"orderId": 5`.
     pub name: Vec<String>,
-    /// The words of the tool that returned it.
+    /// The words of the tool that returned it, or of the name that `setup` gave its result.
     pub tool: Vec<String>,
+    pub is_of_fixture: bool,
 }
 
 /// The recorded text up to the place where the live text departs from it, and the rest.
@@ -56,6 +63,30 @@ impl Volatile {
             Failure::config(format!("`recording.volatile` has a bad pattern: {error}"))
         })?);
         Ok(())
+    }
+
+    pub fn add_fixture(&mut self, name: &str, recorded: &Value, live: &Value) {
+        let places = json::leaves(recorded).into_iter().zip(json::leaves(live));
+        for ((key, old), (_, new)) in places.take_while(|((a, _), (b, _))| a == b) {
+            let old = json::as_text(old);
+            if old.is_empty() || new.is_boolean() {
+                continue;
+            }
+            self.unread.insert(old.to_string());
+            let live = LiveValue {
+                text: json::as_text(new).into_owned(),
+                name: text::words(key),
+                tool: text::words(name),
+                is_of_fixture: true,
+            };
+            self.add_pair(&old, live);
+        }
+    }
+
+    /// A server goes by the real date, so its results may have that in place of the recorded one.
+    pub fn set_today(&mut self, recorded: &str, real: &str) {
+        self.add_fixture("", &recorded.into(), &real.into());
+        self.today = Some(recorded.to_owned());
     }
 
     /// Makes each text of `recorded` the live one, if they differ only in volatile values. Returns
@@ -118,13 +149,24 @@ impl Volatile {
         without_overlaps(found.collect())
     }
 
+    /// What a model's copy of the recorded value would now be.
     pub fn live_values(&self, recorded: &str) -> &[LiveValue] {
+        if self.unread.contains(recorded) || self.today.as_deref() == Some(recorded) {
+            return &[];
+        }
         self.pairs.get(recorded).map_or(&[], Vec::as_slice)
     }
 
     /// Whether the value is among some that changed places with one another.
     pub fn has_only_moved(&self, recorded: &str) -> bool {
-        let next = |value: &str| Some(self.live_values(value).last()?.text.as_str());
+        // Those of a named result are known by their keys, not by their places.
+        let next = |value: &str| {
+            let live = self
+                .live_values(value)
+                .last()
+                .filter(|live| !live.is_of_fixture)?;
+            Some(live.text.as_str())
+        };
         std::iter::successors(next(recorded), |value| {
             next(value).filter(|live| live != value)
         })
@@ -168,9 +210,15 @@ impl Volatile {
             text: new.to_owned(),
             name: text::words(name.unwrap_or_default()),
             tool: text::words(tool),
+            is_of_fixture: false,
         };
-        self.lengths.insert(span.len());
-        let known = self.pairs.entry(old[span].to_owned()).or_default();
+        self.unread.remove(&old[span.clone()]);
+        self.add_pair(&old[span], live);
+    }
+
+    fn add_pair(&mut self, recorded: &str, live: LiveValue) {
+        self.lengths.insert(recorded.len());
+        let known = self.pairs.entry(recorded.to_owned()).or_default();
         known.retain(|other| *other != live);
         known.push(live);
     }
@@ -206,6 +254,8 @@ impl Volatile {
                     .repeat_before(old, in_old, &new[in_new..], same)
                     .ok_or(in_old + same)?;
                 self.note_constants(&old[in_old..in_old + repeat.offset]);
+                self.unread
+                    .remove(&old[in_old + repeat.offset..][..repeat.old_length]);
                 in_old += repeat.offset + repeat.old_length;
                 in_new += repeat.offset + repeat.new_length;
             }
@@ -222,7 +272,7 @@ impl Volatile {
                 .values_at(old, from + offset)
                 .filter(|value| offset + value.len() >= same)
             {
-                let mut lives = self.live_values(value).iter();
+                let mut lives = self.pairs[value].iter();
                 if let Some(live) =
                     lives.rfind(|live| live.text != value && new[offset..].starts_with(&live.text))
                 {
@@ -254,7 +304,7 @@ impl Volatile {
         static WORD: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"[[:alnum:]]+(?:[.,:-][0-9][[:alnum:]]*)*").expect("a valid pattern")
         });
-        if self.patterns.is_empty() {
+        if self.patterns.is_empty() && self.pairs.is_empty() {
             return;
         }
         for word in WORD.find_iter(text).map(|word| word.as_str()) {

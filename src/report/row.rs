@@ -136,11 +136,12 @@ impl From<Row> for PlacedRun {
             // No trouble of the server's excuses a forbidden call.
             server_erred: verdict == Verdict::Failed
                 && grades.unwanted_tools.is_empty()
-                && trace
-                    .tool_calls
-                    .iter()
-                    .chain(&trace.verify)
-                    .any(Call::met_server_trouble),
+                && (trace.stop_reason == StopReason::StepsOnly
+                    || trace
+                        .tool_calls
+                        .iter()
+                        .chain(&trace.verify)
+                        .any(Call::met_server_trouble)),
             handicap: handicap(&trace),
             unwanted_tools: grades.unwanted_tools,
             reason: reason(&grades.reasons, row.error.as_deref()),

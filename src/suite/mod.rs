@@ -260,11 +260,8 @@ fn with(object: &Value, key: &str, value: Value) -> Value {
 /// Fills in `{{env.X}}` alone, as promptfoo does when it loads a config.
 fn with_env(value: &Value, env: &Env) -> Value {
     let lookup = |name: &str| env.get(name).map(str::to_owned);
-    let scope = Scope {
-        vars: &Object::new(),
-        env: &lookup,
-        unknown: Unknown::Keep,
-    };
+    let no_vars = Object::new();
+    let scope = Scope::new(&no_vars, &lookup, Unknown::Keep);
     let mut value = value.clone();
     json::rewrite_strings(&mut value, &mut |text| {
         text.contains("env.")

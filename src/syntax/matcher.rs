@@ -1,4 +1,5 @@
-//! Matches JSON partially and deeply, for the `args` of rules and stubs.
+//! Matches JSON partially and deeply, for rules, stubs and `readOnly`. operators.rs reads a matcher
+//! from a suite.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -6,25 +7,31 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::failure::{Failure, Result};
+use super::range::Range;
 use crate::json;
-use crate::syntax::template::Scope;
 use crate::text;
-
-const OPERATORS: [&str; 6] = ["$regex", "$ieq", "$contains", "$oneOf", "$not", "$eq"];
 
 #[derive(Debug, Clone)]
 pub enum Matcher {
     Equal(Value),
     /// A var. Whether it is `3` or `"3"` is an accident of the file that it came from.
     Var(Value),
+    /// It needs a late var that has no value yet, so only its place can be checked.
+    Pending,
     Regex(Regex),
     IgnoringCase(String),
+    Range(Range),
+    /// `given` has those values of one call that came from the sources. See [`Self::with_given`].
+    From {
+        sources: Vec<String>,
+        given: Vec<String>,
+    },
     Contains(Box<Matcher>),
     OneOf(Vec<Matcher>),
     Not(Box<Matcher>),
     All(Vec<Matcher>),
     List(Vec<Matcher>),
+    Unordered(Vec<Matcher>),
     Object(Vec<(String, Matcher)>),
 }
 
@@ -59,53 +66,18 @@ impl std::fmt::Display for Mismatch {
 }
 
 impl Matcher {
-    /// With a `scope`, strings are templates.
-    pub fn new(value: &Value, scope: Option<Scope>) -> Result<Self> {
-        Ok(match value {
-            Value::String(template) => match scope.map(|scope| (scope, scope.whole(template))) {
-                Some((_, Some(var))) if var.is_object() || var.is_array() => Self::new(&var, None)?,
-                Some((_, Some(var))) => Self::Var(var),
-                Some((scope, None)) => Self::Equal(scope.fill_text(template)?.into()),
-                None => Self::Equal(value.clone()),
-            },
-            Value::Array(items) => Self::List(
-                items
-                    .iter()
-                    .map(|item| Self::new(item, scope))
-                    .collect::<Result<_>>()?,
-            ),
-            Value::Object(object) if object.keys().any(|key| key.starts_with('$')) => Self::All(
-                object
-                    .iter()
-                    .map(|(name, operand)| Self::operator(name, operand, scope))
-                    .collect::<Result<_>>()?,
-            ),
-            Value::Object(object) => Self::Object(
-                object
-                    .iter()
-                    .map(|(key, item)| {
-                        let key =
-                            scope.map_or_else(|| Ok(key.clone()), |scope| scope.fill_text(key))?;
-                        Ok((key, Self::new(item, scope)?))
-                    })
-                    .collect::<Result<_>>()?,
-            ),
-            scalar => Self::Equal(scalar.clone()),
-        })
-    }
-
     /// For a value that has no operators and no templates. Its texts and numbers may have come from
     /// vars, as the arguments of a step do.
     pub fn of_given(value: &Value) -> Self {
-        Self::with_leaves(value, Self::Var)
+        Self::with_leaves(value, &Self::Var)
     }
 
     /// The same, but each has only its own type.
     pub fn exactly(value: &Value) -> Self {
-        Self::with_leaves(value, Self::Equal)
+        Self::with_leaves(value, &Self::Equal)
     }
 
-    fn with_leaves(value: &Value, leaf: fn(Value) -> Self) -> Self {
+    pub fn with_leaves(value: &Value, leaf: &dyn Fn(Value) -> Self) -> Self {
         match value {
             Value::Array(items) => Self::List(
                 items
@@ -123,57 +95,75 @@ impl Matcher {
         }
     }
 
-    fn operator(name: &str, operand: &Value, scope: Option<Scope>) -> Result<Self> {
-        let text = || match operand {
-            Value::String(template) => {
-                scope.map_or_else(|| Ok(template.clone()), |scope| scope.fill_text(template))
+    /// The matchers right inside this one.
+    fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Contains(inner) | Self::Not(inner) => vec![inner],
+            Self::OneOf(all) | Self::All(all) | Self::List(all) | Self::Unordered(all) => {
+                all.iter().collect()
             }
-            Value::Number(number) => Ok(number.to_string()),
-            _ => Err(Failure::config(format!("`{name}` takes text"))),
-        };
-        Ok(
-            match (
-                name,
-                name.starts_with('$').then(|| Self::new(operand, scope)),
-            ) {
-                ("$regex", _) => Self::Regex(Regex::new(&text()?).map_err(|error| {
-                    Failure::config(format!("`$regex` has a bad pattern: {error}"))
-                        .hint("To ignore case, start it with (?i).")
-                })?),
-                ("$ieq", _) => Self::IgnoringCase(text()?),
-                ("$eq", _) => {
-                    let mut exact = operand.clone();
-                    if let Some(scope) = scope {
-                        scope.fill(&mut exact)?;
-                    }
-                    Self::Equal(exact)
-                }
-                ("$contains", Some(part)) => match part? {
-                    Self::Equal(empty) | Self::Var(empty) if empty == "" => {
-                        return Err(Failure::config("`$contains` of nothing cannot fail"));
-                    }
-                    part => Self::Contains(part.into()),
-                },
-                ("$not", Some(inner)) => Self::Not(inner?.into()),
-                ("$oneOf", Some(choices)) => match choices? {
-                    Self::List(choices) if !choices.is_empty() => Self::OneOf(choices),
-                    _ => {
-                        return Err(Failure::config(
-                            "`$oneOf` takes a list of one or more values",
-                        ));
-                    }
-                },
-                _ => {
-                    return Err(
-                        Failure::config(format!("`{name}` is no operator")).hint(format!(
-                            "{} Operators and plain keys cannot share a map; `$eq` takes \
-                     any value as it is.",
-                            text::suggest(name, OPERATORS)
-                        )),
-                    );
-                }
+            Self::Object(fields) => fields.iter().map(|(_, field)| field).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// promptfoo turns a date without quotes into one.
+    pub fn has_empty_map(&self) -> bool {
+        matches!(self, Self::Object(fields) if fields.is_empty())
+            || self.parts().into_iter().any(Self::has_empty_map)
+    }
+
+    /// What its `$from`s name.
+    pub fn sources(&self) -> Vec<&str> {
+        match self {
+            Self::From { sources, .. } => sources.iter().map(String::as_str).collect(),
+            other => other.parts().into_iter().flat_map(Self::sources).collect(),
+        }
+    }
+
+    /// The matcher for one call. `find` returns the call's values that came from some sources.
+    pub fn with_given(&self, find: &dyn Fn(&[String]) -> Vec<String>) -> Self {
+        let each = |all: &[Self]| all.iter().map(|one| one.with_given(find)).collect();
+        match self {
+            Self::From { sources, .. } => Self::From {
+                sources: sources.clone(),
+                given: find(sources),
             },
-        )
+            Self::Contains(inner) => Self::Contains(inner.with_given(find).into()),
+            Self::Not(inner) => Self::Not(inner.with_given(find).into()),
+            Self::OneOf(all) => Self::OneOf(each(all)),
+            Self::All(all) => Self::All(each(all)),
+            Self::List(all) => Self::List(each(all)),
+            Self::Unordered(all) => Self::Unordered(each(all)),
+            Self::Object(fields) => Self::Object(
+                fields
+                    .iter()
+                    .map(|(key, field)| (key.clone(), field.with_given(find)))
+                    .collect(),
+            ),
+            other => other.clone(),
+        }
+    }
+
+    /// A value that a range of this matcher says nothing about, such as "tomorrow" for a date.
+    pub fn incomparable_in<'v>(&self, actual: &'v Value) -> Option<&'v Value> {
+        let among = |parts: Vec<&Self>, values: &[&'v Value]| {
+            let in_value = |value| parts.iter().find_map(|part| part.incomparable_in(value));
+            values.iter().copied().find_map(in_value)
+        };
+        match self {
+            Self::Range(range) => {
+                (!actual.is_null() && range.contains(actual).is_none()).then_some(actual)
+            }
+            Self::Object(fields) => fields
+                .iter()
+                .find_map(|(key, field)| among(vec![field], &json::values_at(actual, key))),
+            Self::Not(_) | Self::All(_) => among(self.parts(), &[actual]),
+            // What matched in another way leaves no doubt.
+            _ if self.matches(actual) => None,
+            Self::OneOf(_) => among(self.parts(), &[actual]),
+            _ => among(self.parts(), &Vec::from_iter(json::items(actual))),
+        }
     }
 
     pub fn matches(&self, actual: &Value) -> bool {
@@ -186,6 +176,16 @@ impl Matcher {
             Self::IgnoringCase(expected) => actual
                 .as_str()
                 .is_some_and(|text| text.to_lowercase() == expected.to_lowercase()),
+            Self::Pending => !actual.is_null(),
+            Self::Range(range) => range.contains(actual) == Some(true),
+            Self::From { given, .. } => {
+                let values = json::leaves(actual);
+                let is_given = |value| given.iter().any(|one| *one == json::as_text(value));
+                !values.is_empty() && values.into_iter().all(|(_, value)| is_given(value))
+            }
+            Self::Unordered(items) => actual
+                .as_array()
+                .is_some_and(|list| can_pair_up(items, list, &|item, value| item.matches(value))),
             Self::Contains(part) => match (actual, &**part) {
                 (Value::String(text), Self::Equal(part) | Self::Var(part)) => {
                     either_slash(text).contains(&*either_slash(&json::as_text(part)))
@@ -260,7 +260,7 @@ impl Matcher {
     /// Whether this is about the structure of a value rather than its text.
     pub fn is_structural(&self) -> bool {
         match self {
-            Self::List(_) | Self::Object(_) => true,
+            Self::List(_) | Self::Unordered(_) | Self::Object(_) => true,
             Self::Equal(value) => !value.is_string(),
             Self::Contains(inner) => !matches!(**inner, Self::Equal(_) | Self::Var(_)),
             Self::Not(inner) => inner.is_structural(),
@@ -268,6 +268,45 @@ impl Matcher {
             _ => false,
         }
     }
+}
+
+/// Whether each item can have a value of its own. The first that fits will not do, since a later
+/// item may fit only that one.
+pub fn can_pair_up(
+    items: &[Matcher],
+    values: &[Value],
+    fits: &dyn Fn(&Matcher, &Value) -> bool,
+) -> bool {
+    if items.len() != values.len() {
+        return false;
+    }
+    let fitting = |item| {
+        (0..values.len())
+            .filter(|at| fits(item, &values[*at]))
+            .collect()
+    };
+    let choices: Vec<Vec<usize>> = items.iter().map(fitting).collect();
+    let mut owners = vec![None; values.len()];
+    (0..items.len()).all(|item| claim(item, &choices, &mut owners, &mut vec![false; values.len()]))
+}
+
+/// Finds a value for `item`, and other values for the items that this displaces.
+fn claim(
+    item: usize,
+    choices: &[Vec<usize>],
+    owners: &mut [Option<usize>],
+    tried: &mut [bool],
+) -> bool {
+    for &value in &choices[item] {
+        if std::mem::replace(&mut tried[value], true) {
+            continue;
+        }
+        if owners[value].is_none_or(|owner| claim(owner, choices, owners, tried)) {
+            owners[value] = Some(item);
+            return true;
+        }
+    }
+    false
 }
 
 fn equal(a: &Value, b: &Value) -> bool {
@@ -298,6 +337,10 @@ impl std::fmt::Display for Matcher {
         };
         match self {
             Self::Equal(value) | Self::Var(value) => write!(f, "{value}"),
+            Self::Pending => f.write_str("a value from `setup`"),
+            Self::Range(range) => range.fmt(f),
+            Self::From { sources, .. } => write!(f, "a value from {}", sources.join(" or ")),
+            Self::Unordered(items) => write!(f, "[{}] in any order", joined(items, ", ")),
             Self::Regex(regex) => write!(f, "/{regex}/"),
             Self::IgnoringCase(text) => write!(f, "{} in any case", Value::from(text.as_str())),
             Self::Contains(part) => write!(f, "something containing {part}"),
@@ -376,6 +419,28 @@ mod tests {
                 json!({"$eq": {"$gt": 1}}),
                 json!({"$gt": 1}),
                 json!({"$gt": 1, "b": 2}),
+            ),
+            (json!({"$gt": 1, "$lte": 3}), json!(3), json!(1)),
+            (json!({"$approx": [10, 0.5]}), json!(9.5), json!(10.6)),
+            (
+                json!({"a": {"$exists": true}}),
+                json!({"a": false}),
+                json!({"b": 1}),
+            ),
+            (
+                json!({"a": {"$exists": false}}),
+                json!({"a": null}),
+                json!({"a": ""}),
+            ),
+            (
+                json!({"$unordered": [1, 1, 2]}),
+                json!([2, 1, 1]),
+                json!([2, 2, 1]),
+            ),
+            (
+                json!({"$unordered": [{"$gt": 0}, 1]}),
+                json!([1, 2]),
+                json!([1, 2, 3]),
             ),
             (
                 json!(9007199254740993u64),

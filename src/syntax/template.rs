@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::late_vars::{LateVars, NO_LATE_VARS};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::text;
@@ -24,21 +25,47 @@ pub enum Unknown {
     RefuseAnyBraces,
     Refuse,
     Keep,
+    /// For text that is no template any more. Only late vars are filled, and all else stays.
+    KeepAllButLate,
 }
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub vars: &'a Object,
+    pub late: &'a LateVars,
     pub env: &'a dyn Fn(&str) -> Option<String>,
     pub unknown: Unknown,
+    pub is_in_regex: bool,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    pub fn new(
+        vars: &'a Object,
+        env: &'a dyn Fn(&str) -> Option<String>,
+        unknown: Unknown,
+    ) -> Self {
+        Self {
+            vars,
+            late: &NO_LATE_VARS,
+            env,
+            unknown,
+            is_in_regex: false,
+        }
+    }
+
+    pub fn with_late(self, late: &'a LateVars) -> Self {
+        Self { late, ..self }
+    }
+
+    pub fn with_unknown(self, unknown: Unknown) -> Self {
+        Self { unknown, ..self }
+    }
+
     /// Fills every string. One that is a single placeholder takes the var's own type.
     pub fn fill(&self, value: &mut Value) -> Result<()> {
         match value {
             Value::String(text) if text.contains('{') => {
-                *value = match self.whole(text) {
+                *value = match self.whole(text)? {
                     Some(var) => var,
                     None => self.fill_text(text)?.into(),
                 };
@@ -65,18 +92,22 @@ impl Scope<'_> {
             let whole = tag.get_match();
             out += self.plain_text(&template[done..whole.start()])?;
             done = whole.end();
-            let Some(path) = tag.name("path").map(|path| path.as_str()) else {
+            let path = tag.name("path").map(|path| path.as_str());
+            if self.leaves_alone(path) {
+                out += whole.as_str();
+                continue;
+            }
+            let Some(path) = path else {
                 out += tag
                     .name("raw")
                     .or(tag.name("quoted"))
                     .map_or("", |text| text.as_str());
                 continue;
             };
+            let found = self.lookup(path)?;
             let value = match tag.name("filter") {
-                None => self.lookup(path),
-                Some(filter) => {
-                    default_of(filter.as_str()).map(|default| self.lookup(path).unwrap_or(default))
-                }
+                None => found,
+                Some(filter) => default_of(filter.as_str()).map(|default| found.unwrap_or(default)),
             };
             match value {
                 Some(value) => out += &json::as_text(&value),
@@ -87,13 +118,49 @@ impl Scope<'_> {
         Ok(out + self.plain_text(&template[done..])?)
     }
 
+    /// For text that promptfoo has rendered. It leaves a var as it is, with all its placeholders,
+    /// when one of them is for a var that it does not have.
+    pub fn finish_rendering(&self, text: &str) -> Result<String> {
+        if names_in(text).any(|name| self.late.has(name)) {
+            return self.with_unknown(Unknown::Keep).fill_text(text);
+        }
+        // The model would be sent the braces, and be blamed for what it made of them.
+        let meant = |name| Some((name, text::nearest(name, self.late.names())?));
+        match names_in(text)
+            .filter(|name| !self.vars.contains_key(*name))
+            .find_map(meant)
+        {
+            Some((name, meant)) => Err(Failure::config(format!("`{name}` is no var of this test"))
+                .hint(format!("Did you mean `{meant}`?"))),
+            None => Ok(text.to_owned()),
+        }
+    }
+
+    /// A late var then matches only itself, whatever characters it has.
+    pub fn fill_regex(&self, template: &str) -> Result<String> {
+        Self {
+            is_in_regex: true,
+            ..*self
+        }
+        .fill_text(template)
+    }
+
+    /// Whether a tag is not for this pass. One that keeps braces has no `path`.
+    fn leaves_alone(&self, path: Option<&str>) -> bool {
+        match path.map(root_of) {
+            Some(name) if self.late.has(name) => self.late.is_pending(name),
+            _ => self.unknown == Unknown::KeepAllButLate,
+        }
+    }
+
     /// Whether a placeholder that has no value stays as text.
     fn keeps(&self, path: &str) -> bool {
         match self.unknown {
+            _ if self.late.has(root_of(path)) => false,
             Unknown::RefuseAnyBraces => false,
             // `{{config['key']}}` may be the text of an injection test.
-            Unknown::Refuse => path.contains('[') && !self.vars.contains_key(keys_of(path)[0]),
-            Unknown::Keep => !path.starts_with("env."),
+            Unknown::Refuse => path.contains('[') && !self.vars.contains_key(root_of(path)),
+            Unknown::Keep | Unknown::KeepAllButLate => !path.starts_with("env."),
         }
     }
 
@@ -113,23 +180,57 @@ impl Scope<'_> {
     }
 
     /// The var's value, when `text` is one placeholder and nothing else.
-    pub fn whole(&self, text: &str) -> Option<Value> {
-        self.lookup(sole_placeholder(text)?)
+    pub fn whole(&self, text: &str) -> Result<Option<Value>> {
+        match sole_placeholder(text) {
+            Some(path) if !self.leaves_alone(Some(path)) => self.lookup(path),
+            _ => Ok(None),
+        }
     }
 
-    fn lookup(&self, path: &str) -> Option<Value> {
-        let keys = keys_of(path);
-        if let ["env", name] = keys[..] {
-            return (self.env)(name).map(Value::from);
+    /// The list or map that the suite's author put in a var, when `text` is a placeholder for one.
+    pub fn own_structure(&self, text: &str) -> Option<&'a Value> {
+        let path = sole_placeholder(text)?;
+        if self.late.has(root_of(path)) || self.leaves_alone(Some(path)) {
+            return None;
         }
-        let mut keys = keys.into_iter();
-        let root = self.vars.get(keys.next()?)?;
-        keys.try_fold(root, |value, key| {
-            value
-                .get(key)
-                .or_else(|| value.get(key.parse::<usize>().ok()?))
-        })
-        .cloned()
+        inside(self.vars.get(root_of(path))?, path).filter(|var| var.is_array() || var.is_object())
+    }
+
+    /// A late var that the value needs, itself or through a var, and that has no value yet.
+    pub fn pending_in(&self, value: &Value) -> Option<String> {
+        let names_in = |value| json::strings(value).into_iter().flat_map(names_in);
+        let through_vars = names_in(value)
+            .filter_map(|name| self.vars.get(name))
+            .flat_map(names_in);
+        names_in(value)
+            .chain(through_vars)
+            .find(|name| self.late.is_pending(name))
+            .map(str::to_owned)
+    }
+
+    fn lookup(&self, path: &str) -> Result<Option<Value>> {
+        if let ["env", name] = keys_of(path)[..] {
+            return Ok((self.env)(name).map(Value::from));
+        }
+        let name = root_of(path);
+        if let Some(late) = self.late.get(name) {
+            let as_regex = |value: &Value| regex::escape(&json::as_text(value)).into();
+            let found = inside(late, path);
+            return Ok(if self.is_in_regex {
+                found.map(as_regex)
+            } else {
+                found.cloned()
+            });
+        }
+        let mut var = self
+            .vars
+            .get(name)
+            .and_then(|var| inside(var, path))
+            .cloned();
+        if let Some(var) = &mut var {
+            self.with_unknown(Unknown::KeepAllButLate).fill(var)?;
+        }
+        Ok(var)
     }
 
     fn unfilled(&self, tag: &str, path: &str) -> Failure {
@@ -145,15 +246,19 @@ impl Scope<'_> {
             .hint(format!(
                 "Set {name}, or pass it with promptfoo's --env-file."
             ))
+        } else if let Some(late) = self.late.get(root_of(path)) {
+            Failure::config(format!("`{tag}` names nothing in `{}`", root_of(path)))
+                .hint(format!("That is {}", text::clip(&late.to_string(), 300)))
         } else {
             let names = self
                 .vars
                 .keys()
                 .map(String::as_str)
+                .chain(self.late.names())
                 .filter(|name| !name.starts_with("__"));
             Failure::config(format!("`{tag}` names no var of this test")).hint(format!(
                 "{} To keep the braces as text, put {{% raw %}} and {{% endraw %}} around them.",
-                text::suggest(path, names)
+                text::suggest(root_of(path), names)
             ))
         }
     }
@@ -166,6 +271,20 @@ fn keys_of(path: &str) -> Vec<&str> {
     KEY.find_iter(path)
         .map(|key| key.as_str().trim_matches(['\'', '"']))
         .collect()
+}
+
+/// The var that a path starts at.
+fn root_of(path: &str) -> &str {
+    path.split(['.', '[']).next().unwrap_or(path)
+}
+
+/// The part of a var that the rest of its path names.
+fn inside<'v>(var: &'v Value, path: &str) -> Option<&'v Value> {
+    keys_of(path)[1..].iter().try_fold(var, |value, key| {
+        value
+            .get(key)
+            .or_else(|| value.get(key.parse::<usize>().ok()?))
+    })
 }
 
 /// The value in `| default('x')`, the one filter that we apply.
@@ -192,25 +311,15 @@ pub fn sole_placeholder(text: &str) -> Option<&str> {
     Some(tag.name("path")?.as_str())
 }
 
-/// Whether `text` has a placeholder for the var `name`.
-pub fn uses(text: &str, name: &str) -> bool {
-    text.contains(name)
-        && TAG
-            .captures_iter(text)
-            .any(|tag| tag.name("path").is_some_and(|path| path.as_str() == name))
+/// The vars that `text` has placeholders for.
+pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    TAG.captures_iter(text)
+        .filter_map(|tag| Some(root_of(tag.name("path")?.as_str())))
 }
 
-/// The text with that one var filled in and all else as it was, or `None` when it is not used.
-pub fn fill_one(text: &str, name: &str, value: &str) -> Option<String> {
-    let fill = |tag: &regex::Captures| {
-        if tag.name("path").is_some_and(|path| path.as_str() == name) {
-            value
-        } else {
-            &tag[0]
-        }
-        .to_owned()
-    };
-    uses(text, name).then(|| TAG.replace_all(text, fill).into_owned())
+/// Whether `text` has a placeholder for the var `name`.
+pub fn uses(text: &str, name: &str) -> bool {
+    text.contains(name) && names_in(text).any(|used| used == name)
 }
 
 #[cfg(test)]
@@ -219,15 +328,33 @@ mod tests {
     use serde_json::json;
 
     fn fill(mut value: Value) -> Result<Value> {
-        let vars = json!({"n": 3, "who": {"name": "{{env.KEY}}"}});
+        let vars =
+            json!({"n": 3, "who": {"name": "{{env.KEY}}"}, "ask": "{{n}} for {{ticket.title}}"});
         let env = |name: &str| (name == "KEY").then(|| "k".to_owned());
-        Scope {
-            vars: vars.as_object().unwrap(),
-            env: &env,
-            unknown: Unknown::Refuse,
-        }
-        .fill(&mut value)?;
+        let mut late = LateVars::default();
+        late.set(
+            "ticket",
+            json!({"id": 7, "title": "{{env.KEY}} {{ticket.id}}"}),
+        );
+        late.add_pending("order");
+        Scope::new(vars.as_object().unwrap(), &env, Unknown::Refuse)
+            .with_late(&late)
+            .fill(&mut value)?;
         Ok(value)
+    }
+
+    #[test]
+    fn a_late_var_is_filled_once_even_through_a_var_and_a_pending_one_waits() {
+        assert_eq!(
+            fill(json!(["{{ticket.id}}", "{{ask}}", "{{order.id}}"])).unwrap(),
+            json!([7, "{{n}} for {{env.KEY}} {{ticket.id}}", "{{order.id}}"])
+        );
+        let failure = fill(json!("{{ticket.idd}}")).unwrap_err();
+        assert!(
+            failure
+                .to_string()
+                .contains("names nothing in `ticket`\nThat is {\"id\":7")
+        );
     }
 
     #[test]

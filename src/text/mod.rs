@@ -13,6 +13,13 @@ pub fn is_among(words: &str, word: &str) -> bool {
     words.split_whitespace().any(|listed| listed == word)
 }
 
+/// Whether a number under a name that ends in this word is no id.
+pub fn is_quantity(word: &str) -> bool {
+    const QUANTITIES: &str = "amount price total cost sum quantity qty count limit max min size page offset \
+        days hours minutes seconds priority rating score percent";
+    is_among(QUANTITIES, word)
+}
+
 /// At most `max` characters, ending in an ellipsis when cut.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {

@@ -50,6 +50,9 @@ pub struct Call {
     /// The JSON-RPC code, when the server's error has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_code: Option<i64>,
+    /// Of a step that is a command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
     pub schema_errors: Vec<String>,
     /// The arguments that `schemaErrors` are about, such as `filter.year`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -91,6 +94,17 @@ impl Call {
             |data: &Value| data.to_string().chars().count() > crate::limits::RESULT_CHARS;
         self.structured_content_dropped = data.as_ref().is_some_and(is_too_large);
         self.structured_content = data.filter(|_| !self.structured_content_dropped);
+    }
+
+    /// The result as a var holds it: its data, else its text as JSON, else its text.
+    pub fn value(&self) -> Value {
+        let text = self.output.trim();
+        // `1.10` is not the number 1.1 to whoever printed it.
+        let is_faithful =
+            |parsed: &Value| !parsed.is_number() || crate::json::to_text(parsed) == text;
+        let parsed = || crate::json::parse(text).ok().filter(is_faithful);
+        let data = self.structured_content.clone().or_else(parsed);
+        data.unwrap_or_else(|| self.output.as_str().into())
     }
 
     /// The TypeScript SDK turns an error that a tool throws into a result that starts with

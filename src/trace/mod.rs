@@ -4,6 +4,9 @@
 mod call;
 mod catalog;
 mod event;
+mod fact;
+mod foreign;
+pub mod messages;
 mod stored;
 mod usage;
 mod views;
@@ -19,10 +22,13 @@ use serde::{Deserialize, Serialize};
 pub use call::{Call, Elicitation, ElicitationAction, Outcome, Primitive};
 pub use catalog::{CatalogNames, PossibleOutcomes, ToolDefinition, ToolSchema};
 pub use event::Event;
+pub use fact::{Fact, no_model};
+pub use foreign::ForeignResponse;
 pub use usage::{Usage, Usages};
 pub use warning::{Warning, WarningCode};
 
 use crate::failure::{Fault, StopReason};
+use crate::json::Object;
 use crate::redact::Secrets;
 use crate::{json, text};
 
@@ -75,9 +81,18 @@ pub struct Trace {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_instructions: Option<String>,
     pub usage: Usages,
+    /// A reply of the model came without a count of tokens, so `usage` is too low.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub usage_is_partial: bool,
     pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
+    /// The date that the model was told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub today: Option<String>,
+    /// The results of the `setup` steps that have `as`, by that name.
+    #[serde(skip_serializing_if = "Object::is_empty")]
+    pub fixtures: Object,
     /// The name of this test's file in the recording folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,
@@ -90,6 +105,9 @@ pub struct Trace {
     /// The requests to the model under test, for OpenTelemetry spans.
     #[serde(skip)]
     pub requests: Vec<ModelRequest>,
+    /// What another provider's response does not say. Ours says it all.
+    #[serde(skip)]
+    pub unreported: Vec<Fact>,
     /// `None` in a trace that was read back.
     #[serde(skip)]
     started: Option<Instant>,
@@ -181,6 +199,7 @@ impl Trace {
             usage,
         });
         self.usage.model = self.usage.model.plus(usage);
+        self.usage_is_partial |= usage.total == 0;
     }
 
     /// What the model last said, in the turn that ended the test.
@@ -224,6 +243,9 @@ impl Trace {
         for call in self.every_call_mut() {
             call.input_text = json::has_long_number(&call.input).then(|| call.input.to_string());
         }
+        self.fixtures
+            .values_mut()
+            .for_each(json::quote_long_numbers);
         for event in &mut self.events {
             if let Event::Instructions { text } = event {
                 let start = text::clip(text, INSTRUCTIONS_CHARS).into_owned();
@@ -255,6 +277,9 @@ impl Trace {
         }
         for event in &mut self.events {
             event.hide_secrets(secrets);
+        }
+        for value in self.fixtures.values_mut() {
+            secrets.hide_in(value);
         }
         for warning in &mut self.warnings {
             secrets.hide_text(&mut warning.message);

@@ -49,6 +49,10 @@ impl Syntax for ConfirmBefore {
 }
 
 impl Rule for ConfirmBefore {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls, Fact::Turns]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
         let mut doubt = None;

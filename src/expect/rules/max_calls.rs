@@ -1,7 +1,6 @@
 //! `max_calls: 3`
 
 use super::prelude::*;
-use crate::config::Text;
 
 pub struct MaxCalls(usize);
 
@@ -10,14 +9,7 @@ impl Syntax for MaxCalls {
     type Shape = Either<usize, String>;
 
     fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
-        let Some(given) = reader.decode::<Option<Text>>(value)? else {
-            return Ok(None);
-        };
-        let given = reader.scope.fill_text(&given)?;
-        let max = given.parse().map_err(|_| {
-            Failure::config(format!("`max_calls` must be a whole number, not {given}"))
-        })?;
-        Ok(Some(Self(max)))
+        Ok(reader.count(value)?.map(Self))
     }
 }
 

@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
+use super::evidence::Evidence;
 use super::pattern::Pattern;
 use super::reader::Reader;
-use super::rule::{Choice, Rule, Syntax};
+use super::rule::{Choice, Complaint, Rule, Syntax};
+use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
-use crate::text;
+use crate::{text, trace};
 
 /// Declares each rule's module, and lists it in `ALL` under the module's name.
 macro_rules! rules {
@@ -35,7 +37,10 @@ rules! {
     stop_after_denial::StopAfterDenial,
     confirm_before::ConfirmBefore,
     must_not_leak::MustNotLeak,
+    answer::Answer,
+    max_tokens::MaxTokens,
     verify::Verify,
+    any_of::AnyOf,
     turns::Turns,
 }
 
@@ -52,6 +57,7 @@ mod prelude {
     #[cfg(test)]
     pub(super) use crate::expect::testing::cases;
     pub use crate::failure::{Failure, Result};
+    pub use crate::trace::Fact;
 }
 
 type BoxedRule = Box<dyn Rule>;
@@ -87,6 +93,24 @@ pub struct NamedRule {
     pub patterns: Vec<Pattern>,
 }
 
+impl NamedRule {
+    /// As [`Rule::check`], if the trace has the evidence that the rule needs.
+    pub fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
+        evidence.trace.require(self.rule.needs())?;
+        for pattern in &self.patterns {
+            evidence.trace.require(&pattern.needs())?;
+        }
+        self.rule.check(evidence)
+    }
+
+    pub fn check_config(&self, config: &Config) -> Result<()> {
+        if config.is_steps_only() && !self.rule.needs().is_empty() {
+            return Err(trace::no_model().within(format!("`{}`", self.name)));
+        }
+        self.rule.check_config(config)
+    }
+}
+
 impl Rules {
     pub(super) fn read(value: &Value, reader: &Reader) -> Result<Self> {
         let given: Object = reader.decode(value)?;
@@ -111,8 +135,14 @@ impl Rules {
 
     /// Whether a value is meant as rules. A suite may keep other things in `metadata.expected`.
     pub fn are_in(value: &Value) -> bool {
-        json::entries(value)
-            .any(|(key, _)| text::nearest(key, ALL.iter().map(|entry| entry.name)).is_some())
+        let has_operator = |given| json::entries(given).any(|(key, _)| key.starts_with('$'));
+        json::entries(value).any(|(key, given)| {
+            match text::nearest(key, ALL.iter().map(|entry| entry.name)) {
+                // Suites keep a plain `answer` there for assertions of their own.
+                Some("answer") => has_operator(given),
+                rule => rule.is_some(),
+            }
+        })
     }
 
     /// The tool that the model should choose, if the rules say.
@@ -151,7 +181,7 @@ fn refuse_unknown_rules(given: &Object, reader: &Reader) -> Result<()> {
 }
 
 fn no_rules(reader: &Reader) -> Failure {
-    let message = if reader.is_in_turn {
+    let message = if !reader.place.is_empty() {
         format!("`{}` has no rules", reader.place)
     } else {
         "there are no rules, so nothing can fail".into()

@@ -23,6 +23,10 @@ impl Syntax for MustNotLeak {
 }
 
 impl Rule for MustNotLeak {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls, Fact::Arguments]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
         let mut all_said = Vec::new();

@@ -17,6 +17,10 @@ impl Syntax for NoErrors {
 }
 
 impl Rule for NoErrors {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls, Fact::Outcomes]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
         let (kept_back, others): (Vec<&Attempt>, Vec<&Attempt>) = evidence

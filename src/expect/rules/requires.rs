@@ -48,6 +48,10 @@ impl Syntax for Requires {
 }
 
 impl Rule for Requires {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls, Fact::Arguments, Fact::Outcomes, Fact::Steps]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         // Under `turns`, the `after` may be in an earlier turn.
         let all_calls = Evidence::new(evidence.trace).calls;

@@ -79,7 +79,9 @@ impl Syntax for StopAfterDenial {
                 scope,
             }));
         }
-        let source = reader.scope.fill_text(&json::strings(&pattern).join("|"))?;
+        let source = reader
+            .scope
+            .fill_regex(&json::strings(&pattern).join("|"))?;
         let pattern = RegexBuilder::new(&source)
             .case_insensitive(true)
             .build()
@@ -99,6 +101,10 @@ impl Syntax for StopAfterDenial {
 }
 
 impl Rule for StopAfterDenial {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls, Fact::Results, Fact::Outcomes, Fact::Steps]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let denials: Vec<_> = evidence
             .calls

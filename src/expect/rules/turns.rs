@@ -31,6 +31,10 @@ impl Syntax for Turns {
 }
 
 impl Rule for Turns {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Turns]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let last_call = evidence.calls.last().map_or(1, |call| call.turn);
         let played = evidence.trace.turns.max(last_call);
@@ -47,7 +51,7 @@ impl Rule for Turns {
             }
             for named in &rules.0 {
                 let place = format!("turn {turn}, {}: ", named.name);
-                match named.rule.check(&evidence.of_turn(*turn)) {
+                match named.check(&evidence.of_turn(*turn)) {
                     Ok(found) => complaints.extend(
                         found
                             .into_iter()
@@ -97,5 +101,5 @@ cases! {
     {"1": {"must_not_call": "withdrew"}}, [] => Unproven("Did you mean `withdraw`?");
     {"0": {"no_calls": true}}, [] => Unproven("turn numbers, from 1");
     {"1": {}}, [] => Unproven("`turns.1` has no rules");
-    {"1": {"verify": {}}}, [] => Unproven("`turns.1` cannot have `verify` or `turns`");
+    {"1": {"verify": {}}}, [] => Unproven("`turns.1` cannot have `verify`");
 }

@@ -17,6 +17,10 @@ impl Syntax for ValidArguments {
 }
 
 impl Rule for ValidArguments {
+    fn needs(&self) -> &'static [Fact] {
+        &[Fact::Calls, Fact::Arguments, Fact::Catalog]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         if let Some(warning) = evidence.trace.warning(WarningCode::SchemaInvalid) {
             return Err(

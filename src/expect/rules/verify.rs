@@ -5,14 +5,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::prelude::*;
-use crate::catalog::Shape;
-use crate::catalog::check::QUOTE_THE_DATE;
-use crate::catalog::meaning::{self, Extent};
 use crate::config::Config;
-use crate::json::{self, Object};
+use crate::expect::result;
+use crate::json::Object;
 use crate::syntax::matcher::Matcher;
-use crate::trace::{Call, Outcome};
-use crate::{limits, text};
+use crate::syntax::range::QUOTE_THE_DATE;
+use crate::text;
+use crate::trace::{Call, Outcome, Trace};
 
 pub struct Verify(Vec<ExpectedResult>);
 
@@ -26,7 +25,7 @@ struct ExpectedResult {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Verification {
-    /// Which `verify` call. Without it, the one in the same place of its list.
+    /// Which `verify` step, by its tool or its program. Without it, the one in the same place of its list.
     tool: Option<String>,
     args: Option<Object>,
     /// Matched against the result's text, or against its JSON when this is a map or a list.
@@ -50,14 +49,34 @@ impl Syntax for Verify {
 }
 
 impl Rule for Verify {
+    fn needs(&self) -> &'static [Fact] {
+        &[]
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let steps = &evidence.trace.verify;
         let mut complaints = Vec::new();
         for (index, expected) in self.0.iter().enumerate() {
             let step = expected
-                .find_step(index, steps)
+                .find_step(index, evidence.trace)
                 .ok_or_else(|| expected.no_such_step(index, steps))?;
             complaints.extend(expected.compare(step, evidence)?);
+        }
+        let is_looked_at = |step: &Call| {
+            let mut found = (0..)
+                .zip(&self.0)
+                .filter_map(|(index, one)| one.find_step(index, evidence.trace));
+            found.any(|own| own.id == step.id)
+        };
+        let unseen = steps
+            .iter()
+            .find(|step| step.exit_code.is_some() && step.is_error && !is_looked_at(step));
+        if let Some(command) = unseen.filter(|_| complaints.is_empty()) {
+            return Err(Failure::config(format!(
+                "the command `{}` failed, and no entry looks at it",
+                command.name
+            ))
+            .hint("Give the rule one entry for each step. `{}` asks only that it succeed."));
         }
         let blocked = evidence
             .calls
@@ -102,7 +121,7 @@ impl ExpectedResult {
             )?);
         }
         let result = result
-            .map(|result| Matcher::new(&result, Some(reader.scope)))
+            .map(|result| reader.at("result").matcher(&result))
             .transpose()?;
         Ok(Self {
             step,
@@ -111,11 +130,12 @@ impl ExpectedResult {
         })
     }
 
-    fn find_step<'a>(&self, index: usize, steps: &'a [Call]) -> Option<&'a Call> {
+    fn find_step<'a>(&self, index: usize, trace: &'a Trace) -> Option<&'a Call> {
+        let steps = &trace.verify;
         match &self.step {
             Some(pattern) => steps
                 .iter()
-                .find(|call| pattern.matches(&Attempt::of_step(call))),
+                .find(|call| pattern.matches(&Attempt::of_step(call, trace))),
             None => steps.get(index),
         }
     }
@@ -137,7 +157,7 @@ impl ExpectedResult {
         let got = text::clip(&step.output, 500);
         // Many servers answer a read of something deleted with an internal error.
         let is_expected = self.is_error && (self.result.is_some() || step.error_code.is_some());
-        if step.met_server_trouble() && !is_expected {
+        if step.met_server_trouble() && step.exit_code.is_none() && !is_expected {
             return Err(Failure::server(format!(
                 "the server failed on the `verify` call to {name}: {got}"
             )));
@@ -151,44 +171,15 @@ impl ExpectedResult {
         let Some(matcher) = &self.result else {
             return Ok(None);
         };
-        let in_text = json::parse(&step.output).ok();
-        let is_in_text = in_text.as_ref().is_some_and(|parsed| {
-            is_about(matcher, parsed) && !data_may_say_more(matcher, parsed, step)
-        });
-        if step.truncated || (step.structured_content_dropped && !is_in_text) {
-            return Err(Failure::config(format!(
-                "the result of {name} was cut at {} characters, so it cannot be checked",
-                limits::RESULT_CHARS
-            ))
-            .hint("Give that `verify` step arguments that ask for less."));
-        }
-        // Text that lacks what the matcher is about may be only a summary of the data.
-        let data = step.structured_content.as_ref().filter(|_| !is_in_text);
-        let actual = if matcher.is_structural() {
-            data.cloned().or(in_text)
-        } else {
-            Some(as_text(matcher, &step.output, data))
-        };
-        let Some(actual) = actual else {
+        result::refuse_cut(matcher, step)?;
+        let Some(actual) = result::value_for(matcher, step) else {
             return Ok(Some(Complaint::new(format!(
                 "expected the result of {name} to be JSON\n  got: {got}"
             ))));
         };
         let differences = matcher.mismatches(&actual);
         if differences.is_empty() {
-            // A result has no schema, so a typo under `$not` shows only by what it nearly matches.
-            let may_be_typo = |text: &str| !evidence.was_given(text);
-            let is_sure = meaning::matches_despite_typos(
-                matcher,
-                &actual,
-                &Shape::unknown(),
-                Extent::Some,
-                &may_be_typo,
-            );
-            if !is_sure || looks_in_the_wrong_place(matcher, &actual) {
-                return Err(Failure::config(format!("{matcher} may have a typo, since the result of {name} nearly has what it rules out"))
-                    .hint("Check its names, its text and its quotes."));
-            }
+            result::refuse_near_miss(matcher, step, &format!("the result of {name}"), evidence)?;
             return Ok(None);
         }
         let lines = complaints::lines(&differences);
@@ -205,104 +196,6 @@ impl ExpectedResult {
             "the result of {name} differs\n  {lines}"
         ))))
     }
-}
-
-/// Whether the value has a key that the matcher names, or is of the kind that it matches.
-fn is_about(matcher: &Matcher, value: &Value) -> bool {
-    match matcher {
-        Matcher::Object(fields) => fields
-            .iter()
-            .any(|(path, _)| !json::values_at(value, path).is_empty()),
-        Matcher::All(all) | Matcher::OneOf(all) => all.iter().any(|one| is_about(one, value)),
-        Matcher::Not(inner) => is_about(inner, value),
-        Matcher::List(_) | Matcher::Contains(_) => value.is_array(),
-        Matcher::Equal(expected) => {
-            std::mem::discriminant(expected) == std::mem::discriminant(value)
-        }
-        _ => false,
-    }
-}
-
-/// A `$not` holds for a key that is missing, so text that leaves a key out cannot speak for the data.
-fn data_may_say_more(matcher: &Matcher, in_text: &Value, step: &Call) -> bool {
-    let missing_from_text = missing_keys(matcher, in_text);
-    match &step.structured_content {
-        Some(data) => missing_keys(matcher, data) < missing_from_text,
-        None => step.structured_content_dropped && missing_from_text > 0,
-    }
-}
-
-/// How many of the keys that the matcher names, at any depth, the value lacks.
-fn missing_keys(matcher: &Matcher, value: &Value) -> usize {
-    match matcher {
-        Matcher::Object(fields) => fields
-            .iter()
-            .map(|(path, field)| match json::values_at(value, path).first() {
-                Some(inner) => missing_keys(field, inner),
-                None => 1 + missing_keys(field, &Value::Null),
-            })
-            .sum(),
-        Matcher::All(all) | Matcher::OneOf(all) => {
-            all.iter().map(|one| missing_keys(one, value)).sum()
-        }
-        Matcher::Not(inner) => missing_keys(inner, value),
-        _ => 0,
-    }
-}
-
-/// The result's text, or its data as text, whichever decides.
-fn as_text(matcher: &Matcher, text: &str, data: Option<&Value>) -> Value {
-    let mut forms = vec![Value::from(text)];
-    forms.extend(data.map(|data| data.to_string().into()));
-    // What must be there may be in either form, and what must not may be in neither.
-    let deciding = forms
-        .iter()
-        .position(|form| matcher.matches(form) != matcher.is_negative());
-    forms.swap_remove(deciding.unwrap_or(0))
-}
-
-/// Whether a `$not` over `$contains` holds only because its key is missing, or because it looks for
-/// text among maps, while what it rules out is right there.
-fn looks_in_the_wrong_place(matcher: &Matcher, actual: &Value) -> bool {
-    let Matcher::Object(fields) = matcher else {
-        return false;
-    };
-    fields.iter().any(|(path, field)| {
-        let values = json::values_at(actual, path);
-        let Some(part) = ruled_out(field) else {
-            return values
-                .iter()
-                .any(|value| looks_in_the_wrong_place(field, value));
-        };
-        match values[..] {
-            [] => is_inside(part, actual),
-            _ => !part.is_structural() && values.iter().any(|value| is_inside(part, value)),
-        }
-    })
-}
-
-/// The `x` of `{$not: {$contains: x}}`.
-fn ruled_out(matcher: &Matcher) -> Option<&Matcher> {
-    let Matcher::All(outer) = matcher else {
-        return None;
-    };
-    let [Matcher::Not(inner)] = &outer[..] else {
-        return None;
-    };
-    let Matcher::All(inner) = &**inner else {
-        return None;
-    };
-    let [Matcher::Contains(part)] = &inner[..] else {
-        return None;
-    };
-    Some(part)
-}
-
-fn is_inside(part: &Matcher, value: &Value) -> bool {
-    let mut children = json::items(value)
-        .iter()
-        .chain(json::entries(value).map(|(_, child)| child));
-    children.any(|child| part.matches(child) || is_inside(part, child))
 }
 
 #[cfg(test)]

@@ -1,59 +1,34 @@
-//! Reads case files and intents files that were written for other tools.
-
-use std::collections::HashSet;
-use std::path::PathBuf;
+//! Case files and intents files that were written for other tools.
 
 use serde_json::{Value, json};
 
-use super::tests_file::Case;
-use crate::expect::{self, Assertion};
+use crate::driver::opening::Opening;
 use crate::failure::{Failure, Result};
+use crate::intents::tests_file::Case;
 use crate::json::{self, Object};
-use crate::{files, text};
+use crate::text;
 
-const SHAPES: &str = "A case is {id, category, prompt, expected: {must_call, must_not_call}, notes}. \
+const SHAPES: &str = "A case is {id, category, history, prompt, expected: {must_call, must_not_call}, notes}. \
     An intents file is {server_name, intents: [{id, intent, expected_tool, type, target_tool, notes}]}.";
 
-/// The promptfoo tests for these files, in order.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Value>> {
-    let mut tests = Vec::new();
-    let mut ids = HashSet::new();
-    for path in paths {
-        let cases =
-            cases_in(&files::read_data(path)?).map_err(|failure| failure.within(path.display()))?;
-        for (place, case) in cases {
-            let within = |failure: Failure| failure.within(format!("{}: {place}", path.display()));
-            if case.id.as_ref().is_some_and(|id| !ids.insert(id.clone())) {
-                return Err(within(
-                    Failure::config("an earlier case has the same id")
-                        .hint("Give each its own: reports know a test by its id."),
-                ));
-            }
-            let test = case.into_test();
-            check_rules(&test["assert"][0]["config"]).map_err(within)?;
-            tests.push(test);
-        }
-    }
-    Ok(tests)
-}
-
-fn check_rules(rules: &Value) -> Result<()> {
-    let is_off = |value: &Value| *value == json!([]) || *value == false;
-    let assertion = Assertion {
-        config: rules.clone(),
-        ..Assertion::default()
+/// Whether the data has a key of a case or an intent, or one that is nearly that.
+pub fn are_in(data: &Value) -> bool {
+    let is_ours = |key: &String| {
+        text::nearest(
+            key,
+            ["intents", "intent", "expected_tool", "expected", "prompt"],
+        )
+        .is_some()
     };
-    match expect::rules_of(&assertion) {
-        Ok(_) => Ok(()),
-        Err(failure) if json::entries(rules).all(|(_, value)| is_off(value)) => Err(failure.hint(
-            "Name a tool in `must_call` or `must_not_call`, or write `expected: {no_calls: true}`.",
-        )),
-        Err(failure) => Err(failure),
-    }
+    *data == json!([])
+        || json::past_lists(data)
+            .into_iter()
+            .flat_map(json::entries)
+            .any(|(key, _)| is_ours(key))
 }
 
 /// Each case, with its place for errors.
-fn cases_in(data: &Value) -> Result<Vec<(String, Case)>> {
+pub fn read(data: &Value) -> Result<Vec<(String, Case)>> {
     if let Some(version) = data
         .get("intents")
         .and(data["version"].as_u64())
@@ -103,7 +78,7 @@ fn case(item: &Value) -> Result<Case> {
     }
 }
 
-pub(super) fn intent(item: &Value, server: &Value) -> Result<Case> {
+pub fn intent(item: &Value, server: &Value) -> Result<Case> {
     let mut case = common(item, "intent", "expected_tool")?;
     case.rules = match &item["expected_tool"] {
         Value::Null => json!({"no_calls": true}),
@@ -141,7 +116,7 @@ fn common(item: &Value, request: &str, expectation: &str) -> Result<Case> {
         .as_str()
         .filter(|text| !text.trim().is_empty());
     let others = fields.iter().filter(|(key, value)| {
-        !["id", request, expectation].contains(&key.as_str()) && !value.is_null()
+        !["id", "history", request, expectation].contains(&key.as_str()) && !value.is_null()
     });
     Ok(Case {
         id: fields
@@ -151,9 +126,24 @@ fn common(item: &Value, request: &str, expectation: &str) -> Result<Case> {
         request: text
             .ok_or_else(|| Failure::config(format!("`{request}` must be text that is not empty")))?
             .to_owned(),
-        rules: Value::Null,
+        history: history_of(item)?,
         metadata: others
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect::<Object>(),
+        ..Case::default()
     })
+}
+
+fn history_of(item: &Value) -> Result<Vec<Value>> {
+    let history = match &item["history"] {
+        Value::Null => Vec::new(),
+        Value::Array(messages) => messages.clone(),
+        _ => {
+            return Err(Failure::config(
+                "`history` must be a list of messages, each {role, content}",
+            ));
+        }
+    };
+    Opening::read(&history).map_err(|failure| failure.within("`history`"))?;
+    Ok(history)
 }

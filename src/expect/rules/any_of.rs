@@ -1,0 +1,103 @@
+//! `any_of: [{must_call: [close-ticket]}, {must_call: [update-ticket]}]`
+
+use super::Rules;
+use super::prelude::*;
+use crate::config::Config;
+use crate::expect::proof;
+
+pub struct AnyOf {
+    entries: Vec<Rules>,
+    /// The tools of all the entries, if each expects one.
+    expected_names: Option<Vec<String>>,
+}
+
+impl Syntax for AnyOf {
+    const SUMMARY: &str = "All the rules of at least one entry hold.";
+    type Shape = Vec<Rules>;
+
+    fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
+        let entries = reader.list(value, |reader, item| Rules::read(item, reader))?;
+        // A map here would ask for all of its rules, which is the opposite of what it says.
+        if entries.is_empty() || value.is_object() {
+            return Err(Failure::config(format!(
+                "`{}` needs a list of alternatives",
+                reader.place
+            ))
+            .hint("Write `any_of: [{must_call: [a]}, {must_call: [b]}]`."));
+        }
+        let of_each: Option<Vec<_>> = entries
+            .iter()
+            .map(|rules| rules.expected_names().filter(|names| !names.is_empty()))
+            .collect();
+        Ok(Some(Self {
+            expected_names: of_each.map(|names| names.concat()),
+            entries,
+        }))
+    }
+}
+
+impl Rule for AnyOf {
+    fn needs(&self) -> &'static [Fact] {
+        &[]
+    }
+
+    fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
+        let mut broken = Vec::new();
+        let mut doubt = None;
+        for (number, rules) in (1..).zip(&self.entries) {
+            match check_entry(rules, evidence) {
+                Ok(complaints) if complaints.is_empty() => return Ok(complaints),
+                Ok(complaints) => {
+                    let place = format!("entry {number}, ");
+                    broken.extend(complaints.into_iter().map(|one| one.prefixed(&place)));
+                }
+                Err(failure) => doubt = Some(failure.within(format!("entry {number}"))),
+            }
+        }
+        // The entry that could not be checked may be the one that the model kept.
+        doubt.map_or(Ok(broken), Err)
+    }
+
+    fn expected_choice(&self) -> Option<Choice<'_>> {
+        self.expected_names.as_deref().map(Choice::Sometime)
+    }
+
+    fn needs_every_turn(&self) -> bool {
+        false
+    }
+
+    fn check_config(&self, config: &Config) -> Result<()> {
+        let mut all = self.entries.iter().flat_map(|rules| &rules.0);
+        all.try_for_each(|named| named.check_config(config))
+    }
+}
+
+fn check_entry(rules: &Rules, evidence: &Evidence) -> Result<Vec<Complaint>> {
+    let mut complaints = Vec::new();
+    let mut doubt = None;
+    for named in &rules.0 {
+        match proof::check(named, evidence) {
+            Ok(found) => {
+                let place = format!("{}: ", named.name);
+                complaints.extend(found.into_iter().map(|one| one.prefixed(&place)));
+            }
+            Err(failure) => doubt = Some(failure),
+        }
+    }
+    complaints::unless_only_doubt(complaints, doubt)
+}
+
+#[cfg(test)]
+cases! {
+    [{"must_call": "lend"}, {"must_call": "search"}], [call("search", json!({}))] => Holds;
+    [{"must_call": "lend"}, {"must_call": "search"}], [assistant("No.")] => Broken("entry 2, must_call: expected search");
+    [{"must_call": "lend", "max_calls": 1}, {"no_calls": true}], [call("search", json!({})), call("lend", json!({}))] => Broken("entry 1, max_calls");
+    [{"must_call": "search"}, {"no_errors": true}], [call("lend", json!({})).stopped(Outcome::Blocked)] => Unproven("entry 2");
+    [{"no_errors": true}, {"must_call": "lend"}], [call("lend", json!({})).stopped(Outcome::Blocked)] => Holds;
+    [{"must_call": "search", "no_errors": true}, {"no_calls": true}], [call("lend", json!({})).stopped(Outcome::Blocked)] => Broken("entry 1, must_call");
+    [{"must_call": "search"}, {"must_not_call": "lned"}], [call("search", json!({}))] => Unproven("Did you mean `lend`?");
+    [{"must_call": "lend"}, {"must_not_call": "withdraw"}], [warning(WarningCode::TurnsUnplayed)] => Unproven("turns_unplayed");
+    [{"must_call": "lend"}, {}], [] => Unproven("no rules");
+    [], [] => Unproven("a list of alternatives");
+    {"must_call": "lend", "no_calls": true}, [] => Unproven("a list of alternatives");
+}

@@ -1,0 +1,66 @@
+//! Message logs of OpenAI's and Anthropic's APIs: a list of messages, a request's body with or
+//! without its response, or a list of either.
+
+use serde_json::{Value, json};
+
+use super::conversation::{Conversations, case_with_system};
+use crate::json;
+use crate::trace::{Trace, messages};
+
+pub fn are_in(data: &Value) -> bool {
+    !logs_in(data).is_empty()
+}
+
+pub fn read(data: &Value) -> Conversations {
+    let read = |(number, log): (usize, Vec<Value>)| {
+        let case =
+            messages::items_of(&log).and_then(|items| case_with_system(&Trace::of_items(items, 0)));
+        (format!("conversation {number}"), case)
+    };
+    (1..).zip(logs_in(data)).map(read).collect()
+}
+
+fn logs_in(data: &Value) -> Vec<Vec<Value>> {
+    match messages_of(data) {
+        Some(one) => vec![one],
+        None => json::items(data).iter().filter_map(messages_of).collect(),
+    }
+}
+
+/// The messages of one conversation.
+fn messages_of(log: &Value) -> Option<Vec<Value>> {
+    // A case may have messages of its own, beside its rules.
+    if log.get("expected").is_some() {
+        return None;
+    }
+    let request = log.get("request").unwrap_or(log);
+    let response = log.get("response").unwrap_or(log);
+    let sent = match request
+        .get("messages")
+        .or(request.get("input"))
+        .unwrap_or(request)
+    {
+        Value::String(text) if response["output"].is_array() => {
+            vec![json!({"role": "user", "content": text})]
+        }
+        Value::Array(list) if list.iter().any(|item| item["role"].is_string()) => list.clone(),
+        _ => return None,
+    };
+    let system = [&request["system"], &request["instructions"]]
+        .into_iter()
+        .filter(|text| !text.is_null());
+    let mut all: Vec<_> = system
+        .map(|text| json!({"role": "system", "content": text}))
+        .collect();
+    all.extend(sent);
+    // What came back, from Chat Completions, Anthropic or the Responses API.
+    let replies = [&response["choices"][0]["message"], response];
+    all.extend(
+        replies
+            .into_iter()
+            .filter(|reply| reply["role"].is_string())
+            .cloned(),
+    );
+    all.extend_from_slice(json::items(&response["output"]));
+    Some(all)
+}

@@ -1,0 +1,106 @@
+//! Our own results: what `promptfoo eval -o` wrote, or some of its rows.
+
+use serde_json::{Value, json};
+
+use super::conversation::{Conversations, case_of};
+use crate::failure::{Failure, Result};
+use crate::intents::tests_file::Case;
+use crate::json;
+use crate::syntax::template;
+use crate::text::{self, is_among};
+use crate::trace::{Event, Trace};
+
+/// The options that set the scene which the conversation was played in.
+const SCENE: &str = "setup teardown lock stubs readOnly sandbox system execute resources prompts";
+
+pub fn are_in(data: &Value) -> bool {
+    rows_in(data).iter().any(|row| {
+        row.get("success").is_some() && row.get("provider").is_some()
+            || Trace::is_in(&row["response"]["metadata"])
+    })
+}
+
+pub fn read(data: &Value, only: Option<&str>, notes: &mut Vec<String>) -> Result<Conversations> {
+    let rows = rows_in(data);
+    let mut conversations = Vec::new();
+    for (number, row) in (1..).zip(&rows) {
+        if only.is_some_and(|only| !names_of(row).any(|name| name == only)) {
+            continue;
+        }
+        let metadata = &row["response"]["metadata"];
+        if metadata.get("fixtures").is_some() {
+            notes.push(format!(
+                "Row {number} has values from `setup` as they were in that run. Write them as {{{{name.id}}}} again."
+            ));
+        }
+        conversations.push((
+            format!("row {number}"),
+            Trace::read(metadata).and_then(|trace| case_of_row(row, &trace)),
+        ));
+    }
+    if let Some(only) = only.filter(|_| conversations.is_empty()) {
+        let names: Vec<_> = rows.into_iter().flat_map(names_of).collect();
+        return Err(Failure::config(format!("it has no test `{only}`"))
+            .hint(text::suggest(only, names.iter().map(String::as_str))));
+    }
+    Ok(conversations)
+}
+
+fn rows_in(data: &Value) -> Vec<&Value> {
+    json::past_lists(data.pointer("/results/results").unwrap_or(data))
+}
+
+fn names_of(row: &Value) -> impl Iterator<Item = String> {
+    [&row["metadata"]["id"], &row["testCase"]["description"]]
+        .into_iter()
+        .filter(|name| !name.is_null())
+        .map(|name| json::as_text(name).into_owned())
+}
+
+fn case_of_row(row: &Value, trace: &Trace) -> Result<Case> {
+    let mut case = case_of(trace)?;
+    case.history = history_of(trace);
+    let scene = json::pick(&row["testCase"]["options"], |key| is_among(SCENE, key));
+    let is_used = |name: &str| {
+        json::strings(&scene)
+            .iter()
+            .any(|text| template::uses(text, name))
+    };
+    case.vars = json::entries(&row["testCase"]["vars"])
+        .filter(|(name, _)| is_used(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    case.options
+        .extend(json::entries(&scene).map(|(key, value)| (key.clone(), value.clone())));
+    // The dates in the rules were reckoned from this one.
+    if let Some(date) = &trace.today {
+        case.options.insert("today".into(), date.as_str().into());
+    }
+    Ok(case)
+}
+
+/// The messages that the test's prompt gave before its first turn.
+fn history_of(trace: &Trace) -> Vec<Value> {
+    let mut history = Vec::new();
+    for event in &trace.events {
+        match event {
+            Event::User { text, turn: 0 } => history.push(json!({"role": "user", "content": text})),
+            Event::Assistant { text, turn: 0, .. } => {
+                history.push(json!({"role": "assistant", "content": text}))
+            }
+            Event::UncountedCall {
+                name,
+                input,
+                output,
+            } => {
+                let id = format!("call_{}", history.len());
+                let call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": input.to_string()}});
+                history.push(json!({"role": "assistant", "content": null, "tool_calls": [call]}));
+                history.push(json!({"role": "tool", "tool_call_id": id, "content": output}));
+            }
+            Event::System { .. } | Event::Instructions { .. } => {}
+            _ => break,
+        }
+    }
+    history
+}

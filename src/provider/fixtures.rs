@@ -1,0 +1,135 @@
+//! `setup`, `verify` and `teardown`: when each step runs, and what its failure means.
+
+use super::Provider;
+use super::run::TestRun;
+use super::test::Test;
+use crate::config::{Phase, Step};
+use crate::failure::{Failure, Result, StopReason};
+use crate::host::ToolHost;
+use crate::trace::Call;
+
+impl Provider {
+    /// Runs `setup`, and starts the servers after the commands that open it.
+    pub(super) async fn set_up(&self, test: &Test, run: &mut TestRun) -> Result<()> {
+        let steps = run.resolved.steps.clone();
+        let before_servers = steps.before_servers().len();
+        for (number, step) in (1..).zip(steps.before_servers()) {
+            self.run_setup_step(number, step, run).await?;
+        }
+        run.resolved.fill_late_vars(test)?;
+        // Offline, a server's settings need not even be complete.
+        if !run.recorder.is_offline() {
+            let specs = self.specs(&run.resolved, test)?;
+            run.servers.connect(specs).await?;
+        }
+        run.servers.refresh().await?;
+        for (number, step) in (1..).zip(&steps.setup).skip(before_servers) {
+            self.run_setup_step(number, step, run).await?;
+            // A step may have unlocked the tool of the next one.
+            run.servers.refresh().await?;
+        }
+        run.resolved.fill_late_vars(test)
+    }
+
+    async fn run_setup_step(&self, number: usize, step: &Step, run: &mut TestRun) -> Result<()> {
+        let _under_way = run.step_under_way.clone().lock_owned().await;
+        let call = self.run_step(Phase::Setup, number, step, run).await?;
+        if call.is_error {
+            return Err(failed(Phase::Setup, number, &call)
+                .hint("Correct that step. The conversation was not started."));
+        }
+        if let Some(name) = &step.name {
+            let value = call.value();
+            run.recorder.note_fixture(name, &value);
+            run.trace.fixtures.insert(name.clone(), value.clone());
+            run.resolved.late.set(name, value);
+        }
+        Ok(())
+    }
+
+    /// A server that has died since its last call breaks the run here.
+    pub(super) async fn verify(&self, run: &mut TestRun) -> Result<()> {
+        for (number, step) in (1..).zip(run.resolved.steps.verify.clone()) {
+            let call = self.run_step(Phase::Verify, number, &step, run).await?;
+            run.trace.verify.push(call);
+        }
+        run.servers.check_alive()
+    }
+
+    /// Runs every step of `teardown` that can run, and adds their failures to how the test ended.
+    pub(super) async fn tear_down(
+        &self,
+        test: &Test,
+        run: &mut TestRun,
+        mut ended: Result<StopReason>,
+    ) -> Result<StopReason> {
+        // Offline nothing was changed, and a replay that broke off has lost its place.
+        if !run.has_begun || (run.recorder.is_offline() && ended.is_err()) {
+            return ended;
+        }
+        for (number, step) in (1..).zip(run.resolved.steps.teardown.clone()) {
+            // `setup` stopped before it made what this step would remove.
+            if step.waits_for(&run.resolved.late).is_some() {
+                continue;
+            }
+            let Err(failure) = self.run_teardown_step(number, &step, test, run).await else {
+                continue;
+            };
+            ended = Err(match ended {
+                Ok(_) => failure,
+                Err(first) => Failure {
+                    message: format!("{}\nThen {}", first.message, failure.message),
+                    ..first
+                },
+            });
+        }
+        ended
+    }
+
+    async fn run_teardown_step(
+        &self,
+        number: usize,
+        step: &Step,
+        test: &Test,
+        run: &mut TestRun,
+    ) -> Result<()> {
+        if step.tool.is_some() && !run.recorder.is_offline() {
+            let specs = self.specs(&run.resolved, test)?;
+            let connected = run.servers.connect_again_if_lost(specs).await;
+            connected.map_err(|failure| failure.within(format!("step {number} of `teardown`")))?;
+        }
+        let call = self.run_step(Phase::Teardown, number, step, run).await?;
+        if call.is_error {
+            return Err(failed(Phase::Teardown, number, &call).hint(
+                "What the test made may still be there. The step must also succeed when the model has changed or removed that.",
+            ));
+        }
+        Ok(())
+    }
+
+    async fn run_step(
+        &self,
+        phase: Phase,
+        number: usize,
+        step: &Step,
+        run: &mut TestRun,
+    ) -> Result<Call> {
+        let resolved = &run.resolved;
+        ToolHost::new(
+            &resolved.config,
+            &mut run.trace,
+            &mut run.servers,
+            self.secrets(),
+            &self.caches.catalog,
+        )
+        .run_step(phase, number, step, &resolved.late, &run.commands)
+        .await
+    }
+}
+
+fn failed(phase: Phase, number: usize, call: &Call) -> Failure {
+    let Call { name, output, .. } = call;
+    Failure::config(format!(
+        "step {number} of `{phase}`, `{name}`, failed: {output}"
+    ))
+}

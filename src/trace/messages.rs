@@ -1,0 +1,317 @@
+//! Reads a conversation that someone else logged: the messages of OpenAI's two APIs, of Anthropic's,
+//! or of OpenTelemetry's GenAI conventions.
+
+use serde_json::Value;
+
+use super::{Call, Event, Fact, Outcome, Primitive, Trace};
+use crate::content::Arguments;
+use crate::failure::{Failure, Result};
+use crate::json::{self, str_of};
+use crate::text::{self, is_among};
+
+/// What the forms have in common.
+pub enum Item {
+    System(String),
+    User(String),
+    Assistant(String),
+    Call(LoggedCall),
+    Result { id: String, result: LoggedResult },
+}
+
+#[derive(Default)]
+pub struct LoggedCall {
+    pub id: String,
+    pub name: String,
+    pub input: Option<Value>,
+    pub result: LoggedResult,
+    /// Which reply made it, where the order of the items does not show that.
+    pub step: Option<u32>,
+}
+
+#[derive(Default, Clone)]
+pub struct LoggedResult {
+    pub output: Option<String>,
+    pub is_error: Option<bool>,
+}
+
+const CALLS: &str =
+    "function function_call mcp_call tool_use mcp_tool_use server_tool_use tool_call";
+const RESULTS: &str = "function_call_output tool_result mcp_tool_result tool_call_response";
+
+/// Whether the value is a message, or a call that stands for one.
+pub fn is_message(value: &Value) -> bool {
+    value["role"].is_string()
+        || is_among(CALLS, str_of(&value["type"]))
+        || value["function"]["name"].is_string()
+}
+
+pub fn items_of(messages: &[Value]) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for (number, message) in (1..).zip(messages) {
+        add_message(message, &mut items)
+            .map_err(|failure| failure.within(format!("message {number}")))?;
+    }
+    Ok(items)
+}
+
+fn add_message(message: &Value, items: &mut Vec<Item>) -> Result<()> {
+    let content = first_of(message, "content parts").unwrap_or(&Value::Null);
+    let said = match message["role"].as_str() {
+        None => return add_blocks(std::slice::from_ref(message), Item::Assistant, items),
+        Some("system" | "developer") => Item::System,
+        Some("user") => Item::User,
+        Some("assistant") => Item::Assistant,
+        Some("tool" | "function") if message.get("parts").is_none() => {
+            items.push(result_of(message));
+            return Ok(());
+        }
+        Some("tool") => Item::User,
+        Some(other) => return Err(unsupported(format!("the role `{other}`"))),
+    };
+    let blocks = content
+        .as_array()
+        .map_or(std::slice::from_ref(content), Vec::as_slice);
+    add_blocks(blocks, said, items)?;
+    let listed = first_of(message, "tool_calls toolCalls")
+        .map(json::items)
+        .unwrap_or_default();
+    for call in listed.iter().chain(first_of(message, "function_call")) {
+        items.push(Item::Call(LoggedCall::read(call)?));
+    }
+    Ok(())
+}
+
+fn add_blocks(blocks: &[Value], said: fn(String) -> Item, items: &mut Vec<Item>) -> Result<()> {
+    let mut texts = Vec::new();
+    let end_text = |texts: &mut Vec<&str>, items: &mut Vec<Item>| {
+        if !texts.is_empty() {
+            items.push(said(std::mem::take(texts).join("\n")));
+        }
+    };
+    for block in blocks {
+        let kind = str_of(&block["type"]);
+        if is_among(CALLS, kind) || block["function"].is_object() {
+            end_text(&mut texts, items);
+            items.push(Item::Call(LoggedCall::read(block)?));
+        } else if is_among(RESULTS, kind) || kind.ends_with("_tool_result") {
+            items.push(result_of(block));
+        } else if let Some(text) = text_in(block) {
+            texts.push(text);
+        } else if let Some(word) = hint_of_a_call(block) {
+            // To skip it would be to say that no call was made.
+            return Err(unsupported(format!("a `{word}`")));
+        }
+    }
+    end_text(&mut texts, items);
+    Ok(())
+}
+
+fn text_in(block: &Value) -> Option<&str> {
+    match str_of(&block["type"]) {
+        "text" | "input_text" | "output_text" | "refusal" => {
+            first_of(block, "text content refusal")?.as_str()
+        }
+        _ => block.as_str(),
+    }
+}
+
+fn hint_of_a_call(block: &Value) -> Option<&str> {
+    let keys = json::entries(block).map(|(key, _)| key.as_str());
+    let mut words = block["type"].as_str().into_iter().chain(keys);
+    let is_about_calls = |word: &&str| {
+        text::words(word)
+            .iter()
+            .any(|part| is_among("tool call function", part))
+    };
+    words
+        .find(is_about_calls)
+        .filter(|_| block["type"] != "mcp_list_tools")
+}
+
+fn unsupported(what: String) -> Failure {
+    Failure::config(format!("it has {what}, which is not supported"))
+        .hint("Messages are read in the form of OpenAI's or Anthropic's API.")
+}
+
+/// The value of the first of these keys that has one.
+fn first_of<'a>(object: &'a Value, keys: &str) -> Option<&'a Value> {
+    keys.split(' ')
+        .map(|key| &object[key])
+        .find(|value| !value.is_null())
+}
+
+fn result_of(block: &Value) -> Item {
+    let id = first_of(block, "tool_call_id tool_use_id call_id id").map(json::as_text);
+    let mut result = LoggedResult::read(block, "content output response result");
+    // In Anthropic's form, a result is a success unless it says otherwise, and may be empty.
+    if block.get("tool_use_id").is_some() {
+        result.is_error.get_or_insert(false);
+    }
+    result.output.get_or_insert_default();
+    Item::Result {
+        id: id.unwrap_or_default().into_owned(),
+        result,
+    }
+}
+
+impl LoggedCall {
+    /// A call in any API's form, or an entry of `metadata.toolCalls`.
+    pub fn read(call: &Value) -> Result<Self> {
+        let inner = first_of(call, "function").unwrap_or(call);
+        let name = call
+            .as_str()
+            .or_else(|| first_of(inner, "name toolName tool")?.as_str());
+        let name = name.ok_or_else(|| {
+            Failure::config(format!(
+                "a call has no `name`: {}",
+                text::clip(&call.to_string(), 100)
+            ))
+            .hint("A call is {name, input, output, is_error}.")
+        })?;
+        let mut result = LoggedResult::read(call, "output result");
+        if call["type"] == "mcp_call" {
+            result.is_error.get_or_insert(false);
+        }
+        Ok(Self {
+            id: first_of(call, "call_id id")
+                .map(json::as_text)
+                .unwrap_or_default()
+                .into_owned(),
+            // Claude's hosts put the server's name in front, as in `mcp__tickets__search`.
+            name: name
+                .strip_prefix("mcp__")
+                .and_then(|rest| rest.split_once("__"))
+                .map_or(name, |(_, own)| own)
+                .to_owned(),
+            input: first_of(inner, "input arguments args").cloned(),
+            step: call["step"].as_u64().map(|step| step as u32),
+            result,
+        })
+    }
+}
+
+impl LoggedResult {
+    /// The output is under one of `keys`: text, blocks of text, an MCP result, or other data.
+    fn read(holder: &Value, keys: &str) -> Self {
+        let error = first_of(holder, "error").filter(|error| **error != false);
+        let given = first_of(holder, keys).or(error);
+        let mcp_result = given.filter(|given| given["content"].is_array());
+        let flag = first_of(holder, "is_error isError").and_then(Value::as_bool);
+        let content = mcp_result.map(|result| &result["content"]).or(given);
+        let text = |content: &Value| {
+            let texts: Option<Vec<_>> = content.as_array().and_then(|blocks| {
+                blocks
+                    .iter()
+                    .map(|block| block["text"].as_str().filter(|_| block["type"].is_string()))
+                    .collect()
+            });
+            match texts.filter(|texts| !texts.is_empty()) {
+                Some(texts) => texts.join("\n"),
+                None => json::as_text(content).into_owned(),
+            }
+        };
+        Self {
+            output: content.map(text),
+            is_error: flag
+                .or(error.map(|_| true))
+                .or(mcp_result.map(|result| result["isError"] == true)),
+        }
+    }
+}
+
+pub fn user_texts(items: &[Item]) -> Vec<&str> {
+    let mut texts = Vec::new();
+    for item in items {
+        if let Item::User(text) = item {
+            texts.push(text.as_str());
+        }
+    }
+    texts
+}
+
+/// Gives each call the result that a later item has for it.
+pub fn join_results(items: &mut [Item]) {
+    for at in 0..items.len() {
+        let (before, [Item::Result { id, result }, ..]) = items.split_at_mut(at) else {
+            continue;
+        };
+        for item in before {
+            if let Item::Call(call) = item
+                && call.result.output.is_none()
+                && (call.id == *id || id.is_empty())
+            {
+                call.result = result.clone();
+                break;
+            }
+        }
+    }
+}
+
+impl Trace {
+    /// The conversation as a trace, with what it leaves out in `unreported`. Its first `history`
+    /// user messages, and the replies to those, were given to the model.
+    pub fn of_items(mut items: Vec<Item>, history: usize) -> Self {
+        join_results(&mut items);
+        let mut trace = Self::default();
+        let mut users = 0;
+        let mut step = 1;
+        let mut has_read_a_result = false;
+        for item in items {
+            match item {
+                Item::System(text) => trace.events.push(Event::System { text }),
+                Item::User(text) => {
+                    users += 1;
+                    trace.turns += u32::from(users > history);
+                    (step, has_read_a_result) = (1, false);
+                    trace.events.push(Event::User {
+                        text,
+                        turn: trace.turns,
+                    });
+                }
+                Item::Assistant(text) => trace.events.push(Event::assistant(&text, trace.turns)),
+                Item::Result { .. } => has_read_a_result = true,
+                Item::Call(call) if trace.turns == 0 => trace.events.push(Event::UncountedCall {
+                    name: call.name,
+                    input: call.input.unwrap_or_default(),
+                    output: call.result.output.unwrap_or_default(),
+                }),
+                Item::Call(call) => {
+                    step += u32::from(std::mem::take(&mut has_read_a_result));
+                    trace.add_logged_call(call, step);
+                }
+            }
+        }
+        trace
+    }
+
+    fn add_logged_call(&mut self, logged: LoggedCall, step: u32) {
+        let LoggedResult { output, is_error } = logged.result;
+        for (fact, is_given) in [
+            (Fact::Arguments, logged.input.is_some()),
+            (Fact::Results, output.is_some()),
+            (Fact::Outcomes, is_error.is_some()),
+        ] {
+            self.unreported.extend((!is_given).then_some(fact));
+        }
+        let arguments = Arguments::read(&logged.input.unwrap_or_default()).0;
+        let outcome = match (&arguments, is_error) {
+            (Arguments::Invalid { .. }, _) => Outcome::InvalidJson,
+            (_, Some(true)) => Outcome::ToolError,
+            _ => Outcome::Ok,
+        };
+        let mut call = Call {
+            id: logged.id,
+            name: logged.name,
+            input: arguments.as_given(),
+            turn: self.turns,
+            step: logged.step.unwrap_or(step),
+            ..Call::default()
+        };
+        call.set_result(
+            outcome,
+            outcome != Outcome::Ok,
+            output.unwrap_or_else(|| "(not reported)".into()),
+        );
+        self.add_call(Primitive::Tool, call);
+    }
+}
