@@ -205,5 +205,5 @@ test('rules under promptfoo', async (t) => {
     rows.map(({ success }) => success),
     [true, false, false],
   );
-  assert.match(rows[1].gradingResult.reason, /has no trace/);
+  assert.match(rows[1].gradingResult.reason, /does not say which calls were made/);
 });

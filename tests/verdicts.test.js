@@ -253,7 +253,7 @@ test('what nothing reads is warned of, thinking is left out, and a stored result
     providers,
     tests: [
       { vars: { message: 'A' }, options: { runSerially: true } },
-      { vars: { message: 'B', instructions: 'Insist', initialMessages: '[]' }, options: { teardown: [] } },
+      { vars: { message: 'B', instructions: 'Insist', initialMessages: '[]' }, options: { cleanup: [] } },
     ],
   });
   const [plain, odd] = rows.map(({ response }) => response);
@@ -263,7 +263,7 @@ test('what nothing reads is warned of, thinking is left out, and a stored result
   );
   assert.match(
     odd.metadata.warnings.map(({ message }) => message).join(),
-    /`teardown`.*`instructions`.*`initialMessages`/,
+    /`cleanup`.*`instructions`.*`initialMessages`/,
   );
 
   const { expect } = await import('promptfoo-mcp-eval');
