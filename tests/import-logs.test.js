@@ -94,6 +94,7 @@ test('one conversation gives one test, in every form', async (t) => {
     lines: lines(openai),
     twice: lines([{ messages: openai }, { messages: openai }]),
     exchange: { request: { messages: openai.slice(0, 5) }, response: { choices: [{ message: openai[5] }] } },
+    dumped: { request: { body: { messages: openai.slice(0, 5) } }, response: { body: { message: openai[5] } } },
     anthropic: { system: 'Be brief.', messages: anthropic },
     responses: { input: responses.slice(0, 5), output: responses.slice(5) },
     genai: otlp(

@@ -1,29 +1,16 @@
 // Servers on the official TypeScript and Python SDKs, over all three transports.
 
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { connect } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { freePort } from './support/http.js';
 import { call, startModel } from './support/model.js';
-import { provider, ROOT, succeed, until } from './support/run.js';
+import { PYTHON, serveOnPort, skip } from './support/python.js';
+import { provider, ROOT, succeed } from './support/run.js';
 
 const official = (name) => join(ROOT, `node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
-const PYTHON = join(ROOT, '.cache/python/bin/python');
-const skip = !existsSync(PYTHON) && !process.env.CI && 'Python 3.10 or later is not installed';
 
 async function serve(t, command, args, path) {
-  if (!path) return { command, args: args() };
-  const port = await freePort();
-  const child = spawn(command, args(`${port}`), { env: { ...process.env, PORT: port }, stdio: 'ignore' });
-  t.after(() => child.kill('SIGKILL'));
-  const isUp = (resolve) => {
-    const socket = connect(port, '127.0.0.1', () => resolve(socket.end())).on('error', () => resolve(false));
-  };
-  await until(() => new Promise(isUp), 'the server');
-  return { url: `http://127.0.0.1:${port}${path}` };
+  return path ? { url: (await serveOnPort(t, command, args)) + path } : { command, args: args() };
 }
 
 async function userWho(t, fillsIn) {

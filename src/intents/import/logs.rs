@@ -33,8 +33,11 @@ fn messages_of(log: &Value) -> Option<Vec<Value>> {
     if log.get("expected").is_some() {
         return None;
     }
-    let request = log.get("request").unwrap_or(log);
-    let response = log.get("response").unwrap_or(log);
+    // A log of HTTP, as our own `dump` is, has each under `body`.
+    let [request, response] = ["request", "response"].map(|side| {
+        let side = log.get(side).unwrap_or(log);
+        side.get("body").unwrap_or(side)
+    });
     let sent = match request
         .get("messages")
         .or(request.get("input"))
@@ -53,8 +56,12 @@ fn messages_of(log: &Value) -> Option<Vec<Value>> {
         .map(|text| json!({"role": "system", "content": text}))
         .collect();
     all.extend(sent);
-    // What came back, from Chat Completions, Anthropic or the Responses API.
-    let replies = [&response["choices"][0]["message"], response];
+    // What came back, from Chat Completions, Ollama, Anthropic or the Responses API.
+    let replies = [
+        &response["choices"][0]["message"],
+        &response["message"],
+        response,
+    ];
     all.extend(
         replies
             .into_iter()
