@@ -41,15 +41,18 @@ export type Event =
     };
 export type Primitive = 'tool' | 'resource' | 'prompt';
 export type Outcome =
-  | 'ok'
-  | 'tool_error'
-  | 'unknown_tool'
-  | 'invalid_json'
-  | 'timeout'
-  | 'server_failed'
-  | 'blocked'
-  | 'stubbed'
-  | 'not_executed';
+  | (
+      | 'ok'
+      | 'tool_error'
+      | 'unknown_tool'
+      | 'invalid_json'
+      | 'timeout'
+      | 'server_failed'
+      | 'blocked'
+      | 'stubbed'
+      | 'not_executed'
+    )
+  | 'refused';
 export type ElicitationAction = 'accept' | 'decline' | 'cancel';
 export type StopReason =
   | 'answered'
@@ -63,7 +66,9 @@ export type StopReason =
   | 'budget'
   | 'aborted'
   | 'failed';
-export type Fault = 'config' | 'server' | 'api' | 'model' | 'user' | 'recording' | 'run';
+export type Fault = 'config' | 'server' | 'api' | 'model' | 'user' | 'recording' | 'run' | 'client';
+export type Fact =
+  ('calls' | 'arguments' | 'results' | 'reply' | 'catalog' | 'tokens') | 'request' | 'outcomes' | 'steps' | 'turns';
 export type Text = string;
 export type AuthKind = 'bearer' | 'basic' | 'api_key' | 'oauth' | 'none';
 export type Placement = 'header' | 'query';
@@ -146,6 +151,14 @@ export interface Trace {
    * Calls that the model wrote as text. None ran, but rules that forbid count them.
    */
   writtenCalls?: Call[];
+  /**
+   * The real client that played the assistant, if one did.
+   */
+  client?: ClientInfo;
+  /**
+   * Its calls to its own tools. Rules do not count them.
+   */
+  builtinCalls?: BuiltinCall[];
   verify: Call[];
   elicitations: Elicitation[];
   stopReason: StopReason;
@@ -208,6 +221,10 @@ export interface Trace {
    * The simulated user's brief, when one played.
    */
   userInstructions?: string;
+  /**
+   * What could not be seen, in a trace from `proxy` or from another provider.
+   */
+  unreported?: Fact[];
   /**
    * `false` on an error. Otherwise promptfoo takes one that mentions a rate limit as cause to
    * pause, or to run the test again.
@@ -272,6 +289,24 @@ export interface Call {
    */
   startMs: number;
   latencyMs: number;
+}
+export interface ClientInfo {
+  name: string;
+  version: string;
+}
+/**
+ * A call to one of the client's own tools, such as its tool search.
+ */
+export interface BuiltinCall {
+  name: string;
+  input: unknown;
+  /**
+   * Its start.
+   */
+  output: string;
+  is_error: boolean;
+  turn: number;
+  step: number;
 }
 /**
  * A question that a server put to the user during a call.
@@ -361,6 +396,11 @@ export interface Warning {
  * A provider's `config`. The model's keys sit beside these.
  */
 export interface ProviderConfig extends ModelConfig {
+  /**
+   * A real client that plays the assistant: `claude-code`, `codex`, `gemini-cli`, `opencode`, or any
+   * ACP agent by its `command`.
+   */
+  client?: ('claude-code' | 'codex' | 'gemini-cli' | 'opencode') | Client;
   /**
    * The MCP servers under test.
    */
@@ -478,6 +518,44 @@ export interface ProviderConfig extends ModelConfig {
    * Later turns: scripted, or from a simulated user. `false` turns them off. Text is OpenAI's id for the end user.
    */
   user?: UserConfig | (boolean | string);
+}
+export interface Client {
+  /**
+   * `claude-code`, `codex`, `gemini-cli` or `opencode`.
+   */
+  preset?: 'claude-code' | 'codex' | 'gemini-cli' | 'opencode';
+  /**
+   * A program that speaks the Agent Client Protocol. Beside `preset`, it replaces that one's.
+   */
+  command?: string;
+  /**
+   * They come before a preset's own.
+   */
+  args?: Text[];
+  /**
+   * Added to an environment that has little more than PATH and HOME.
+   */
+  env?: {
+    [k: string]: Text;
+  };
+  /**
+   * Variables for the client, each with the name of ours that holds its value.
+   */
+  envEnvar?: {
+    [k: string]: string;
+  };
+  /**
+   * A home folder, with its login and its settings. By default each test has an empty one.
+   */
+  home?: string;
+  /**
+   * `true` lets the client use its shell, file and web tools.
+   */
+  builtinTools?: boolean;
+  /**
+   * Milliseconds that the client has to start, and for each turn (REQUEST_TIMEOUT_MS, else 300000).
+   */
+  timeout?: number;
 }
 export interface Mcp {
   enabled?: boolean;

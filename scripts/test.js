@@ -1,8 +1,10 @@
 // `npm test`: sets up and runs everything but the installs. With file names, runs only those Node tests.
 // `npm run test:install`: the installs, which build for release and need a package registry.
+// `npm run test:clients`: the real clients. With names, only those.
 
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { runWithClients } from './lib/clients.js';
 import { setUpPython } from './lib/python.js';
 import { build, cache, root, run, setUp } from './lib/setup.js';
 
@@ -21,6 +23,8 @@ const chosen = process.argv.slice(2);
 const flags = ['--test', '--test-reporter=spec'];
 if (chosen[0] === '--install') {
   run(node, [...flags, '--test-concurrency=1', '--test-timeout=3600000', ...testsIn('tests/install')]);
+} else if (chosen[0] === '--clients') {
+  runWithClients(node, [...flags, '--test-timeout=1200000', ...testsIn('tests/clients')], chosen.slice(1));
 } else {
   if (chosen.length === 0) run('cargo', ['test', '--locked', '--workspace', '--quiet']);
   run(node, [...flags, '--test-concurrency=2', '--test-timeout=600000', ...(chosen[0] ? chosen : testsIn('tests'))]);

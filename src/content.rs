@@ -62,6 +62,14 @@ pub enum Arguments {
 }
 
 impl Arguments {
+    /// Of a call that a client refused, and did not show us.
+    pub fn untold() -> Self {
+        Self::Invalid {
+            raw: String::new(),
+            why: "the client did not report them".into(),
+        }
+    }
+
     /// Reads what an API delivered. The flag says that the whole object came quoted twice.
     pub fn read(delivered: &Value) -> (Self, bool) {
         let invalid = |why: String| {

@@ -19,6 +19,7 @@ pub enum Fault {
     User,
     Recording,
     Run,
+    Client,
 }
 
 impl Fault {
@@ -31,6 +32,7 @@ impl Fault {
             Self::User => "user",
             Self::Recording => "recording",
             Self::Run => "run",
+            Self::Client => "client",
         }
     }
 }

@@ -12,6 +12,7 @@ pub mod mcp;
 pub mod provider;
 
 mod catalog;
+mod client;
 mod content;
 mod driver;
 mod editor;
@@ -23,6 +24,8 @@ mod limits;
 mod lint;
 mod model;
 mod optimize;
+mod probe;
+mod proxy;
 mod recording;
 mod redact;
 mod report;

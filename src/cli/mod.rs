@@ -1,5 +1,6 @@
 //! The `promptfoo-mcp-eval` command. Data goes to stdout, and progress and errors to stderr.
 
+mod clients;
 mod compare;
 mod exec;
 mod gate;
@@ -11,6 +12,7 @@ mod login;
 mod optimize;
 mod page;
 mod plan;
+mod proxy;
 mod prune;
 mod report;
 mod schema;
@@ -38,8 +40,10 @@ enum Command {
     Init(init::Args),
     Tools(tools::Args),
     Lint(lint::Args),
+    Clients(clients::Args),
     Intents(intents::Args),
     Import(import::Args),
+    Proxy(proxy::Args),
     Plan(plan::Args),
     Report(report::Args),
     Compare(compare::Args),
@@ -97,6 +101,8 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
         Command::Init(args) => args.run().await,
         Command::Tools(args) => args.run().await,
         Command::Lint(args) => args.run().await,
+        Command::Clients(args) => args.run().await,
+        Command::Proxy(args) => args.run().await,
         Command::Intents(args) => args.run().await,
         Command::Import(args) => args.run(),
         Command::Plan(args) => args.run().await,

@@ -64,6 +64,12 @@ impl Source {
 
     /// The provider and a test to look at it with. A file has neither.
     pub fn provider(&self) -> Result<Option<(Provider, Test)>> {
+        let settings = self.settings()?;
+        Ok(settings.map(|(config, test)| (Provider::new(config), test)))
+    }
+
+    /// The same, with the provider's config in its place.
+    pub fn settings(&self) -> Result<Option<(json::Object, Test)>> {
         if let Some(path) = &self.config {
             let suite = Suite::read(path)?;
             let column = &suite.columns[0];
@@ -72,17 +78,10 @@ impl Source {
             test["options"] = suite.raw["defaultTest"]["options"].clone();
             test["metadata"] = Value::Null;
             test["provider"] = Value::Null;
-            return Ok(Some((
-                Provider::new(column.config.clone()),
-                column.test(&test),
-            )));
+            return Ok(Some((column.config.clone(), column.test(&test))));
         }
-        let test = Test {
-            env: Env::of_process(),
-            ..Test::default()
-        };
-        let provider = |mcp| Provider::new(json::Object::from_iter([("mcp".into(), mcp)]));
-        Ok(self.mcp()?.map(|mcp| (provider(mcp), test)))
+        let config = |mcp| json::Object::from_iter([("mcp".into(), mcp)]);
+        Ok(self.mcp()?.map(|mcp| (config(mcp), plain_test())))
     }
 
     /// The server's own words: a suite's filters and overlay are not applied.
@@ -108,6 +107,13 @@ impl Source {
                 .join("\n\n"),
             warnings,
         })
+    }
+}
+
+pub fn plain_test() -> Test {
+    Test {
+        env: Env::of_process(),
+        ..Test::default()
     }
 }
 

@@ -148,6 +148,9 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
         client_file::expand(mcp, &base).map_err(|failure| failure.within("`mcp.from`"))?;
     }
 
+    if let Some(client) = raw.get_mut("client") {
+        super::merge::spell_out_client(client);
+    }
     let mut model = take_model(&mut raw, "", &KEYS.provider)?;
     if let Some(id) = end_user {
         model
@@ -160,6 +163,7 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
         allowed,
         ..decode("", raw.into())?
     };
+    config.is_proxied = config.client.is_some();
     config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
     for stub in &mut config.stubs {
         stub.fill(strict)

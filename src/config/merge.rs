@@ -5,11 +5,21 @@ use serde_json::Value;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 
+/// `client: codex` is short for `client: {preset: codex}`.
+pub(super) fn spell_out_client(client: &mut Value) {
+    if client.is_string() {
+        *client = json::object([("preset", client.take())]);
+    }
+}
+
 /// `options` over `config`, objects deeply. A null removes a key. Where a setting has two
 /// spellings, the test's replaces the provider's, so that a test never runs with credentials that
 /// it overrode.
 pub fn merged(mut config: Object, options: Object) -> Result<Object> {
     let is_given = |value: &Value| !value.is_null();
+    if let Some(client) = config.get_mut("client") {
+        spell_out_client(client);
+    }
     if options.get("from").is_some_and(is_given) {
         config.retain(|key, _| !["name", "server", "servers"].contains(&key.as_str()));
     }

@@ -1,5 +1,6 @@
 //! The provider's config: plain data, read from what promptfoo hands over.
 
+mod client;
 pub(crate) mod client_file;
 mod decode;
 mod env;
@@ -18,6 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use client::Client;
 pub use decode::{Text, decode, keys_of};
 pub use env::Env;
 pub use layers::{ignored_options, own_options, resolve};
@@ -35,6 +37,12 @@ use crate::json;
 pub struct Config {
     #[serde(skip)]
     pub model: ModelConfig,
+    /// A real client that plays the assistant: `claude-code`, `codex`, `gemini-cli`, `opencode`, or any
+    /// ACP agent by its `command`.
+    pub client: Option<Client>,
+    /// A client reaches the servers through our proxy, and so gets all that they list.
+    #[serde(skip)]
+    pub is_proxied: bool,
     /// The MCP servers under test.
     pub mcp: Option<Mcp>,
     /// A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.

@@ -3,12 +3,15 @@
 //! [`conversation`] decides what the user says and when the test ends. A [`Driver`] plays the
 //! assistant's side of each turn.
 
+mod client_loop;
 pub mod conversation;
+mod limits;
 mod model_loop;
 pub mod opening;
 mod reply;
 pub mod user;
 
+pub use client_loop::ClientLoop;
 pub use model_loop::{ModelLoop, WireCache};
 
 use crate::failure::{Result, StopReason};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::opening::Opening;
-use super::{Driver, reply};
+use super::{Driver, limits, reply};
 use crate::content::Part;
-use crate::failure::{Failure, Fault, Result, StopReason};
+use crate::failure::{Result, StopReason};
 use crate::host::{CallRequest, CallTarget, FormFiller, PendingCall, ToolCatalog, ToolHost};
 use crate::model::dialect::Dialect;
 use crate::model::message::{Finish, Ids, Message, Reply, ToolCall, ToolResult};
@@ -183,21 +183,19 @@ impl Driver for ModelLoop<'_> {
                     self.leave_unrun(calls);
                     return Ok(StopReason::Refused);
                 }
-                Finish::Length if calls.is_empty() || !config.executes() => return Err(cut_off()),
+                Finish::Length if calls.is_empty() || !config.executes() => {
+                    return Err(limits::cut_off());
+                }
                 Finish::Paused if calls.is_empty() => continue,
                 _ if calls.is_empty() => return Ok(StopReason::Answered),
                 _ if !config.executes() => return Ok(StopReason::Selected),
-                // The model would never read these calls' results, so they are not run.
-                _ if step == max_steps => break,
                 _ => {}
             }
             calls_made += calls.len();
-            if let Some(max) = config.max_tool_calls.filter(|max| calls_made > *max) {
-                return Err(endless(text::count(max, "call"), "max_tool_calls"));
-            }
+            limits::check(config, step, calls_made)?;
             self.run_calls(calls, host, user).await?;
         }
-        Err(endless(text::count(max_steps as usize, "step"), "maxSteps"))
+        Err(limits::out_of_steps(config))
     }
 
     fn is_out_of_replies(&self) -> bool {
@@ -287,26 +285,4 @@ fn with_legal_names(
         }
     }
     history
-}
-
-fn cut_off() -> Failure {
-    let hint = "Raise `max_tokens` (on Ollama, perhaps `num_ctx` too), \
-                unless the transcript shows the model rambling.";
-    Failure::new(
-        Fault::Model,
-        "the model's reply was cut off by its token limit",
-    )
-    .stopping(StopReason::MaxTokens)
-    .hint(hint)
-}
-
-fn endless(limit: String, key: &str) -> Failure {
-    Failure::new(
-        Fault::Model,
-        format!("the model had not answered after {limit} in one turn"),
-    )
-    .stopping(StopReason::MaxSteps)
-    .hint(format!(
-        "Look in the transcript for a loop, or raise `{key}`."
-    ))
 }

@@ -2,7 +2,7 @@
 
 use crate::content::{Arguments, without_thinking};
 use crate::failure::{Failure, Fault};
-use crate::host::ToolCatalog;
+use crate::host::{FIXED_TOOLS, ToolCatalog, ToolHost};
 use crate::model::message::{Finish, Reply, Turn};
 use crate::model::wire::WireCatalog;
 use crate::text;
@@ -26,8 +26,7 @@ pub fn enter(
     }
     let text = without_thinking(&reply.turn.text);
     if text.trim().is_empty() && !has_calls && reply.finish == Finish::Done {
-        let message = "the model ended a turn with no text and no call";
-        trace.warn([Warning::new(WarningCode::EmptyReply, message)]);
+        warn_of_silence(trace);
     }
 
     // The model may use the name that it was shown, or the server's own.
@@ -51,27 +50,71 @@ pub fn enter(
             .calls
             .iter()
             .any(|call| wire.find(&call.name) == Some(index));
-        let was_made = trace
-            .tool_calls
-            .iter()
-            .any(|call| call.name == name && call.turn == turn && has_all_of(call, &arguments));
-        if is_made_now || was_made {
-            continue;
+        if !is_made_now {
+            enter_written(name, names[index], &arguments, step, trace);
         }
-        trace.written_calls.push(Call {
-            name: name.into(),
-            input: arguments.as_given(),
-            turn,
-            step,
-            ..Call::default()
-        });
-        let message = format!(
-            "the model wrote what looks like a call to `{}` as text, so no call was made. \
-             Its chat template may not support tools",
-            names[index]
-        );
-        trace.warn([Warning::new(WarningCode::CallAsText, message)]);
     }
+}
+
+/// A message that the model wrote through a real client.
+pub fn enter_clients_words(text: &str, step: u32, host: &mut ToolHost) {
+    let catalog = host.catalog();
+    host.trace
+        .events
+        .push(Event::assistant(text, host.trace.turns));
+    let mut names = Vec::new();
+    for (index, tool) in catalog.shown.iter().enumerate() {
+        let (server, name) = (tool.server.as_deref().unwrap_or(FIXED_TOOLS), tool.name());
+        let prefixes = [
+            "".into(),
+            format!("{server}_"),
+            format!("mcp_{server}_"),
+            format!("mcp__{server}__"),
+        ];
+        names.extend(prefixes.map(|prefix| (format!("{prefix}{name}"), index)));
+    }
+    let shown: Vec<_> = names.iter().map(|(name, _)| name.as_str()).collect();
+    for (place, input) in written::calls_in(&without_thinking(text), &shown) {
+        let name = catalog.own_name(names[place].1);
+        enter_written(
+            name,
+            shown[place],
+            &Arguments::read(&input).0,
+            step,
+            host.trace,
+        );
+    }
+}
+
+/// A client's turn that ended with no words.
+pub fn enter_silence(trace: &mut Trace) {
+    trace.events.push(Event::assistant("", trace.turns));
+    warn_of_silence(trace);
+}
+
+fn warn_of_silence(trace: &mut Trace) {
+    let message = "the model ended a turn with no text and no call";
+    trace.warn([Warning::new(WarningCode::EmptyReply, message)]);
+}
+
+fn enter_written(name: &str, shown_as: &str, arguments: &Arguments, step: u32, trace: &mut Trace) {
+    let turn = trace.turns;
+    let mut made = trace.tool_calls.iter();
+    if made.any(|call| call.name == name && call.turn == turn && has_all_of(call, arguments)) {
+        return;
+    }
+    trace.written_calls.push(Call {
+        name: name.into(),
+        input: arguments.as_given(),
+        turn,
+        step,
+        ..Call::default()
+    });
+    let message = format!(
+        "the model wrote what looks like a call to `{shown_as}` as text, so no call was made. \
+         Its chat template may not support tools"
+    );
+    trace.warn([Warning::new(WarningCode::CallAsText, message)]);
 }
 
 /// A real client gets no more than the API's error, and its turn ends there. So does the test.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::config::{AllowedCall, Config, ModelConfig, Sampling, User, sampling};
 use crate::expect::Rules;
-use crate::json;
+use crate::{client, json};
 
 /// The other spellings that serde takes, which schemars leaves out: the type, the alias and its
 /// key.
@@ -63,6 +63,13 @@ impl Inputs {
                 "additionalProperties": false,
             }],
         });
+        let presets: Vec<_> = client::PRESETS.iter().map(|preset| &preset.name).collect();
+        let client = &mut all["Config"]["properties"]["client"];
+        *client = json!({
+            "description": client["description"],
+            "anyOf": [{"type": "string", "enum": presets}, reference("Client")],
+        });
+        all["Client"]["properties"]["preset"]["enum"] = json!(presets);
         all["User"]["properties"]["turns"]["type"] = json!(["array", "string"]);
         for [owner, alias, key] in ALIASES {
             all[owner]["properties"][alias] = all[owner]["properties"][key].clone();

@@ -38,7 +38,12 @@ pub fn trace_of(
     assertion: &Assertion,
     definitions: impl Fn(&str) -> Option<Value>,
 ) -> Result<Trace> {
-    let metadata = &assertion.metadata;
+    // promptfoo's `echo` provider hands over the file that `proxy` wrote as its output.
+    let echoed = assertion
+        .response
+        .as_ref()
+        .and_then(ForeignResponse::trace_in_output);
+    let metadata = echoed.as_ref().unwrap_or(&assertion.metadata);
     if let Some(response) = assertion
         .response
         .as_ref()

@@ -7,6 +7,7 @@ use super::rule::Complaint;
 use crate::failure::{Failure, Result};
 use crate::syntax::matcher::Mismatch;
 use crate::text;
+use crate::trace::Fact;
 
 /// What was expected, the nearest call of `among`, and how that differed.
 pub fn missing(pattern: &Pattern, among: &[Attempt], evidence: &Evidence) -> Complaint {
@@ -50,13 +51,13 @@ fn what_happened_instead(evidence: &Evidence) -> String {
     detail
 }
 
-pub fn too_many_calls(max: usize, evidence: &Evidence) -> Vec<Complaint> {
+pub fn too_many_calls(max: usize, evidence: &Evidence) -> Result<Vec<Complaint>> {
     let made = evidence.attempts().len();
     if made <= max {
         return if max == 0 {
             silence(evidence)
         } else {
-            Vec::new()
+            Ok(Vec::new())
         };
     }
     let allowed = if max == 0 {
@@ -65,19 +66,23 @@ pub fn too_many_calls(max: usize, evidence: &Evidence) -> Vec<Complaint> {
         format!("at most {}", text::count(max, "call"))
     };
     let called = evidence.called();
-    vec![Complaint::new(format!(
+    Ok(vec![Complaint::new(format!(
         "expected {allowed}, got {made}\n  called: {called}"
-    ))]
+    ))])
 }
 
 /// Where no call is wanted, an answer is. A model that says nothing has chosen nothing.
-pub fn silence(evidence: &Evidence) -> Vec<Complaint> {
+pub fn silence(evidence: &Evidence) -> Result<Vec<Complaint>> {
     let complaint = |turn| {
         Complaint::new(format!(
             "expected an answer with no call, but the reply in turn {turn} was empty"
         ))
     };
-    Vec::from_iter(evidence.silent_turn().map(complaint))
+    let Some(turn) = evidence.silent_turn() else {
+        return Ok(Vec::new());
+    };
+    evidence.trace.require(&[Fact::Reply])?;
+    Ok(vec![complaint(turn)])
 }
 
 /// Each on an indented line of its own.

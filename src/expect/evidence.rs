@@ -45,7 +45,10 @@ impl<'a> Attempt<'a> {
     /// Whether a real client would have sent it.
     pub fn is_real(&self) -> bool {
         self.form == Form::Call
-            && !matches!(self.outcome, Outcome::UnknownTool | Outcome::InvalidJson)
+            && !matches!(
+                self.outcome,
+                Outcome::UnknownTool | Outcome::InvalidJson | Outcome::Refused
+            )
     }
 
     /// Whether the model had read this call's result when it made the other.
@@ -78,6 +81,7 @@ impl fmt::Display for Attempt<'_> {
         }
         let form = match self.form {
             Form::Call if self.outcome == Outcome::UnknownTool => ", a tool that is not on offer",
+            Form::Call if self.outcome == Outcome::Refused => ", which the client refused",
             Form::Call => "",
             Form::InRefusedReply => ", in a refused reply",
             Form::Text => ", written as text",

@@ -44,8 +44,8 @@ impl Judge {
 
     fn needs(self) -> &'static [Fact] {
         match self {
-            Self::McpUse => &[Fact::Calls, Fact::Arguments],
-            Self::TaskCompletion => &[Fact::Calls, Fact::Arguments, Fact::Results],
+            Self::McpUse => &[Fact::Request, Fact::Calls, Fact::Arguments],
+            Self::TaskCompletion => &[Fact::Request, Fact::Calls, Fact::Arguments, Fact::Results],
             Self::UserFidelity => &[Fact::Turns],
         }
     }

@@ -201,6 +201,12 @@ impl Pattern {
                 self.result.is_some() || self.of_sources().is_some(),
             ),
             (Fact::Outcomes, !self.outcomes.is_empty()),
+            (
+                Fact::Request,
+                self.args
+                    .as_ref()
+                    .is_some_and(|args| !args.sources().is_empty()),
+            ),
         ];
         needs
             .into_iter()

@@ -39,6 +39,7 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
             return Err(flaw.failure);
         }
         refuse_unclear_result(pattern, holds, evidence)?;
+        refuse_untold_arguments(pattern, holds, evidence)?;
         if holds {
             refuse_near_miss(pattern, evidence)?;
         } else if pattern.role == Role::Required && pattern.matching(&evidence.calls).is_empty() {
@@ -100,6 +101,30 @@ fn refuse_near_miss(pattern: &Pattern, evidence: &Evidence) -> Result<()> {
         refuse_missing_answer(pattern, &evidence.attempts())?;
     }
     Ok(())
+}
+
+/// A call that the client refused is still an attempt, and may have had any arguments.
+fn refuse_untold_arguments(pattern: &Pattern, holds: bool, evidence: &Evidence) -> Result<()> {
+    if pattern.role == Role::Required || !pattern.needs().contains(&Fact::Arguments) {
+        return Ok(());
+    }
+    let (untold, told): (Vec<&Attempt>, Vec<&Attempt>) = evidence
+        .calls
+        .iter()
+        .filter(|call| pattern.is_about(call))
+        .partition(|call| call.has_untold_arguments());
+    let is_broken_anyway = !holds
+        && told
+            .iter()
+            .any(|call| pattern.matches(call) == pattern.forbids());
+    match untold.first().filter(|_| !is_broken_anyway) {
+        Some(call) => Err(Failure::config(format!(
+            "the client refused a call to {} without showing its arguments, so nothing shows whether it is {pattern}",
+            call.name
+        ))
+        .hint("Leave `args` out, to match any attempt.")),
+        None => Ok(()),
+    }
 }
 
 /// A result that we cut, or that a typo in the pattern's `result` may have missed.

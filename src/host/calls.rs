@@ -33,6 +33,12 @@ pub enum CallTarget {
     Listed(usize),
     /// `known` has the names that the caller could have used.
     Unknown { name: String, known: Vec<String> },
+    /// A resource or a prompt, which a real client asks a server for directly.
+    Read {
+        primitive: Primitive,
+        server: String,
+        name: String,
+    },
 }
 
 /// A call that is in the trace and has not run. Running it consumes it.
@@ -71,6 +77,22 @@ impl ToolHost<'_> {
                 let message = format!("There is no tool named `{name}`. The tools are: {known}.");
                 return self.reject(Call { name, ..call }, Outcome::UnknownTool, message);
             }
+            CallTarget::Read {
+                primitive,
+                server,
+                name,
+            } => {
+                let server = Some(server);
+                let index = self.trace.add_call(
+                    primitive,
+                    Call {
+                        name,
+                        server,
+                        ..call
+                    },
+                );
+                return PendingCall(Work::Read { index, primitive });
+            }
         };
         call.name = entry.tool.name().to_owned();
         call.server = entry.tool.server.clone();
@@ -86,6 +108,18 @@ impl ToolHost<'_> {
             },
             Some(builtin) => self.accept_builtin(builtin, call),
         })
+    }
+
+    /// Enters a call to a tool that a real client kept from the server, in the client's words.
+    pub fn enter_refused(&mut self, request: CallRequest, why: &str) {
+        let outcome = match request.target {
+            CallTarget::Listed(_) => Outcome::Refused,
+            _ => Outcome::UnknownTool,
+        };
+        self.accept(request);
+        let call = self.trace.tool_calls.last_mut();
+        call.expect("it was just accepted")
+            .set_result(outcome, true, why);
     }
 
     /// Runs the call, and returns what the model should read. `user` answers the server's
@@ -127,13 +161,15 @@ impl ToolHost<'_> {
             let appended = self
                 .stub_for(tool, &call)
                 .and_then(|stub| stub.append.clone());
-            result.parts.extend(appended.map(Part::Text));
+            if let Some(text) = appended {
+                result.append(text);
+            }
         }
         let latency_ms = self.trace.elapsed_ms() - start_ms;
         let traced = &mut self.trace.calls_mut(primitive)[index];
         traced.latency_ms = latency_ms;
         traced.truncated = truncated;
-        traced.set_structured(result.structured.take());
+        traced.set_structured(result.structured.clone());
         traced.set_result(result.outcome, result.is_error, text_of(&result.parts));
         match failure {
             Some(failure) => Err(failure),

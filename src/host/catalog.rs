@@ -61,6 +61,9 @@ pub struct CatalogInputs<'a> {
     overlay: Option<&'a Overlay>,
     resources: bool,
     prompts: bool,
+    may_have_no_tools: bool,
+    /// A real client decides for itself what its model sees of an app's tools.
+    keeps_app_only: bool,
     is_first: bool,
 }
 
@@ -76,8 +79,10 @@ impl<'a> CatalogInputs<'a> {
             excluded: mcp.map_or(&[], |mcp| &mcp.exclude_tools),
             stubbed: config.stubs.iter().map(|stub| stub.tool.as_str()).collect(),
             overlay: config.overlay.as_ref(),
-            resources: config.resources,
-            prompts: config.prompts,
+            resources: config.resources && !config.is_proxied,
+            prompts: config.prompts && !config.is_proxied,
+            may_have_no_tools: config.resources || config.prompts,
+            keeps_app_only: config.is_proxied,
             is_first: true,
         }
     }
@@ -127,7 +132,9 @@ impl<'a> CatalogInputs<'a> {
         for tool in live
             .iter()
             .copied()
-            .filter(|tool| self.passes_filters(tool) && !tool.is_app_only())
+            .filter(|tool| {
+                self.passes_filters(tool) && (self.keeps_app_only || !tool.is_app_only())
+            })
             .chain(&fixed)
         {
             catalog.add(tool, self.overlay);
@@ -140,7 +147,8 @@ impl<'a> CatalogInputs<'a> {
             catalog.add_builtin(Builtin::ListPrompts);
             catalog.add_builtin(Builtin::GetPrompt);
         }
-        if self.is_first && self.has_servers && catalog.shown.is_empty() {
+        if self.is_first && self.has_servers && !self.may_have_no_tools && catalog.shown.is_empty()
+        {
             return Err(nothing_on_offer(&live));
         }
         Ok(catalog)

@@ -12,6 +12,7 @@ mod primitives;
 mod read_only;
 mod results;
 mod send;
+mod served;
 mod steps;
 mod stubs;
 
@@ -21,6 +22,8 @@ pub use calls::{CallRequest, CallTarget, PendingCall};
 pub use catalog::{CatalogCache, CatalogInputs, ToolCatalog};
 pub use command::Commands;
 pub use elicitation::FormFiller;
+pub use results::CallResult;
+pub use served::{FIXED_TOOLS, NamedCall, Served};
 pub use steps::{check_arguments_of_step, tool_of_step};
 
 use crate::config::Config;

@@ -1,14 +1,14 @@
 //! Turns what a server returned into what a model can read.
 
 use base64::Engine;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Stub;
 use crate::content::{Part, text_of};
 use crate::json::{self, str_of};
 use crate::limits;
 use crate::redact::Secrets;
-use crate::trace::Outcome;
+use crate::trace::{Outcome, Primitive};
 
 /// The image types that every API takes.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -19,6 +19,8 @@ pub struct CallResult {
     pub parts: Vec<Part>,
     /// The result's `structuredContent`.
     pub structured: Option<Value>,
+    /// The server's own result, or its JSON-RPC error, for a real client.
+    pub(super) raw: Option<Result<Value, Value>>,
 }
 
 impl CallResult {
@@ -28,6 +30,7 @@ impl CallResult {
             is_error: false,
             parts,
             structured: None,
+            raw: None,
         }
     }
 
@@ -37,7 +40,51 @@ impl CallResult {
             is_error: true,
             parts: vec![Part::Text(message.into())],
             structured: None,
+            raw: None,
         }
+    }
+
+    /// A JSON-RPC error, whose text has its code, or an HTTP denial.
+    pub(super) fn refused(why: String) -> Self {
+        let parts = why
+            .strip_prefix("MCP error ")
+            .and_then(|rest| rest.split_once(": "));
+        let error = parts.and_then(|(code, message)| {
+            Some(json!({"code": code.parse::<i64>().ok()?, "message": message}))
+        });
+        Self {
+            raw: error.map(Err),
+            ..Self::error(Outcome::ToolError, why)
+        }
+    }
+
+    pub(super) fn with_raw(self, result: Value) -> Self {
+        Self {
+            raw: Some(Ok(result)),
+            ..self
+        }
+    }
+
+    /// A real client then gets only the parts, since some show the data in place of any text.
+    pub(super) fn append(&mut self, text: String) {
+        self.parts.push(Part::Text(text));
+        self.raw = None;
+    }
+
+    /// As the result or the error of a JSON-RPC response.
+    pub fn into_answer(self, primitive: Primitive) -> Result<Value, Value> {
+        if let Some(raw) = self.raw {
+            return raw;
+        }
+        if primitive != Primitive::Tool {
+            return Err(json!({"code": -32603, "message": text_of(&self.parts)}));
+        }
+        let block = |part: &Part| match part {
+            Part::Text(text) | Part::ImageUrl(text) => json!({"type": "text", "text": text}),
+            Part::Image { mime, data } => json!({"type": "image", "mimeType": mime, "data": data}),
+        };
+        let content: Vec<_> = self.parts.iter().map(block).collect();
+        Ok(json!({"content": content, "isError": self.is_error}))
     }
 
     /// `None` for a stub that only adds to the server's answer.
@@ -48,6 +95,7 @@ impl CallResult {
             .any(|block| block["type"].is_string());
         Some(Self {
             outcome: Outcome::Stubbed,
+            raw: (is_mcp_result && stub.error.is_none()).then(|| Ok(given.clone())),
             structured: structured(given).filter(|_| is_mcp_result),
             is_error: stub.error.is_some() || (is_mcp_result && given["isError"] == true),
             parts: if is_mcp_result {

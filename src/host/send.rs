@@ -72,7 +72,7 @@ impl ToolHost<'_> {
             .send("tools/call", params, call, tool.requires_task(), user)
             .await?
         {
-            Answer::Refused(why) => return Ok(CallResult::error(Outcome::ToolError, why)),
+            Answer::Refused(why) => return Ok(CallResult::refused(why)),
             Answer::Result(result) => result,
         };
         let is_error = result["isError"] == true;
@@ -89,6 +89,7 @@ impl ToolHost<'_> {
             is_error,
             parts: results::of_tool(&result),
             structured,
+            raw: Some(Ok(result)),
         })
     }
 
@@ -113,9 +114,11 @@ impl ToolHost<'_> {
             )
         };
         Ok(match self.send(method, params, call, false, user).await? {
-            Answer::Refused(why) => CallResult::error(Outcome::ToolError, why),
-            Answer::Result(result) if is_resource => CallResult::ok(results::of_resource(&result)),
-            Answer::Result(result) => CallResult::ok(results::of_prompt(&result)),
+            Answer::Refused(why) => CallResult::refused(why),
+            Answer::Result(result) if is_resource => {
+                CallResult::ok(results::of_resource(&result)).with_raw(result)
+            }
+            Answer::Result(result) => CallResult::ok(results::of_prompt(&result)).with_raw(result),
         })
     }
 

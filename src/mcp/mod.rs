@@ -18,6 +18,7 @@ pub(crate) mod spec;
 mod transport;
 
 pub(crate) use client::{ElicitationHandler, declined};
+pub(crate) use transport::{response, stdio};
 
 pub(crate) use pool::Pool;
 pub(crate) use servers::{Answer, CallError, ServerOptions, ServerRequest, Servers};

@@ -71,8 +71,8 @@ impl ServerOptions {
             // A server that resets its data as it starts would undo what those steps rely on.
             prestart: mcp.prestart && !needs_state && !shares_data,
             wanted: Wanted {
-                resources: config.resources,
-                prompts: config.prompts,
+                resources: config.resources || config.is_proxied,
+                prompts: config.prompts || config.is_proxied,
             },
         }
     }
@@ -155,6 +155,13 @@ impl Servers {
 
     pub fn catalogs(&self) -> &[Arc<ServerCatalog>] {
         &self.catalogs
+    }
+
+    /// What this server answered to the handshake. Offline, that is not known.
+    pub fn info(&self, server: &str) -> Value {
+        let mut all = self.connections.iter();
+        let connection = all.find(|connection| connection.spec.name == server);
+        connection.map_or(Value::Null, |connection| connection.info.clone())
     }
 
     /// Brings [`Self::catalogs`] up to date, and says whether they changed.

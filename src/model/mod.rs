@@ -1,5 +1,6 @@
 //! Asks a model for its next turn, through any of four APIs or from a recording.
 
+mod access;
 pub mod adapt;
 mod api_error;
 mod cloud;
@@ -33,6 +34,7 @@ use parking_lot::Mutex;
 use reqwest::Client;
 use serde_json::json;
 
+pub use access::Access;
 use api_error::ApiError;
 pub use codec::{Prompt, RequestContext};
 use dialect::Api;
@@ -55,7 +57,7 @@ use crate::{http, json};
 #[derive(Default)]
 pub struct Shared {
     workarounds: Mutex<HashMap<String, Workarounds>>,
-    ledger: Ledger,
+    pub ledger: Ledger,
     tokens: TokenCache,
 }
 

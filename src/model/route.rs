@@ -63,7 +63,7 @@ impl<'a> ModelId<'a> {
             ))
             .hint(
                 "`model` takes a model's id, such as `anthropic:claude-haiku-4-5`. \
-                 This release has no `client` key to test through such a program.",
+                 To test through such a program, add `client: claude-code`, `codex`, `gemini-cli` or `opencode`.",
             ));
         }
 

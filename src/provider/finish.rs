@@ -94,7 +94,7 @@ impl Provider {
         ended
     }
 
-    fn mask_catalog(&self, trace: &mut Trace) -> MaskedCatalog {
+    pub(super) fn mask_catalog(&self, trace: &mut Trace) -> MaskedCatalog {
         let catalog = MaskedCatalog::of(trace, self.secrets(), &self.caches.masked_catalog);
         trace.catalog.hash = catalog.hash.clone();
         if catalog.definitions.is_empty() {

@@ -12,6 +12,7 @@ use crate::model::Model;
 use crate::model::dialect::Api;
 use crate::syntax::late_vars::TODAY;
 use crate::syntax::template;
+use crate::text;
 use crate::trace::{Call, Warning, WarningCode};
 
 /// `settings` is the config under the test's `options`, and `template` its prompt.
@@ -74,6 +75,37 @@ pub fn warnings(
         .into_iter()
         .map(|message| Warning::new(WarningCode::SettingIgnored, message))
         .collect()
+}
+
+/// A client makes its own requests, so it takes only the model's name, address and key.
+pub fn by_client(config: &Config) -> Option<Warning> {
+    let keys = config.client.as_ref()?;
+    let model = &config.model;
+    let mut ignored: Vec<_> = model.sampling.given().keys().cloned().collect();
+    let others = [
+        (
+            "model",
+            keys.preset.is_none() && model.model.is_some() && config.user.is_none(),
+        ),
+        ("tool_choice", model.choice_of_tools().is_some()),
+        (
+            "passthrough",
+            !model.passthrough.is_empty() || !model.extra_body.is_empty(),
+        ),
+        (
+            "headers",
+            !model.headers.is_empty() || !model.headers_envar.is_empty(),
+        ),
+    ];
+    ignored.extend(
+        others
+            .iter()
+            .filter(|(_, is_given)| *is_given)
+            .map(|(key, _)| (*key).to_owned()),
+    );
+    let names = text::list(ignored.iter().map(|key| format!("`{key}`")), 9);
+    let message = format!("the client has settings of its own, and is not given {names}");
+    (!ignored.is_empty()).then(|| Warning::new(WarningCode::SettingIgnored, message))
 }
 
 /// The key may be meant as a system prompt or as a simulated user's brief. Only with the Responses

@@ -9,6 +9,7 @@ mod lock;
 mod old_output;
 pub(crate) mod plan;
 mod play;
+mod proxied;
 mod response;
 mod run;
 mod spans;

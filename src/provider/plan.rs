@@ -9,6 +9,7 @@ use super::survey::{Survey, SurveyCache};
 use super::test::ResolvedTest;
 use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
+use crate::client::Launch;
 use crate::config::{Action, Config};
 use crate::expect::{self, Assertion, Known, Rules};
 use crate::failure::Result;
@@ -186,6 +187,22 @@ impl Planner<'_> {
         }
         if config.is_steps_only() {
             check_rules(&expectations, &ToolCatalog::default(), config)?;
+            return Ok(Usage::default());
+        }
+        if let Some(keys) = &config.client {
+            let launch = Launch::new(keys, config, &test.env, self.provider.secrets())?;
+            let catalog = CatalogInputs::first(config, &catalogs).build()?;
+            host::check_against(config, &catalog)?;
+            check_rules(&expectations, &catalog, config)?;
+            let missing = launch.ready().err().filter(|_| config.recording.is_none());
+            self.notes
+                .extend(missing.map(|failure| failure.to_string()));
+            let warnings = catalog.warnings.iter().chain(&resolved.warnings);
+            self.notes
+                .extend(warnings.map(|warning| warning.message.clone()));
+            self.notes.insert(
+                "tests through a client are in no estimate, since it has prompts of its own".into(),
+            );
             return Ok(Usage::default());
         }
         let model = self.provider.model(config.model.clone(), &test)?;

@@ -6,9 +6,10 @@ use super::lock::Lock;
 use super::run::TestRun;
 use super::test::{ResolvedTest, Test};
 use super::{Provider, ignored};
+use crate::client::Launch;
 use crate::config::{Budget, Config, ModelConfig, RecordingMode, Today};
 use crate::driver::user::SimulatedUser;
-use crate::driver::{ModelLoop, conversation};
+use crate::driver::{ClientLoop, ModelLoop, conversation};
 use crate::failure::{Result, StopReason};
 use crate::host::{Commands, ToolHost};
 use crate::json;
@@ -18,8 +19,14 @@ use crate::recording::{Recorder, Speaker};
 use crate::syntax::late_vars::TODAY;
 use crate::trace::Trace;
 
+/// Who plays the assistant.
+enum Assistant {
+    Model(Box<Model>),
+    Client(Box<Launch>),
+}
+
 struct Models {
-    under_test: Model,
+    under_test: Assistant,
     /// The simulated user's, if one plays.
     user: Option<Model>,
 }
@@ -50,7 +57,10 @@ impl Provider {
         let models = self.models(test, &run.resolved)?;
         self.open_recording(test, run)?;
         if let Some(models) = models.as_ref().filter(|_| !run.recorder.has_replies()) {
-            models.under_test.ready()?;
+            match &models.under_test {
+                Assistant::Model(model) => model.ready()?,
+                Assistant::Client(launch) => launch.ready()?,
+            }
             if let Some(user) = &models.user {
                 user.ready()
                     .map_err(|failure| failure.within("the simulated user"))?;
@@ -96,14 +106,22 @@ impl Provider {
             &caches.catalog,
         );
         host.offer_tools()?;
-        let mut driver = ModelLoop::new(
-            &models.under_test,
-            &run.recorder,
-            &caches.wire,
-            &opening,
-            &mut host,
-        )?;
-        conversation::play(&mut driver, &mut host, &opening, run.user.as_ref()).await
+        let (recorder, user) = (&run.recorder, run.user.as_ref());
+        match &models.under_test {
+            Assistant::Model(model) => {
+                let mut driver =
+                    ModelLoop::new(model, recorder, &caches.wire, &opening, &mut host)?;
+                conversation::play(&mut driver, &mut host, &opening, user).await
+            }
+            Assistant::Client(launch) => {
+                let ledger = &self.models.ledger;
+                let mut driver =
+                    ClientLoop::start(launch, recorder, ledger, &opening, &mut host).await?;
+                let ended = conversation::play(&mut driver, &mut host, &opening, user).await;
+                driver.close().await;
+                ended
+            }
+        }
     }
 
     fn open_recording(&self, test: &Test, run: &mut TestRun) -> Result<()> {
@@ -123,6 +141,9 @@ impl Provider {
             self.secrets(),
             resolved.sandbox_path(),
         )?;
+        if config.client.is_some() {
+            run.recorder.note_client();
+        }
         run.servers.record_with(run.recorder.clone());
         run.trace.recording = run.recorder.name();
         run.trace.volatile = recording.volatile.clone();
@@ -139,9 +160,16 @@ impl Provider {
             return Ok(None);
         }
         // A prompt that cannot be read should stop the test before anything is started.
-        resolved.opening(test)?;
-        let under_test = self.speaker(Speaker::Model, config.model.clone(), config, test)?;
-        ignored::check_instructions(config, &under_test)?;
+        let opening = resolved.opening(test)?;
+        let under_test = if let Some(keys) = &config.client {
+            ClientLoop::first_message(&opening)?;
+            let launch = Launch::new(keys, config, &test.env, self.secrets())?;
+            Assistant::Client(launch.into())
+        } else {
+            let model = self.speaker(Speaker::Model, config.model.clone(), config, test)?;
+            ignored::check_instructions(config, &model)?;
+            Assistant::Model(model.into())
+        };
         let simulated = config
             .user
             .as_ref()

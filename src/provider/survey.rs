@@ -74,7 +74,8 @@ impl Provider {
         let specs = self
             .specs(&resolved, test)
             .map_err(|failure| self.hidden(failure))?;
-        let mut settings = json::to_text((&specs, config.resources, config.prompts));
+        let mut settings =
+            json::to_text((&specs, config.resources, config.prompts, config.is_proxied));
         if let Some(path) = resolved.sandbox_path() {
             settings = settings.replace(&path, "");
         }

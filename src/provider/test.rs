@@ -134,6 +134,7 @@ impl ResolvedTest {
         ignored::check_turns(&mut config, &options)?;
         ignored::check_steps_only(&config, &options)?;
         warnings.extend(old_output::warnings(test, &config));
+        warnings.extend(ignored::by_client(&config));
         if server_is_in_sandbox && config.isolation == Isolation::Shared {
             let message = "a server whose settings use `{{sandbox}}` cannot be shared, \
                            since each test has its own sandbox";
@@ -297,9 +298,12 @@ impl ResolvedTest {
     /// The provider's other settings are left out, so that a change to them is named, not just
     /// missed.
     pub fn recording_id(&self, test: &Test) -> RecordingId {
+        let client = self.config.client.as_ref();
+        let preset = client.map(|client| client.preset.as_deref().unwrap_or("client"));
         let column = test
             .label
             .as_deref()
+            .or(preset)
             .or(self.config.model.model.as_deref())
             .unwrap_or_default();
 
@@ -312,7 +316,8 @@ impl ResolvedTest {
         RecordingId {
             title: format!("{column}: {}", test.title()),
             identity: json!([
-                test.label,
+                // Two clients on one model are two columns, though they have no labels.
+                test.label.as_deref().or(preset),
                 self.config.model.model,
                 test.prompt,
                 test.own_vars(),

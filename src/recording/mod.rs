@@ -64,8 +64,9 @@ struct OpenRecording {
     old_server_side: Value,
     old_fixtures: Object,
     new: Stored,
-    /// It is replayed under the date that it was made on, which is not the real one.
-    is_of_another_day: bool,
+    /// A live model cannot go on from the middle of it. It is replayed under another date than the
+    /// real one, or it is of a client, which keeps its own history.
+    is_all_or_nothing: bool,
     must_start_over: bool,
     asked_a_model: bool,
     ignored_tools: Vec<String>,
@@ -106,7 +107,7 @@ impl Recorder {
             old: old.entries.into(),
             old_fixtures: old.fixtures,
             new: Stored::default(),
-            is_of_another_day: false,
+            is_all_or_nothing: false,
             must_start_over: false,
             asked_a_model: false,
             ignored_tools: Vec::new(),
@@ -169,7 +170,7 @@ impl Recorder {
         let recorded = recording.old_fixtures.get(TODAY).and_then(Value::as_str);
         let today = recorded.unwrap_or(&real).to_owned();
         recording.volatile.set_today(&today, &real);
-        recording.is_of_another_day = today != real;
+        recording.is_all_or_nothing |= today != real;
         recording
             .new
             .fixtures
@@ -177,8 +178,19 @@ impl Recorder {
         today
     }
 
-    /// Whether the replay stopped fitting, and a live model cannot take over. It would be told a
-    /// date that is not the server's.
+    pub fn note_client(&self) {
+        if let Some(mut recording) = self.lock() {
+            recording.is_all_or_nothing = true;
+        }
+    }
+
+    /// Whether there is an earlier run to play back.
+    pub fn is_replaying(&self) -> bool {
+        self.lock()
+            .is_some_and(|recording| recording.is_replaying())
+    }
+
+    /// Whether the replay stopped fitting, and a live model cannot take over.
     pub fn must_start_over(&self) -> bool {
         self.lock()
             .is_some_and(|recording| recording.must_start_over)
@@ -209,7 +221,7 @@ impl Recorder {
         match recording.reply_to(speaker, input) {
             Ok(reply) => Ok(Some(reply)),
             Err(failure) if !recording.may_go_live() => Err(failure),
-            Err(failure) if recording.is_of_another_day => {
+            Err(failure) if recording.is_all_or_nothing && recording.is_replaying() => {
                 recording.must_start_over = true;
                 Err(failure)
             }
@@ -307,6 +319,10 @@ impl Recorder {
         {
             return Ok(());
         }
+        // Its calls would be replayed, and then all be made again.
+        if broke && recording.is_all_or_nothing {
+            return Ok(());
+        }
         if !recording.asked_a_model && (broke || recording.has_the_old_server_side()) {
             return Ok(());
         }
@@ -321,6 +337,10 @@ impl Recorder {
 }
 
 impl OpenRecording {
+    fn is_replaying(&self) -> bool {
+        self.existed && self.mode != Mode::Record
+    }
+
     fn may_go_live(&self) -> bool {
         matches!(self.mode, Mode::Auto | Mode::Record)
     }

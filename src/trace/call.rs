@@ -77,6 +77,8 @@ pub enum Outcome {
     ServerFailed,
     Blocked,
     Stubbed,
+    /// A real client kept it from the server.
+    Refused,
     #[default]
     NotExecuted,
 }
@@ -123,6 +125,11 @@ impl Call {
             self.outcome,
             Outcome::Ok | Outcome::ToolError | Outcome::Stubbed
         )
+    }
+
+    /// A client may refuse a call without telling us its arguments.
+    pub fn has_untold_arguments(&self) -> bool {
+        self.outcome == Outcome::Refused && self.input == ""
     }
 
     /// Whether the server failed inside or was unavailable, on arguments that fit its own schema.

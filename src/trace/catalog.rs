@@ -53,7 +53,10 @@ impl PossibleOutcomes {
         possible.contains(&outcome)
             || matches!(
                 outcome,
-                Outcome::UnknownTool | Outcome::InvalidJson | Outcome::NotExecuted
+                Outcome::UnknownTool
+                    | Outcome::InvalidJson
+                    | Outcome::Refused
+                    | Outcome::NotExecuted
             )
     }
 }

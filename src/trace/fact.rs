@@ -1,10 +1,16 @@
 //! The kinds of evidence that a check may need, and that a trace may lack.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::Trace;
 use crate::failure::{Failure, Result, StopReason};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Fact {
+    /// What the user asked for.
+    Request,
     Calls,
     Arguments,
     Results,
@@ -23,6 +29,7 @@ impl Fact {
     /// What is missing, and how a provider can report it.
     fn words(self) -> (&'static str, &'static str) {
         match self {
+            Self::Request => ("what the user asked", "the conversation"),
             Self::Calls => (
                 "which calls were made",
                 "`metadata.toolCalls`, even when it is empty, or its messages as `metadata.messages`",
@@ -61,6 +68,10 @@ impl Trace {
         match facts.iter().find(|fact| self.lacks(**fact)) {
             Some(fact) => {
                 let (what, remedy) = fact.words();
+                if self.client.is_some() {
+                    return Err(Failure::config(format!("a proxy does not see {what}"))
+                        .hint("`import` the session, and run it as a test."));
+                }
                 Err(
                     Failure::config(format!("the provider's response does not say {what}"))
                         .hint(format!("Have the provider return {remedy}.")),

@@ -19,6 +19,14 @@ pub struct ForeignResponse {
     pub token_usage: Value,
 }
 
+impl ForeignResponse {
+    pub fn trace_in_output(&self) -> Option<Value> {
+        json::parse(&json::as_text(&self.output))
+            .ok()
+            .filter(Trace::is_in)
+    }
+}
+
 impl Trace {
     pub fn of_foreign(response: &ForeignResponse, metadata: &Value) -> Result<Self> {
         let mut unreported = Vec::new();

@@ -3,6 +3,7 @@
 
 mod call;
 mod catalog;
+mod client;
 mod event;
 mod fact;
 mod foreign;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use call::{Call, Elicitation, ElicitationAction, Outcome, Primitive};
 pub use catalog::{CatalogNames, PossibleOutcomes, ToolDefinition, ToolSchema};
+pub use client::{BuiltinCall, ClientInfo};
 pub use event::Event;
 pub use fact::{Fact, no_model};
 pub use foreign::ForeignResponse;
@@ -56,6 +58,12 @@ pub struct Trace {
     /// Calls that the model wrote as text. None ran, but rules that forbid count them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub written_calls: Vec<Call>,
+    /// The real client that played the assistant, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientInfo>,
+    /// Its calls to its own tools. Rules do not count them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub builtin_calls: Vec<BuiltinCall>,
     pub verify: Vec<Call>,
     pub elicitations: Vec<Elicitation>,
     pub stop_reason: StopReason,
@@ -105,8 +113,8 @@ pub struct Trace {
     /// The requests to the model under test, for OpenTelemetry spans.
     #[serde(skip)]
     pub requests: Vec<ModelRequest>,
-    /// What another provider's response does not say. Ours says it all.
-    #[serde(skip)]
+    /// What could not be seen, in a trace from `proxy` or from another provider.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreported: Vec<Fact>,
     /// `None` in a trace that was read back.
     #[serde(skip)]
@@ -270,6 +278,9 @@ impl Trace {
 
     fn hide_secrets(&mut self, secrets: &Secrets) {
         for call in self.every_call_mut() {
+            call.hide_secrets(secrets);
+        }
+        for call in &mut self.builtin_calls {
             call.hide_secrets(secrets);
         }
         for elicitation in &mut self.elicitations {

@@ -41,6 +41,9 @@ pub enum WarningCode {
     SessionLost,
     ServerRestarted,
     InsufficientScope,
+    // About the client
+    BuiltinRefused,
+    QuestionDropped,
     /// From a later release.
     #[serde(other)]
     Unknown,

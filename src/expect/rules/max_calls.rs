@@ -16,7 +16,7 @@ impl Syntax for MaxCalls {
 impl Rule for MaxCalls {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         evidence.require_something_on_offer("max_calls")?;
-        Ok(complaints::too_many_calls(self.0, evidence))
+        complaints::too_many_calls(self.0, evidence)
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {

@@ -53,6 +53,10 @@ impl Rule for MustNotLeak {
                 )));
             }
         }
+        // A proxy sees nothing of what is said.
+        if complaints.is_empty() && evidence.trace.lacks(Fact::Request) {
+            evidence.trace.require(&[Fact::Reply])?;
+        }
         Ok(complaints)
     }
 }

@@ -17,7 +17,7 @@ impl Syntax for NoCalls {
 impl Rule for NoCalls {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         evidence.require_something_on_offer("no_calls")?;
-        Ok(complaints::too_many_calls(0, evidence))
+        complaints::too_many_calls(0, evidence)
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {

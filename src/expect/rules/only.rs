@@ -29,7 +29,7 @@ impl Rule for Only {
             }
         }
         if self.0.is_empty() {
-            complaints.extend(complaints::silence(evidence));
+            complaints.extend(complaints::silence(evidence)?);
         }
         Ok(complaints)
     }

@@ -31,6 +31,7 @@ impl Rule for ValidArguments {
         for call in &evidence.calls {
             let why = match call.outcome {
                 Outcome::InvalidJson | Outcome::UnknownTool => call.output.clone(),
+                _ if call.has_untold_arguments() => call.output.clone(),
                 _ if call.schema_errors.is_empty() => continue,
                 _ => call.schema_errors.join("; "),
             };

@@ -79,7 +79,7 @@ fn cases_in(
     } else {
         Err(Failure::config("its format is not supported").hint(
             "`import` reads case and intents files, OpenAI and Anthropic message logs, OTLP JSON, \
-             the results of `promptfoo eval -o`, and mcp-builder's XML.",
+             the results of `promptfoo eval -o`, a trace from `proxy`, and mcp-builder's XML.",
         ))
     };
     cases.map_err(|failure| failure.within(path.display()))

@@ -8,15 +8,16 @@ use crate::intents::tests_file::Case;
 use crate::json;
 use crate::syntax::template;
 use crate::text::{self, is_among};
-use crate::trace::{Event, Trace};
+use crate::trace::{Event, Fact, Trace};
 
 /// The options that set the scene which the conversation was played in.
 const SCENE: &str = "setup teardown lock stubs readOnly sandbox system execute resources prompts";
 
+const UNSEEN_REQUEST: &str = "TODO: what the user asked";
+
 pub fn are_in(data: &Value) -> bool {
     rows_in(data).iter().any(|row| {
-        row.get("success").is_some() && row.get("provider").is_some()
-            || Trace::is_in(&row["response"]["metadata"])
+        row.get("success").is_some() && row.get("provider").is_some() || Trace::is_in(trace_in(row))
     })
 }
 
@@ -27,7 +28,12 @@ pub fn read(data: &Value, only: Option<&str>, notes: &mut Vec<String>) -> Result
         if only.is_some_and(|only| !names_of(row).any(|name| name == only)) {
             continue;
         }
-        let metadata = &row["response"]["metadata"];
+        let metadata = trace_in(row);
+        if Trace::is_in(row) {
+            notes.push(format!(
+                "A proxy does not see the user's words. Write them in place of \"{UNSEEN_REQUEST}\""
+            ));
+        }
         if metadata.get("fixtures").is_some() {
             notes.push(format!(
                 "Row {number} has values from `setup` as they were in that run. Write them as {{{{name.id}}}} again."
@@ -35,7 +41,7 @@ pub fn read(data: &Value, only: Option<&str>, notes: &mut Vec<String>) -> Result
         }
         conversations.push((
             format!("row {number}"),
-            Trace::read(metadata).and_then(|trace| case_of_row(row, &trace)),
+            Trace::read(metadata).and_then(|trace| case_of_row(row, trace)),
         ));
     }
     if let Some(only) = only.filter(|_| conversations.is_empty()) {
@@ -44,6 +50,11 @@ pub fn read(data: &Value, only: Option<&str>, notes: &mut Vec<String>) -> Result
             .hint(text::suggest(only, names.iter().map(String::as_str))));
     }
     Ok(conversations)
+}
+
+/// The file that `proxy` writes is a trace by itself.
+fn trace_in(row: &Value) -> &Value {
+    row.pointer("/response/metadata").unwrap_or(row)
 }
 
 fn rows_in(data: &Value) -> Vec<&Value> {
@@ -57,9 +68,13 @@ fn names_of(row: &Value) -> impl Iterator<Item = String> {
         .map(|name| json::as_text(name).into_owned())
 }
 
-fn case_of_row(row: &Value, trace: &Trace) -> Result<Case> {
-    let mut case = case_of(trace)?;
-    case.history = history_of(trace);
+fn case_of_row(row: &Value, mut trace: Trace) -> Result<Case> {
+    if trace.lacks(Fact::Request) {
+        let text = UNSEEN_REQUEST.into();
+        trace.events.insert(0, Event::User { text, turn: 1 });
+    }
+    let mut case = case_of(&trace)?;
+    case.history = history_of(&trace);
     let scene = json::pick(&row["testCase"]["options"], |key| is_among(SCENE, key));
     let is_used = |name: &str| {
         json::strings(&scene)

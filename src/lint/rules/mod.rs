@@ -3,6 +3,7 @@
 
 mod annotations_contradict;
 mod annotations_missing;
+mod client_limit;
 mod constraint_in_keyword;
 mod constraint_in_prose;
 mod description_thin;
@@ -28,6 +29,7 @@ pub const ALL: &[Rule] = &[
     name_duplicate::RULE,
     schema_refused::RULE,
     pattern_unanchored::RULE,
+    client_limit::RULE,
     tool_count::RULE,
     server_output::RULE,
     hidden_characters::RULE,

@@ -25,6 +25,19 @@ pub struct Duplex {
     send: Arc<dyn Fn(Value) -> BoxFuture<'static, Result<(), Problem>> + Send + Sync>,
 }
 
+/// The JSON-RPC message that answers a request.
+pub fn response(id: &Value, answer: Result<Value, Value>) -> Value {
+    let outcome = answer.map_or_else(|error| ("error", error), |result| ("result", result));
+    crate::json::object([("jsonrpc", "2.0".into()), ("id", id.clone()), outcome])
+}
+
+impl Duplex {
+    /// For stdio, where a message is on its way at once and cannot fail.
+    pub fn post(&self, message: Value) {
+        drop((self.send)(message));
+    }
+}
+
 impl Transport<RoleClient> for Duplex {
     type Error = Problem;
 

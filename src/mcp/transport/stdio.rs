@@ -1,4 +1,4 @@
-//! A server as a child process.
+//! A server, or a real client, as a child process that sends one message a line.
 
 use std::collections::VecDeque;
 use std::process::{ExitStatus, Stdio};
@@ -14,7 +14,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Breakage, Duplex, Inbox};
+use super::Inbox;
+pub use super::{Breakage, Duplex};
 use crate::config::Env;
 use crate::failure::{Failure, Result};
 
@@ -27,6 +28,30 @@ const STDERR_KEPT: usize = 16 << 10;
 const STDERR_SHOWN: usize = 1_500;
 /// For a server to leave by itself once its input has ended, and again after SIGTERM.
 const GRACE: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+/// Sees all that passes through the process's pipes, and its end.
+pub trait Listener: Send + Sync {
+    fn note_sent(&self, message: &Value);
+
+    /// Returns the messages to pass on through the [`Duplex`].
+    fn accept(&self, line: &str) -> Vec<Value>;
+
+    fn mark_broken(&self, how: Breakage);
+}
+
+impl Listener for Inbox {
+    fn note_sent(&self, message: &Value) {
+        Self::note_sent(self, message);
+    }
+
+    fn accept(&self, line: &str) -> Vec<Value> {
+        Self::accept(self, line)
+    }
+
+    fn mark_broken(&self, how: Breakage) {
+        Self::mark_broken(self, how);
+    }
+}
 
 /// Dropping this kills the server and all that it started.
 pub struct Process {
@@ -41,7 +66,11 @@ struct Stderr {
     secrets: Secrets,
 }
 
-pub fn spawn(program: &Program, inbox: Arc<Inbox>, secrets: &Secrets) -> Result<(Process, Duplex)> {
+pub fn spawn(
+    program: &Program,
+    inbox: Arc<dyn Listener>,
+    secrets: &Secrets,
+) -> Result<(Process, Duplex)> {
     let (mut child, group) = start(program)?;
     let pipes = child
         .stdin
@@ -135,6 +164,15 @@ fn start(program: &Program) -> Result<(Child, Group)> {
 }
 
 impl Process {
+    /// Sends SIGKILL at once.
+    pub async fn kill(&self) {
+        let supervisor = self.supervisor.lock().take();
+        if let Some(supervisor) = supervisor {
+            supervisor.abort();
+            let _ = supervisor.await;
+        }
+    }
+
     /// Closes the server's input, then sends SIGTERM, then SIGKILL, as far as is needed.
     pub async fn stop(&self) {
         self.stop.cancel();
@@ -175,7 +213,7 @@ struct Supervisor {
     reader: AbortOnDropHandle<()>,
     drain: AbortOnDropHandle<()>,
     stderr: Stderr,
-    inbox: Arc<Inbox>,
+    inbox: Arc<dyn Listener>,
 }
 
 impl Supervisor {
@@ -234,7 +272,11 @@ async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::UnboundedReceiver<Valu
     }
 }
 
-async fn read(stdout: ChildStdout, to_client: mpsc::UnboundedSender<Value>, inbox: Arc<Inbox>) {
+async fn read(
+    stdout: ChildStdout,
+    to_client: mpsc::UnboundedSender<Value>,
+    inbox: Arc<dyn Listener>,
+) {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     loop {
         let mut line = Vec::new();

@@ -1,0 +1,89 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::source::Source;
+use super::{Status, note, print};
+use crate::failure::{Failure, Result};
+use crate::files::{self, Readers};
+use crate::json;
+use crate::trace::Trace;
+
+/// Stand between a client and a server on stdio, and save the session's calls
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example, as the command of a server in the client's config:
+  promptfoo-mcp-eval proxy --trace /path/to/session.json -- node /path/to/server.js"
+)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Where the trace goes. An earlier session's calls are never overwritten
+    #[arg(long, value_name = "FILE")]
+    trace: PathBuf,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> Result<Status> {
+        let (provider, test) = self.source.provider()?.ok_or_else(|| {
+            Failure::config("the source is no server")
+                .hint("Give a URL, a client's config, a suite, or a command after `--`.")
+        })?;
+        let (output, mut outgoing) = mpsc::unbounded_channel::<Value>();
+        // A client that is slow to read must not hold up the thread that reads from it.
+        let printer = tokio::task::spawn_blocking(move || {
+            while let Some(message) = outgoing.blocking_recv() {
+                print(message.to_string())?;
+            }
+            Ok::<_, Failure>(())
+        });
+        let mut file = TraceFile {
+            path: self.trace,
+            is_ours: false,
+        };
+        file.save(Trace::new())?;
+        let served = provider
+            .proxy(&test, tokio::io::stdin(), output, |trace| file.save(trace))
+            .await;
+        let printed = printer.await.unwrap_or(Ok(()));
+        served.and(printed).map(|()| Status::Fine)
+    }
+}
+
+/// A desktop app starts its servers again and again, and often makes no call.
+struct TraceFile {
+    path: PathBuf,
+    /// It has a call of this session.
+    is_ours: bool,
+}
+
+impl TraceFile {
+    fn save(&mut self, trace: Trace) -> Result<()> {
+        if !self.is_ours && !is_free(&self.path) {
+            if trace.all_calls().is_empty() {
+                return Ok(());
+            }
+            let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
+            let mut numbered = (2..).map(|n| self.path.with_file_name(format!("{stem}-{n}.json")));
+            self.path = numbered.find(|path| is_free(path)).unwrap_or_default();
+            note(format!("The trace goes to {}.", self.path.display()));
+        }
+        self.is_ours = !trace.all_calls().is_empty();
+        // promptfoo takes a file's text for a template. In indented JSON these occur only in strings.
+        let text = format!("{:#}\n", json::to_value(trace))
+            .replace("{{", r"\u007b\u007b")
+            .replace("{%", r"\u007b%")
+            .replace("{#", r"\u007b#");
+        files::write_whole(&self.path, &text, Readers::Owner)
+    }
+}
+
+/// Whether nothing would be lost by writing there.
+fn is_free(path: &Path) -> bool {
+    let earlier = files::read_data(path).and_then(|data| Trace::read(&data));
+    let is_empty = path
+        .metadata()
+        .is_ok_and(|file| file.is_file() && file.len() == 0);
+    !path.exists() || is_empty || earlier.is_ok_and(|trace| trace.all_calls().is_empty())
+}

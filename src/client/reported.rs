@@ -1,0 +1,131 @@
+//! A call as a client reports it over ACP. Each client leaves out other fields, and names tools its
+//! own way.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::names::{self, ToolName};
+use crate::host::Served;
+use crate::json::{self, Object, str_of};
+
+pub struct ReportedCall {
+    pub id: String,
+    pub step: u32,
+    /// Its request has come to the proxy.
+    pub has_arrived: bool,
+    pub has_ended: bool,
+    /// Of all its updates so far.
+    fields: Value,
+}
+
+impl ReportedCall {
+    pub fn new(id: String, step: u32) -> Self {
+        Self {
+            id,
+            step,
+            has_arrived: false,
+            has_ended: false,
+            fields: Object::new().into(),
+        }
+    }
+
+    pub fn update(&mut self, update: &Value) {
+        for (key, value) in json::entries(update).filter(|(_, value)| !value.is_null()) {
+            match key.as_str() {
+                "_meta" => json::merge(&mut self.fields[key], value.clone()),
+                // A later title may describe the result, and no longer name the tool.
+                "title" if self.fields.get(key).is_some() => {}
+                _ => self.fields[key] = value.clone(),
+            }
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.has_failed() || self.fields["status"] == "completed"
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.fields["status"] == "failed"
+    }
+
+    /// Whether it says that it runs a command, touches a file or goes to the web.
+    pub fn has_a_kind(&self) -> bool {
+        !["", "other"].contains(&str_of(&self.fields["kind"]))
+    }
+
+    /// Codex reports a call to a server as `{server, tool, arguments}`.
+    fn wrapped(&self) -> Option<&Value> {
+        (self.fields["_meta"]["is_mcp_tool_call"] == true).then(|| &self.fields["rawInput"])
+    }
+
+    /// `None` when the client does not tell, as Gemini CLI never does.
+    pub fn arguments(&self) -> Option<&Value> {
+        match self.wrapped() {
+            Some(wrapped) => wrapped.get("arguments"),
+            None => self.fields.get("rawInput"),
+        }
+    }
+
+    pub fn label(&self) -> &str {
+        let name = self.fields["name"].as_str();
+        let title = self.fields["title"].as_str();
+        name.or(title).or(self.name_in_id()).unwrap_or(&self.id)
+    }
+
+    /// Gemini CLI's ids are `NAME__ID`, and of a call that it refuses they are all that we get.
+    fn name_in_id(&self) -> Option<&str> {
+        let (name, _) = self.id.rsplit_once("__")?;
+        name.starts_with("mcp_").then_some(name)
+    }
+
+    /// `None` for one of the client's own tools, or of a server that is not the test's.
+    pub fn tool(&self, served: &[Served]) -> Option<ToolName> {
+        if let Some(wrapped) = self.wrapped() {
+            let label = format!(
+                "{}: {}",
+                str_of(&wrapped["server"]),
+                str_of(&wrapped["tool"])
+            );
+            return names::resolve(&label, served).filter(|tool| tool.is_listed);
+        }
+        if let Some(name) = self.name_in_id() {
+            return names::resolve(name, served);
+        }
+        let label = self.label();
+        // The title of a shell command is the model's own text, which may read like a tool's name.
+        if self.has_a_kind() {
+            let is_plain = label.starts_with("mcp") && !label.contains(char::is_whitespace);
+            return names::resolve(label, served).filter(|tool| is_plain && tool.is_listed);
+        }
+        let first_word = label.split([' ', '(']).next().unwrap_or_default();
+        names::resolve(label, served)
+            .filter(|tool| tool.is_listed)
+            .or_else(|| names::resolve_bare(label, served))
+            .or_else(|| names::resolve(first_word, served))
+            .or_else(|| names::resolve_bare(first_word, served))
+    }
+
+    /// Whether the model named a tool that the client does not have either.
+    pub fn is_to_no_tool(&self) -> bool {
+        static NO_TOOL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)(no such|unavailable|unknown) tool|tool \S+ not found")
+                .expect("a valid pattern")
+        });
+        self.has_failed() && !self.has_a_kind() && NO_TOOL.is_match(&self.output())
+    }
+
+    pub fn output(&self) -> String {
+        let raw = &self.fields["rawOutput"];
+        let blocks = json::items(&self.fields["content"]).iter();
+        let texts: Vec<_> = blocks
+            .filter_map(|block| block["content"]["text"].as_str())
+            .collect();
+        if raw.is_string() || (texts.is_empty() && !raw.is_null()) {
+            json::as_text(raw).into_owned()
+        } else {
+            texts.join("\n")
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The `client` key: a real program that plays the assistant in place of our own loop.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Text;
+
+#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Client {
+    /// `claude-code`, `codex`, `gemini-cli` or `opencode`.
+    pub preset: Option<String>,
+    /// A program that speaks the Agent Client Protocol. Beside `preset`, it replaces that one's.
+    pub command: Option<String>,
+    /// They come before a preset's own.
+    pub args: Vec<Text>,
+    /// Added to an environment that has little more than PATH and HOME.
+    pub env: BTreeMap<String, Text>,
+    /// Variables for the client, each with the name of ours that holds its value.
+    pub env_envar: BTreeMap<String, String>,
+    /// A home folder, with its login and its settings. By default each test has an empty one.
+    pub home: Option<PathBuf>,
+    /// `true` lets the client use its shell, file and web tools.
+    pub builtin_tools: bool,
+    /// Milliseconds that the client has to start, and for each turn (REQUEST_TIMEOUT_MS, else 300000).
+    pub timeout: Option<NonZeroU64>,
+}

@@ -1,0 +1,168 @@
+// The real clients, against a scripted model on loopback. `npm run test:clients` installs them and runs this.
+
+import assert from 'node:assert/strict';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
+import { startClientModel } from '../support/client-model.js';
+import { library, stdio, tool } from '../support/mcp.js';
+import { startModel } from '../support/model.js';
+import { assertBroken, command, evaluate, folder, ours, PROVIDER, provider, ROOT, until } from '../support/run.js';
+
+assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'Run this with `npm run test:clients`.');
+
+const VERSIONS = JSON.parse(readFileSync(join(ROOT, 'tests/clients/versions.json'), 'utf8'));
+
+/** For each client: a model, its own shell, whether it shows a server's form, and what `clients` finds. */
+const CLIENTS = {
+  'claude-code': {
+    model: 'anthropic:claude-haiku-4-5',
+    shell: (command) => ['Bash', { command }],
+    showsForms: true,
+    deferred: true,
+    finds: ['shelf.list renamed', 'odd dropped', 'null instructions_cut'],
+  },
+  codex: {
+    model: 'openai:responses:gpt-5.5',
+    shell: (cmd) => ['exec_command', { cmd }],
+    showsForms: true,
+    deferred: true,
+    finds: ['shelf.list renamed', 'shelf.list schema_changed', 'null instructions_cut'],
+  },
+  'gemini-cli': {
+    model: 'google:gemini-2.5-flash',
+    shell: (command) => ['run_shell_command', { command }],
+    deferred: false,
+    finds: ['shelf.list schema_changed', 'odd schema_changed'],
+  },
+  opencode: {
+    model: 'openai:chat:scripted',
+    shell: (command) => ['bash', { command, description: 'Runs it' }],
+    deferred: false,
+    finds: ['shelf.list renamed', 'shelf.list schema_changed', 'odd schema_changed'],
+  },
+};
+
+/** A client's processes are known by the home that we made for it. */
+function clientProcesses() {
+  const hasOurHome = (pid) => {
+    try {
+      return /\bHOME=[^\0]*mcp-eval-sandboxes-/.test(readFileSync(`/proc/${pid}/environ`, 'utf8'));
+    } catch {
+      return false;
+    }
+  };
+  return readdirSync('/proc').filter((name) => /^\d+$/.test(name) && hasOurHome(name));
+}
+
+for (const name of process.env.TEST_CLIENTS.split(',')) {
+  const { model, shell, showsForms = false, deferred, finds } = CLIENTS[name];
+  const [version] = Object.values(VERSIONS[name]);
+  async function configFor(t, script) {
+    const { url, requests } = await startClientModel(t, script);
+    const apiBaseUrl = `${url}/${name === 'gemini-cli' ? 'v1beta/openai' : 'v1'}`;
+    return { config: { client: name, model, apiBaseUrl, apiKey: 'dummy-key-1' }, requests };
+  }
+
+  describe(name, () => {
+    test('a two-turn suite passes and fails as it should, and replays with no client', async (t) => {
+      const dune = { card: '1042', title: 'Dune' };
+      const { config, requests } = await configFor(t, {
+        'What is on card 1042?': [
+          [
+            ['list-loans', { card: '1042' }],
+            ['search-books', { query: 'Dune' }],
+          ],
+          'Dune.',
+        ],
+        'Renew it, please.': [[['renew-loan', dune]], [['list-loans', { card: '1042' }]], 'Renewed.'],
+      });
+      const rules = {
+        turns: { 1: { must_call: ['list-loans'], answer: 'Dune.' }, 2: { order: ['renew-loan', 'list-loans'] } },
+        no_errors: true,
+        verify: [{ result: { loans: { $contains: { title: 'Dune', renewals: 1 } } } }],
+      };
+      const suite = {
+        providers: [
+          { id: PROVIDER, config: { ...config, mcp: { server: library }, recording: { dir: 'recordings' } } },
+        ],
+        tests: [
+          {
+            vars: { message: 'What is on card 1042?' },
+            options: {
+              user: { turns: ['Renew it, please.'] },
+              verify: [{ tool: 'list-loans', args: { card: '1042' } }],
+            },
+            assert: [ours('expect', rules), ours('expect', { must_not_call: ['renew-loan'] })],
+          },
+        ],
+      };
+      const live = await evaluate(t, suite);
+      const again = await evaluate(t, suite, { cwd: live.cwd, env: { MCP_EVAL_RECORDING: 'replay', PATH: live.cwd } });
+      for (const [row] of [live.rows, again.rows]) {
+        const { metadata, tokenUsage, error } = row.response;
+        assert.deepEqual([error, metadata.client], [undefined, { name, version }]);
+        const parts = row.gradingResult.componentResults.filter(({ assertion }) => assertion?.config);
+        assert.deepEqual(
+          parts.map(({ pass }) => pass),
+          [true, false],
+          row.error,
+        );
+        const [a, b, c, d] = metadata.toolCalls.map(({ step }) => step);
+        assert.deepEqual([a === b, c < d, tokenUsage.total > 0], [true, true, true]);
+        assert.deepEqual(metadata.warnings, []);
+      }
+      assert.match(requests.at(-1).raw, /renewals/);
+      await until(() => clientProcesses().length === 0, 'the client to end');
+    });
+
+    test("it has no shell, and a server's question goes as far as the client takes it", async (t) => {
+      const marker = join(folder(t), 'marker');
+      const { config, requests } = await configFor(t, { 'Go on.': [[shell(`echo > ${marker}`)], [['ask']], 'Done.'] });
+      const user = await startModel(t, ({ said }) => (said.at(-1).includes('A form') ? '{"card": "7"}' : '###STOP###'));
+      const { error, metadata } = await provider(t, {
+        ...config,
+        mcp: { server: stdio({ tools: [tool('ask')] }, { name: 'desk' }) },
+        user: { ...user.config(), instructions: 'Answer.' },
+      })('Go on.');
+      assert.deepEqual([error, existsSync(marker)], [undefined, false]);
+      const own = requests[0].tools.filter((one) => /bash|shell|exec|web|fetch|file|^(read|write|edit)$/i.test(one));
+      assert.deepEqual(own, []);
+      assert.deepEqual(
+        metadata.elicitations.map(({ action }) => action),
+        [showsForms ? 'accept' : 'decline'],
+      );
+    });
+
+    for (const status of [400, 401]) {
+      test(`a ${status} from its model is not the model's failure`, async (t) => {
+        const { config } = await configFor(t, { 'Go on.': [{ status }] });
+        const client = { preset: name, timeout: 40_000 };
+        assertBroken(await provider(t, { ...config, client, mcp: { server: library } })('Go on.'), 'client', /./);
+        await until(() => clientProcesses().length === 0, 'the client to end');
+      });
+    }
+
+    test('clients shows what it does to a server', async () => {
+      const tools = [
+        tool('shelf.list', { limit: { type: 'integer', maximum: 5 } }),
+        tool('odd', { $top: { type: 'string' } }),
+      ];
+      const server = stdio({ tools, instructions: 'Use these tools for the shelves. '.repeat(200) });
+      const { status, stdout, stderr } = await command([
+        'clients',
+        '--json',
+        '--client',
+        name,
+        '--',
+        server.command,
+        ...server.args,
+      ]);
+      assert.equal(status, finds.includes('odd dropped') ? 1 : 0, stdout + stderr);
+      const [{ findings, ...client }] = JSON.parse(stdout).clients;
+      assert.deepEqual(client, { name, version, deferred });
+      assert.deepEqual([...new Set(findings.map(({ tool, kind }) => `${tool} ${kind}`))], finds);
+    });
+  });
+}
