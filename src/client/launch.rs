@@ -168,12 +168,12 @@ impl Launch {
         }
         if let Some(place) = &self.preset.config_in {
             let mut value = settings["config"].to_string();
-            if place.as_file {
-                let path = folder.join("settings.json");
+            if let Some(file) = &place.file {
+                let path = folder.join(file);
                 files::write_whole(&path, &value, Readers::Owner)?;
                 value = text_of(&path);
             }
-            env.insert(place.variable.clone(), value);
+            env.extend(place.variable.clone().map(|name| (name, value)));
         }
         if let Some(program) = &self.preset.program
             && let Some(path) = self.find(&program.name)

@@ -34,6 +34,8 @@ pub struct Preset {
     pub(super) calls_one_by_one: bool,
     /// The usage that it reports for a turn is only that of the last reply.
     pub(super) counts_last_reply_only: bool,
+    /// A JSON pointer into an update, and the value there that says that the turn has failed.
+    pub(super) error_mark: Option<(String, String)>,
     pub(super) config_in: Option<ConfigPlace>,
     /// Written only into a home that we made.
     pub(super) home_files: BTreeMap<String, String>,
@@ -53,13 +55,12 @@ pub(super) struct Program {
     pub variable: String,
 }
 
-/// The variable that holds `config` as JSON, or the path of a file with it.
+/// Where `config` goes, as JSON. With both, the variable holds the file's path.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub(super) struct ConfigPlace {
-    pub variable: String,
-    #[serde(default)]
-    pub as_file: bool,
+    pub variable: Option<String>,
+    /// In the folder that has `home` and `work`.
+    pub file: Option<String>,
 }
 
 impl Preset {

@@ -27,6 +27,8 @@
   # Its newer models get no schemas to compare, only JavaScript to call the tools from.
   standIns: [openai:responses:gpt-5.5]
   callsOneByOne: true
+  # It writes its model's error as a reply, and ends the turn as usual.
+  errorMark: [/_meta/codex/threadStatus/type, systemError]
   configIn: { variable: CODEX_CONFIG }
   # It reads these as it starts, before there is a session to take CODEX_CONFIG.
   homeFiles:
@@ -59,7 +61,8 @@
   args: [--acp, --model, '{model}']
   standIns: [google:gemini-2.5-flash]
   callsOneByOne: true
-  configIn: { variable: GEMINI_CLI_SYSTEM_SETTINGS_PATH, asFile: true }
+  # It ignores a file of system settings in a temporary folder, and says nothing.
+  configIn: { file: work/.gemini/settings.json }
   always:
     env: { GEMINI_CLI_TRUST_WORKSPACE: 'true', NO_BROWSER: '1' }
     config:
@@ -82,7 +85,7 @@
   standIns: [anthropic:claude-haiku-4-5, google:gemini-2.5-flash]
   countsLastReplyOnly: true
   # A file, so that a suite's OPENCODE_CONFIG_CONTENT is laid over it.
-  configIn: { variable: OPENCODE_CONFIG, asFile: true }
+  configIn: { variable: OPENCODE_CONFIG, file: opencode.json }
   always:
     env:
       OPENCODE_DISABLE_AUTOUPDATE: '1'

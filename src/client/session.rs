@@ -44,6 +44,8 @@ pub struct Session<'a> {
     reports_calls: bool,
     /// An error that it showed its user in place of a reply.
     trouble: Option<String>,
+    /// Its last words are an error, though they come as a reply.
+    has_failed: bool,
     meter: Meter,
     /// Of the client's own time: the server's and the simulated user's do not count.
     time_left: Duration,
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
             waiting: VecDeque::new(),
             reports_calls: true,
             trouble: None,
+            has_failed: false,
             meter: Meter::default(),
             time_left: Duration::ZERO,
             serving: None,
@@ -350,6 +353,9 @@ impl<'a> Session<'a> {
     }
 
     fn take_update(&mut self, update: &Value) {
+        if let Some((pointer, mark)) = &self.launch.preset.error_mark {
+            self.has_failed |= update.pointer(pointer).is_some_and(|value| value == mark);
+        }
         match str_of(&update["sessionUpdate"]) {
             "agent_message_chunk" => {
                 self.trouble = None;
@@ -369,7 +375,8 @@ impl<'a> Session<'a> {
     }
 
     fn end_turn(&mut self, answer: &Value) -> Result<()> {
-        if let Some(trouble) = &self.trouble {
+        let last_words = self.has_failed.then(|| self.turn.words());
+        if let Some(trouble) = self.trouble.as_deref().or(last_words) {
             return Err(self.in_trouble("showed an error in place of a reply", trouble));
         }
         if let Some(server) = self.proxy.unlisted() {

@@ -47,6 +47,10 @@ impl Turn {
         self.reply_is_over = true;
     }
 
+    pub fn words(&self) -> &str {
+        &self.words
+    }
+
     pub fn note_usage(&mut self) {
         self.reply_is_over = true;
     }

@@ -2,10 +2,12 @@
 
 import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { startClientModel } from '../support/client-model.js';
+import { listen } from '../support/http.js';
 import { library, stdio, tool } from '../support/mcp.js';
 import { startModel } from '../support/model.js';
 import { assertBroken, command, evaluate, folder, ours, PROVIDER, provider, ROOT, until } from '../support/run.js';
@@ -135,14 +137,31 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
       );
     });
 
-    for (const status of [400, 401]) {
-      test(`a ${status} from its model is not the model's failure`, async (t) => {
-        const { config } = await configFor(t, { 'Go on.': [{ status }] });
-        const client = { preset: name, timeout: 40_000 };
-        assertBroken(await provider(t, { ...config, client, mcp: { server: library } })('Go on.'), 'client', /./);
+    test("an error from its model's API is no reply, and not the model's failure", async (t) => {
+      for (const replies of [[{ status: 400 }], [[['list-loans', { card: '1042' }]], { status: 400 }], [{ status: 500 }]]) {
+        const { config } = await configFor(t, { 'Go on.': replies });
+        const client = { preset: name, timeout: 20_000 };
+        const response = await provider(t, { ...config, client, mcp: { server: library } })('Go on.');
+        assertBroken(response, 'client', replies.at(-1).status === 400 ? /scripted model says no/ : /the client/);
         await until(() => clientProcesses().length === 0, 'the client to end');
-      });
-    }
+      }
+    });
+
+    test('it tries to reach nothing but its model', async (t) => {
+      const hosts = [];
+      const proxy = await listen(t, ({ url }) => ({ status: 403, body: hosts.push(url) }), (handle) =>
+        createServer(handle).on('connect', ({ url }, socket) => socket.destroy(void hosts.push(url))),
+      );
+      const { config } = await configFor(t, { 'Go on.': [[['list-loans', { card: '1042' }]], 'Done.'] });
+      // With a home of the user's, it is given time to send what it sends as it ends.
+      // What Codex fetches as it starts is up to that home.
+      const home = folder(t, { '.codex/config.toml': 'features.plugins = false' });
+      for (const client of [name, { preset: name, home }]) {
+        const env = { HTTPS_PROXY: proxy, HTTP_PROXY: proxy };
+        const { error, output } = await provider(t, { ...config, client, mcp: { server: library } }, env)('Go on.');
+        assert.deepEqual({ error, output, hosts }, { error: undefined, output: 'Done.', hosts: [] });
+      }
+    });
 
     test('clients shows what it does to a server', async () => {
       const tools = [
