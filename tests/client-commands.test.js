@@ -94,7 +94,7 @@ test('clients compares what the model was sent with what the server listed', {
   assert.deepEqual(findings.map(Object.values), [
     ['find', 'description_cut', 'the model reads 30 of the 63 characters of its description'],
     ['find', 'schema_changed', 'the schema loses `maximum`'],
-    ['shelf.list', 'renamed', 'its name has `_` for every other sign'],
+    ['shelf.list', 'renamed', 'the signs in its name become `_`'],
     ['close', 'dropped', 'the model never gets it'],
     [null, 'instructions_cut', 'the model reads 30 of the 63 characters of the instructions'],
   ]);

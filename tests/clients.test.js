@@ -103,7 +103,7 @@ for (const transport of ['http', 'stdio']) {
       ],
     });
     const greeted = told.find(({ hello }) => hello);
-    assert.deepEqual(greeted.tools, listed);
+    assert.deepEqual([greeted.tools, metadata.warnings[0].code], [listed, 'may_be_dropped']);
     assert.deepEqual(greeted.hello, {
       protocolVersion: '2025-06-18',
       capabilities: { tools: { listChanged: true } },

@@ -14,6 +14,11 @@ pub struct ToolName {
     pub is_listed: bool,
 }
 
+/// A server's name as clients are given it. Their permissions would not match any other sign.
+pub fn for_client(server: &str) -> String {
+    server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
 /// `None` unless the name starts with a server's.
 pub fn resolve(label: &str, served: &[Served]) -> Option<ToolName> {
     let on_server = |served: &Served| {

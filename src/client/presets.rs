@@ -29,9 +29,7 @@ pub struct Preset {
     pub(super) mode: Option<String>,
     /// The models that the `clients` command stands in for.
     pub stand_ins: Vec<String>,
-    /// It reports each call of a reply only when the one before has ended, and its usage between
-    /// replies.
-    pub(super) calls_one_by_one: bool,
+    pub(super) calls_one_by_one: Option<OneByOne>,
     /// The usage that it reports for a turn is only that of the last reply.
     pub(super) counts_last_reply_only: bool,
     /// A JSON pointer into an update, and the value there that says that the turn has failed.
@@ -53,6 +51,15 @@ pub(super) struct Program {
     pub name: String,
     /// Tells the adapter where it is.
     pub variable: String,
+}
+
+/// The client reports each call of a reply only when the one before has ended, and its usage between
+/// replies.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct OneByOne {
+    /// How the ids of calls from a script of the model's start. Such a call can use the last result.
+    pub script_ids: Option<String>,
 }
 
 /// Where `config` goes, as JSON. With both, the variable holds the file's path.

@@ -26,7 +26,7 @@
   mode: read-only
   # Its newer models get no schemas to compare, only JavaScript to call the tools from.
   standIns: [openai:responses:gpt-5.5]
-  callsOneByOne: true
+  callsOneByOne: { scriptIds: exec- }
   # It writes its model's error as a reply, and ends the turn as usual.
   errorMark: [/_meta/codex/threadStatus/type, systemError]
   configIn: { variable: CODEX_CONFIG }
@@ -60,7 +60,7 @@
   command: gemini
   args: [--acp, --model, '{model}']
   standIns: [google:gemini-2.5-flash]
-  callsOneByOne: true
+  callsOneByOne: {}
   # It ignores a file of system settings in a temporary folder, and says nothing.
   configIn: { file: work/.gemini/settings.json }
   always:

@@ -7,6 +7,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::moves::Move;
+use super::presets::OneByOne;
 use super::reported::ReportedCall;
 use crate::host::{NamedCall, Served};
 use crate::json::{self, str_of};
@@ -25,15 +26,14 @@ pub struct Turn {
     /// The chunks of the message that is being written, and its id.
     words: String,
     message_id: Value,
-    /// Whether a call may follow one that has ended, and still be of the same reply.
-    is_one_by_one: bool,
+    one_by_one: Option<OneByOne>,
     reply_is_over: bool,
 }
 
 impl Turn {
-    pub fn new(is_one_by_one: bool) -> Self {
+    pub fn new(one_by_one: Option<OneByOne>) -> Self {
         Self {
-            is_one_by_one,
+            one_by_one,
             ..Self::default()
         }
     }
@@ -66,7 +66,7 @@ impl Turn {
         let is_new = update["sessionUpdate"] == "tool_call";
         let is_it = |call: &ReportedCall| call.id == id && !(is_new && call.has_ended);
         let index = self.calls.iter().rposition(is_it).unwrap_or_else(|| {
-            let step = self.step_of_reported_call();
+            let step = self.step_of_reported_call(id);
             self.calls.push(ReportedCall::new(id.to_owned(), step));
             self.calls.len() - 1
         });
@@ -77,11 +77,18 @@ impl Turn {
     }
 
     /// A call is of a new reply once the model can have read a result of the last one.
-    fn step_of_reported_call(&mut self) -> u32 {
+    fn step_of_reported_call(&mut self, id: &str) -> u32 {
         let mut of_step = self.calls.iter().filter(|call| call.step == self.steps);
         let is_first = of_step.clone().next().is_none();
         let has_result = of_step.any(|call| call.has_ended);
-        if is_first || (has_result && (self.reply_is_over || !self.is_one_by_one)) {
+        let only_waited = self.one_by_one.as_ref().is_some_and(|client| {
+            let is_of_script = client
+                .script_ids
+                .as_ref()
+                .is_some_and(|start| id.starts_with(start));
+            !self.reply_is_over && !is_of_script
+        });
+        if is_first || (has_result && !only_waited) {
             self.steps += 1;
         }
         self.reply_is_over = false;

@@ -16,7 +16,7 @@ use crate::model::message::Message;
 use crate::model::prompts;
 use crate::model::spend::Ledger;
 use crate::recording::{ModelInput, Recorder, Speaker};
-use crate::trace::{BuiltinCall, Event, Primitive};
+use crate::trace::{BuiltinCall, Event, Primitive, Warning, WarningCode};
 use crate::{config, json, text};
 
 const BUILTIN_OUTPUT_CHARS: usize = 2_000;
@@ -65,6 +65,7 @@ impl<'a> ClientLoop<'a> {
             tools: tools_of(host),
             messages: Vec::new(),
         };
+        host.trace.warn(warning_of_missing_type(&input.tools));
         let first_message = Self::first_message(opening)?;
         let mut session = None;
         if !recorder.is_replaying() {
@@ -315,6 +316,19 @@ impl FormFiller for Questions<'_, '_> {
 fn tools_of(host: &ToolHost) -> Vec<Value> {
     let served = host.served().into_iter();
     served.flat_map(|served| served.tools).collect()
+}
+
+/// The client lists such a tool like any other, so only `clients` can tell what its model got.
+fn warning_of_missing_type(tools: &[Value]) -> Option<Warning> {
+    let tool = tools
+        .iter()
+        .find(|tool| tool["inputSchema"]["type"] != "object")?;
+    let message = format!(
+        "the schema of `{}` has no root `type`. Some clients drop such a tool, and some the whole \
+         server: run `clients` to see what their models get",
+        json::str_of(&tool["name"])
+    );
+    Some(Warning::new(WarningCode::MayBeDropped, message))
 }
 
 fn block_of(part: &Part) -> Value {

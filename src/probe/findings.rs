@@ -97,7 +97,7 @@ impl Verdict {
         if shown.name != tool.name() {
             let (old, new) = (tool.name(), &shown.name);
             let message = if *new == plain(old) {
-                "its name has `_` for every other sign".into()
+                "the signs in its name become `_`".into()
             } else {
                 format!("it is renamed `{new}`")
             };

@@ -24,13 +24,18 @@ struct Changes {
 }
 
 pub fn between(old: &Value, new: &Value) -> Vec<String> {
+    // A tool with no arguments needs no schema.
+    let is_bare = json::entries(old).all(|entry| entry.0 == "type" || !says_something(entry));
+    if new.is_null() && is_bare && json::entries(&old["properties"]).count() == 0 {
+        return Vec::new();
+    }
     let mut changes = Changes::default();
     changes.compare(old, new);
     let mut messages = Vec::new();
     for (what, names) in [
         ("the schema loses", Vec::from_iter(changes.removed_keywords)),
         (
-            "the schema has another",
+            "the schema changes",
             Vec::from_iter(changes.changed_keywords),
         ),
         ("the schema gains", Vec::from_iter(changes.added_keywords)),

@@ -43,6 +43,7 @@ pub enum WarningCode {
     InsufficientScope,
     // About the client
     BuiltinRefused,
+    MayBeDropped,
     QuestionDropped,
     /// From a later release.
     #[serde(other)]

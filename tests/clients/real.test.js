@@ -6,7 +6,8 @@ import { createServer } from 'node:http';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
-import { startClientModel } from '../support/client-model.js';
+import { expect } from 'promptfoo-mcp-eval';
+import { MODELS, startClientModel } from '../support/client-model.js';
 import { listen } from '../support/http.js';
 import { library, stdio, tool } from '../support/mcp.js';
 import { startModel } from '../support/model.js';
@@ -16,30 +17,26 @@ assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'Run this with `npm r
 
 const VERSIONS = JSON.parse(readFileSync(join(ROOT, 'tests/clients/versions.json'), 'utf8'));
 
-/** For each client: a model, its own shell, whether it shows a server's form, and what `clients` finds. */
+/** For each client: its own shell, whether it shows a server's form, and what `clients` finds. */
 const CLIENTS = {
   'claude-code': {
-    model: 'anthropic:claude-haiku-4-5',
     shell: (command) => ['Bash', { command }],
     showsForms: true,
     deferred: true,
     finds: ['shelf.list renamed', 'odd dropped', 'null instructions_cut'],
   },
   codex: {
-    model: 'openai:responses:gpt-5.5',
     shell: (cmd) => ['exec_command', { cmd }],
     showsForms: true,
     deferred: true,
     finds: ['shelf.list renamed', 'shelf.list schema_changed', 'null instructions_cut'],
   },
   'gemini-cli': {
-    model: 'google:gemini-2.5-flash',
     shell: (command) => ['run_shell_command', { command }],
     deferred: false,
     finds: ['shelf.list schema_changed', 'odd schema_changed'],
   },
   opencode: {
-    model: 'openai:chat:scripted',
     shell: (command) => ['bash', { command, description: 'Runs it' }],
     deferred: false,
     finds: ['shelf.list renamed', 'shelf.list schema_changed', 'odd schema_changed'],
@@ -59,12 +56,11 @@ function clientProcesses() {
 }
 
 for (const name of process.env.TEST_CLIENTS.split(',')) {
-  const { model, shell, showsForms = false, deferred, finds } = CLIENTS[name];
+  const { shell, showsForms = false, deferred, finds } = CLIENTS[name];
   const [version] = Object.values(VERSIONS[name]);
   async function configFor(t, script) {
-    const { url, requests } = await startClientModel(t, script);
-    const apiBaseUrl = `${url}/${name === 'gemini-cli' ? 'v1beta/openai' : 'v1'}`;
-    return { config: { client: name, model, apiBaseUrl, apiKey: 'dummy-key-1' }, requests };
+    const { config, requests } = await startClientModel(t, script);
+    return { config: { client: name, ...config(MODELS[name]) }, requests };
   }
 
   describe(name, () => {
@@ -125,7 +121,7 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
       const user = await startModel(t, ({ said }) => (said.at(-1).includes('A form') ? '{"card": "7"}' : '###STOP###'));
       const { error, metadata } = await provider(t, {
         ...config,
-        mcp: { server: stdio({ tools: [tool('ask')] }, { name: 'desk' }) },
+        mcp: { server: stdio({ tools: [tool('ask')] }, { name: 'front desk.v2' }) },
         user: { ...user.config(), instructions: 'Answer.' },
       })('Go on.');
       assert.deepEqual([error, existsSync(marker)], [undefined, false]);
@@ -138,7 +134,11 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
     });
 
     test("an error from its model's API is no reply, and not the model's failure", async (t) => {
-      for (const replies of [[{ status: 400 }], [[['list-loans', { card: '1042' }]], { status: 400 }], [{ status: 500 }]]) {
+      for (const replies of [
+        [{ status: 400 }],
+        [[['list-loans', { card: '1042' }]], { status: 400 }],
+        [{ status: 500 }],
+      ]) {
         const { config } = await configFor(t, { 'Go on.': replies });
         const client = { preset: name, timeout: 20_000 };
         const response = await provider(t, { ...config, client, mcp: { server: library } })('Go on.');
@@ -149,8 +149,10 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
 
     test('it tries to reach nothing but its model', async (t) => {
       const hosts = [];
-      const proxy = await listen(t, ({ url }) => ({ status: 403, body: hosts.push(url) }), (handle) =>
-        createServer(handle).on('connect', ({ url }, socket) => socket.destroy(void hosts.push(url))),
+      const proxy = await listen(
+        t,
+        ({ url }) => ({ status: 403, body: hosts.push(url) }),
+        (handle) => createServer(handle).on('connect', ({ url }, socket) => socket.destroy(void hosts.push(url))),
       );
       const { config } = await configFor(t, { 'Go on.': [[['list-loans', { card: '1042' }]], 'Done.'] });
       // With a home of the user's, it is given time to send what it sends as it ends.
@@ -162,6 +164,18 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
         assert.deepEqual({ error, output, hosts }, { error: undefined, output: 'Done.', hosts: [] });
       }
     });
+
+    if (name === 'codex') {
+      test("a call in the model's script can use the result of the one before", async (t) => {
+        const script = `const { structuredContent: { loans } } = await tools.mcp__library__list_loans({ card: '1042' });
+          text(await tools.mcp__library__renew_loan({ card: '1042', title: loans[0].title }));`;
+        const { config } = await configFor(t, { 'Go on.': [[['exec', script]], 'Done.'] });
+        const ask = provider(t, { ...config, model: 'openai:responses:gpt-6.3-astra', mcp: { server: library } });
+        const rules = { must_call: [{ tool: 'renew-loan', args: { title: { $from: 'list-loans' } } }] };
+        const { pass, reason } = expect('', { config: rules, metadata: (await ask('Go on.')).metadata });
+        assert.ok(pass, reason);
+      });
+    }
 
     test('clients shows what it does to a server', async () => {
       const tools = [

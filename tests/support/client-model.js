@@ -4,6 +4,14 @@ import { listen } from './http.js';
 import { write } from './model.js';
 import { asStream } from './stream.js';
 
+/** A model that each client can use. */
+export const MODELS = {
+  'claude-code': 'anthropic:claude-haiku-4-5',
+  codex: 'openai:responses:gpt-5.5',
+  'gemini-cli': 'google:gemini-2.5-flash',
+  opencode: 'openai:chat:scripted',
+};
+
 const SEARCH = 'call_search';
 const USAGE = [100, 10];
 
@@ -72,7 +80,7 @@ export async function startClientModel(t, script) {
     const search = declared.find(({ name, type }) => name === 'ToolSearch' || type === 'tool_search');
     if (search && !raw.includes(SEARCH)) {
       const names = raw.match(/(?<=\\n)mcp__[\w-]+/g);
-      const args = search.name ? { query: `select:${names}` } : { query: 'desk library', limit: 99 };
+      const args = search.name ? { query: `select:${names}` } : { query: 'desk library ask', limit: 99 };
       return answer({ calls: [{ id: SEARCH, name: search.name ?? search.type, args }] }, body);
     }
     const plain = (name) => name?.replaceAll('-', '_');
@@ -82,5 +90,10 @@ export async function startClientModel(t, script) {
     });
     return answer({ calls }, body);
   });
-  return { url, requests };
+  const config = (model) => ({
+    model,
+    apiBaseUrl: `${url}/${model.startsWith('google:') ? 'v1beta/openai' : 'v1'}`,
+    apiKey: 'dummy-key-1',
+  });
+  return { url, requests, config };
 }

@@ -1,31 +1,34 @@
 //! One running client: its ACP session on one side, and its calls to the proxy on the other.
 
+mod incoming;
+mod questions;
+
 use std::collections::VecDeque;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
+
+use incoming::REPORT_WAIT;
+pub use questions::Relayed;
 
 use super::agent::Agent;
 use super::launch::Launch;
 use super::moves::{EndReason, Move, TurnEnd};
-use super::permission;
+use super::names;
 use super::turn::Turn;
 use super::usage::Meter;
 use crate::failure::{Failure, Fault, Result};
-use crate::host::{FormFiller, NamedCall, ToolHost};
+use crate::host::ToolHost;
 use crate::http::dump::DumpFile;
 use crate::json::{self, str_of};
-use crate::mcp::declined;
 use crate::mcp::sandbox::Sandbox;
 use crate::proxy::{self, Proxy, Request};
 use crate::runtime::deadline;
-use crate::trace::{ClientInfo, Event, Primitive, Warning, WarningCode};
+use crate::trace::ClientInfo;
 
-/// A call and the client's report of it travel apart, so either may come first.
-const REPORT_WAIT: Duration = Duration::from_millis(250);
 /// A client that is prompted before it has the tools goes ahead without them.
 const LISTING_WAIT: Duration = Duration::from_secs(10);
 
@@ -54,18 +57,14 @@ pub struct Session<'a> {
     folder: Sandbox,
 }
 
-/// How a server's question was answered.
-#[derive(Serialize, Deserialize)]
-pub struct Relayed {
-    /// What the client put to the user, if it did.
-    pub shown: Option<Value>,
-    pub answer: Value,
-}
-
 impl<'a> Session<'a> {
     pub async fn start(launch: &'a Launch, host: &mut ToolHost<'_>) -> Result<Self> {
         let proxy = Proxy::new(host);
-        let servers: Vec<_> = proxy.served.iter().map(|one| one.name.clone()).collect();
+        let servers: Vec<_> = proxy
+            .served
+            .iter()
+            .map(|one| names::for_client(&one.name))
+            .collect();
         let folder = Sandbox::new(None).await?;
         let (program, meta) = launch.prepare(Path::new(&folder.path()), &servers)?;
         let dump = launch.dump.as_ref();
@@ -108,7 +107,8 @@ impl<'a> Session<'a> {
         });
         let mut greeting = self.ask("initialize", hello).await?;
         self.agent_info = greeting["agentInfo"].take();
-        let (servers, serving) = if greeting["agentCapabilities"]["mcpCapabilities"]["http"] == true
+        let (mut servers, serving) = if greeting["agentCapabilities"]["mcpCapabilities"]["http"]
+            == true
         {
             proxy::http::serve(&self.proxy.peers).await?
         } else {
@@ -119,6 +119,9 @@ impl<'a> Session<'a> {
             proxy::lines::serve(&self.proxy.peers, &node).await?
         };
         self.serving = Some(serving);
+        for server in &mut servers {
+            server["name"] = names::for_client(str_of(&server["name"])).into();
+        }
 
         let mut session = json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers});
         if meta.is_object() {
@@ -150,7 +153,7 @@ impl<'a> Session<'a> {
 
     /// Starts a turn with these ACP content blocks.
     pub fn prompt(&mut self, blocks: Vec<Value>) {
-        self.turn = Turn::new(self.launch.preset.calls_one_by_one);
+        self.turn = Turn::new(self.launch.preset.calls_one_by_one.clone());
         self.time_left = self.launch.time_limit();
         self.trouble = None;
         let params = json!({"sessionId": self.id, "prompt": blocks});
@@ -195,59 +198,6 @@ impl<'a> Session<'a> {
         self.proxy.announce_changes(host, self.waiting.front());
     }
 
-    /// Takes a server's question to the client, and the client's form to the user.
-    pub async fn relay(
-        &mut self,
-        question: &Value,
-        user: Option<&dyn FormFiller>,
-        events: &[Event],
-    ) -> Result<Relayed> {
-        let mut shown = None;
-        let request = self.waiting.pop_front().expect("a call is under way");
-        let relayed = async {
-            if !self.proxy.takes_questions() {
-                let message = "a server asked the user a question, which this client cannot show, so it was declined";
-                let warning = Warning::new(WarningCode::QuestionDropped, message);
-                self.turn.moves.push_back(Move::Warn(warning));
-                return Ok(declined());
-            }
-            let mut answer = std::pin::pin!(request.ask(question));
-            loop {
-                let message = tokio::select! {
-                    answer = &mut answer => return Ok(answer),
-                    message = deadline::within(self.time_left, self.agent.receive()) => message,
-                };
-                let message = message.ok_or_else(|| self.hung("answer the server's question"))?;
-                let message = message.map_err(|how| self.ended(how))?;
-                let params = &message["params"];
-                let is_permission = message["method"] == "session/request_permission";
-                let form = match str_of(&message["method"]) {
-                    "elicitation/create" => params,
-                    _ if is_permission && permission::stands_for(params, question) => question,
-                    _ => {
-                        self.take_message(message);
-                        continue;
-                    }
-                };
-                let mut given = match user {
-                    Some(user) => user.fill_in(form, events).await?,
-                    None => declined(),
-                };
-                shown = Some(json::pick(form, |key| key != "sessionId"));
-                if is_permission {
-                    given = permission::answer(params, given["action"] == "accept");
-                }
-                self.agent.answer(&message, Ok(given));
-            }
-        };
-        let answer: Result<Value> = relayed.await;
-        self.waiting.push_front(request);
-        Ok(Relayed {
-            shown,
-            answer: answer?,
-        })
-    }
-
     async fn ask(&mut self, method: &str, params: Value) -> Result<Value> {
         self.agent.request(method, params);
         while self.answer.is_none() {
@@ -266,114 +216,6 @@ impl<'a> Session<'a> {
         Err(self.in_trouble(&format!("answered {method} with an error"), &message))
     }
 
-    async fn listen_for(&mut self, most: Duration, is_done: fn(&Self) -> bool) -> Result<()> {
-        let end = tokio::time::Instant::now() + most;
-        while !is_done(self) {
-            match tokio::time::timeout_at(end, self.receive()).await {
-                Ok(received) => self.take_request(received?).await?,
-                Err(_) => break,
-            }
-        }
-        Ok(())
-    }
-
-    async fn listen(&mut self) -> Result<()> {
-        let request = self.receive().await?;
-        self.take_request(request).await
-    }
-
-    /// Takes one message from the agent, or returns one request to the proxy.
-    async fn receive(&mut self) -> Result<Option<Request>> {
-        tokio::select! {
-            biased;
-            message = self.agent.receive() => self.take_message(message.map_err(|how| self.ended(how))?),
-            request = self.proxy.next_request() => return Ok(Some(request)),
-        }
-        Ok(None)
-    }
-
-    async fn take_request(&mut self, request: Option<Request>) -> Result<()> {
-        let Some(request) = request else {
-            return Ok(());
-        };
-        if let Some(call) = self.proxy.call_in(&request) {
-            self.wait_for_report(&call).await?;
-            self.turn.arrive(call, request.arrived, &self.proxy.served);
-            self.waiting.push_back(request);
-        }
-        Ok(())
-    }
-
-    async fn wait_for_report(&mut self, call: &NamedCall) -> Result<()> {
-        let end = tokio::time::Instant::now() + REPORT_WAIT;
-        while self.reports_calls
-            && call.primitive == Primitive::Tool
-            && self.turn.find_report(call, &self.proxy.served).is_none()
-        {
-            let Ok(message) = tokio::time::timeout_at(end, self.agent.receive()).await else {
-                self.reports_calls = self.launch.keys.preset.is_some();
-                break;
-            };
-            self.take_message(message.map_err(|how| self.ended(how))?);
-        }
-        Ok(())
-    }
-
-    fn take_message(&mut self, message: Value) {
-        let params = &message["params"];
-        let answer = match str_of(&message["method"]) {
-            _ if self.agent.is_answer(&message) => return self.answer = Some(message),
-            "session/update" => return self.take_update(&params["update"]),
-            method if method.is_empty() || message.get("id").is_none() => return,
-            "session/request_permission" => Ok(permission::answer(params, self.allows(params))),
-            // No server has asked, so it is the client's own question.
-            "elicitation/create" => Ok(declined()),
-            _ => Err(json!({"code": -32601, "message": "Method not found"})),
-        };
-        self.agent.answer(&message, answer);
-    }
-
-    /// Any call to the test's servers may go ahead, since the host decides what runs.
-    fn allows(&mut self, request: &Value) -> bool {
-        let served = &self.proxy.served;
-        self.turn.report(&request["toolCall"], served);
-        let call = self.turn.call(str_of(&request["toolCall"]["toolCallId"]));
-        let call = call.expect("it was just reported");
-        if self.launch.keys.builtin_tools || call.tool(served).is_some() {
-            return true;
-        }
-        let message = format!(
-            "the client was refused `{}`, which is no tool of the test's servers. \
-             `client.builtinTools: true` allows its own",
-            crate::text::clip(call.label(), 80)
-        );
-        let warning = Warning::new(WarningCode::BuiltinRefused, message);
-        self.turn.moves.push_back(Move::Warn(warning));
-        false
-    }
-
-    fn take_update(&mut self, update: &Value) {
-        if let Some((pointer, mark)) = &self.launch.preset.error_mark {
-            self.has_failed |= update.pointer(pointer).is_some_and(|value| value == mark);
-        }
-        match str_of(&update["sessionUpdate"]) {
-            "agent_message_chunk" => {
-                self.trouble = None;
-                self.turn.hear(update);
-            }
-            "tool_call" | "tool_call_update" => self.turn.report(update, &self.proxy.served),
-            "usage_update" => {
-                self.meter.note(update);
-                self.turn.note_usage();
-            }
-            "notice" if update["severity"] == "error" => {
-                let (title, more) = (str_of(&update["title"]), str_of(&update["description"]));
-                self.trouble = Some(format!("{title} {more}"));
-            }
-            _ => {}
-        }
-    }
-
     fn end_turn(&mut self, answer: &Value) -> Result<()> {
         let last_words = self.has_failed.then(|| self.turn.words());
         if let Some(trouble) = self.trouble.as_deref().or(last_words) {
@@ -386,7 +228,12 @@ impl<'a> Session<'a> {
         }
         let reason = EndReason::deserialize(&answer["stopReason"]).map_err(|_| {
             let reason = &answer["stopReason"];
-            self.in_trouble("broke off its turn", &format!("stopReason is {reason}"))
+            self.failure(&format!(
+                "broke off its turn, with the stop reason {reason}"
+            ))
+            .hint(
+                "Codex does so when one of its own tools is refused. The warnings say if one was.",
+            )
         })?;
         self.turn.end(&self.proxy.served);
         let steps = self.turn.steps;
