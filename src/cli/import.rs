@@ -34,7 +34,9 @@ impl Args {
         } else {
             tests_file::to_yaml(&tests)?
         })?;
-        notes.into_iter().for_each(note);
+        for message in notes {
+            note(message);
+        }
         note(format!("Imported {count}."));
         Ok(Status::Fine)
     }

@@ -26,8 +26,16 @@ pub fn has_long_number(value: &Value) -> bool {
 /// As text, such a number gets through whole, and a matcher still takes it for the number.
 pub fn quote_long_numbers(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(quote_long_numbers),
-        Value::Object(object) => object.values_mut().for_each(quote_long_numbers),
+        Value::Array(items) => {
+            for item in items {
+                quote_long_numbers(item);
+            }
+        }
+        Value::Object(object) => {
+            for item in object.values_mut() {
+                quote_long_numbers(item);
+            }
+        }
         number if is_too_long_for_javascript(number) => *number = number.to_string().into(),
         _ => {}
     }

@@ -342,7 +342,10 @@ mod tests {
             "opencode:sdk",
         ] {
             let failure = endpoint(id, &[]).err().unwrap();
-            assert!(failure.to_string().contains("`client`"), "{id}");
+            assert!(
+                failure.to_string().contains("`client: claude-code`"),
+                "{id}"
+            );
         }
         assert!(endpoint("openai:codex-mini-latest", &[]).is_ok());
     }

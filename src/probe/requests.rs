@@ -26,13 +26,14 @@ pub fn tools_in(request: &Value) -> Vec<ShownTool<'_>> {
 fn add<'a>(tool: &'a Value, namespace: &str, tools: &mut Vec<ShownTool<'a>>) {
     let name = format!("{namespace}{}", str_of(&tool["name"]));
     if let Some(inner) = tool.get("functionDeclarations") {
-        json::items(inner)
-            .iter()
-            .for_each(|one| add(one, "", tools));
+        for one in json::items(inner) {
+            add(one, "", tools);
+        }
     } else if tool["type"] == "namespace" {
         let namespace = format!("{}__", name.trim_end_matches("__"));
-        let inner = json::items(&tool["tools"]).iter();
-        inner.for_each(|one| add(one, &namespace, tools));
+        for one in json::items(&tool["tools"]) {
+            add(one, &namespace, tools);
+        }
     } else {
         let keys = ["input_schema", "parametersJsonSchema", "parameters"];
         let schema = keys.iter().find_map(|key| tool.get(key));

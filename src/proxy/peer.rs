@@ -54,7 +54,10 @@ impl Peer {
     /// Takes a message from the client. All that belongs to it goes back through `outbox`.
     pub(super) fn receive(self: &Arc<Self>, mut message: Value, outbox: &Outbox) {
         if let Value::Array(batch) = message {
-            return batch.into_iter().for_each(|one| self.receive(one, outbox));
+            for one in batch {
+                self.receive(one, outbox);
+            }
+            return;
         }
         // No notification needs anything of us. A call that is cancelled runs to its end.
         let Some(id) = message.get("id").cloned() else {

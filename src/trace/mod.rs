@@ -251,9 +251,9 @@ impl Trace {
         for call in self.every_call_mut() {
             call.input_text = json::has_long_number(&call.input).then(|| call.input.to_string());
         }
-        self.fixtures
-            .values_mut()
-            .for_each(json::quote_long_numbers);
+        for value in self.fixtures.values_mut() {
+            json::quote_long_numbers(value);
+        }
         for event in &mut self.events {
             if let Event::Instructions { text } = event {
                 let start = text::clip(text, INSTRUCTIONS_CHARS).into_owned();

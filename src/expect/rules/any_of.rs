@@ -67,8 +67,10 @@ impl Rule for AnyOf {
     }
 
     fn check_config(&self, config: &Config) -> Result<()> {
-        let mut all = self.entries.iter().flat_map(|rules| &rules.0);
-        all.try_for_each(|named| named.check_config(config))
+        for named in self.entries.iter().flat_map(|rules| &rules.0) {
+            named.check_config(config)?;
+        }
+        Ok(())
     }
 }
 
