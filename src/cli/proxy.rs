@@ -13,7 +13,9 @@ use crate::trace::Trace;
 /// Stand between a client and a server on stdio, and save the session's calls
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example, as the command of a server in the client's config:
+    after_help = "In a client's config, make this the command of the server.
+
+Example:
   promptfoo-mcp-eval proxy --trace /path/to/session.json -- node /path/to/server.js"
 )]
 pub struct Args {
