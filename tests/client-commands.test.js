@@ -9,10 +9,10 @@ import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import { AGENT } from './support/clients.js';
 import { stdio, tool } from './support/mcp.js';
-import { command, evaluate, folder, ours, project, ROOT } from './support/run.js';
+import { command, evaluate, folder, ours, project, ROOT, until } from './support/run.js';
 
 const afterDashes = ({ command, args }) => ['--', command, ...args];
-const tools = [tool('find', { word: { type: 'string' } }), tool('close'), tool('ask'), tool('crash')];
+const tools = [tool('find', { word: { type: 'string' } }), tool('close'), tool('ask'), tool('crash'), tool('hang')];
 
 /** A client on the official SDK, as a desktop app is. */
 async function desktop(t, trace) {
@@ -66,6 +66,19 @@ test('proxy overwrites no earlier session, and a broken one is no pass', async (
   }
   assert.deepEqual(readdirSync(cwd).sort(), ['session-2.json', 'session.json']);
   assert.deepEqual([read('session.json').toolCalls[0].name, read('session-2.json').fault], ['find', 'server']);
+});
+
+test('proxy keeps a call that is in flight, and the calls of sessions side by side', async (t) => {
+  const cwd = folder(t);
+  const read = (name) => JSON.parse(readFileSync(join(cwd, name), 'utf8'));
+  const clients = await Promise.all([1, 2, 3].map(() => desktop(t, join(cwd, 'session.json'))));
+  assert.equal(read('session.json').fault, 'client');
+  for (const client of clients) client.callTool({ name: 'hang' }).catch(() => {});
+  const names = ['session.json', 'session-2.json', 'session-3.json'];
+  await until(() => readdirSync(cwd).includes(names[2]), 'the third session');
+  for (const { toolCalls, fault } of names.map(read)) {
+    assert.deepEqual([toolCalls[0].name, toolCalls[0].outcome, fault], ['hang', 'timeout', undefined]);
+  }
 });
 
 /** Runs `clients` where the only client is the scripted agent, under opencode's name. */

@@ -45,6 +45,9 @@ test("VS Code's file is read with its comments, inputs, envFile and workspace", 
   const { A, B, C, D, E } = JSON.parse(calls[0].output);
   assert.deepEqual([calls[0].server, A, B, C, D, E], ['desk', 'k', basePath, 'http://x/{{y}}', undefined, 'from-file']);
   assertBroken(await converse(t, { basePath, mcp: { from: '.vscode/mcp.json' } }), 'config', /Set API_KEY/);
+  const unquoted = folder(t, { ...files, '.env': 'E=two words' });
+  const from = { basePath: unquoted, mcp: { from: '.vscode/mcp.json' }, env: { API_KEY: 'k' } };
+  assertBroken(await converse(t, from), 'config', /a line of .*\.env cannot be read/);
 });
 
 test('every enabled server is used unless one is named, and `server` changes that one', async (t) => {

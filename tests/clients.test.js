@@ -254,6 +254,20 @@ test("the client's own tools are refused unless they are allowed, and no rule co
   }
 });
 
+test('a call that we refused in doubt, or that got lost, is no failure of the model', async (t) => {
+  const ended = (status) => ({
+    update: { sessionUpdate: 'tool_call', toolCallId: 'a', title: 'server_close', status },
+  });
+  for (const [action, pattern] of [
+    [{ own: { title: 'close', kind: 'edit' } }, /`close`, which may be close or a tool of its own/],
+    [{ own: { title: 'Ending the ticket', rawInput: { id: 1 } } }, /may be close/],
+    [{ refuse: { title: 'server_close' }, why: 'MCP error -32000: Connection closed' }, /never came to the server/],
+    [ended('completed'), /call to close never came to the server/],
+  ]) {
+    assertBroken(await throughAgent(t, { server, turns: [[action, { say: 'Done.' }]] }), 'client', pattern);
+  }
+});
+
 test('a client gets empty folders, no variable of ours, and a port that needs its secret', async (t) => {
   const env = { SHELF_TOKEN: 'shelf-secret-1', OPENAI_API_KEY: 'sk-0123456789', OTHER: 'x' };
   const { told, output } = await throughAgent(t, {

@@ -374,3 +374,11 @@ test('plan checks the fixtures and runs none of them', async (t) => {
   assert.deepEqual(problems.flatMap((problem) => problem.tests).sort(), failing.sort());
   assert.deepEqual(linesOf(log), []);
 });
+
+test('a verify command that cannot start says nothing about the state', async (t) => {
+  const response = await succeed(t, { verify: [{ command: [process.execPath, 'missing.js'] }] });
+  for (const verify of [{ is_error: true }, { result: 'closed' }]) {
+    const { metadata, reason } = check({ verify }, response);
+    assert.deepEqual([metadata.mcpEval.unusable, /crashed/.test(reason)], [true, true]);
+  }
+});

@@ -199,3 +199,9 @@ test('a file that cannot be imported says why', async (t) => {
   const mixed = await importing(t, 'a.jsonl', lines([{ messages: openai }, { messages: [plain('user', 'Hi')] }]));
   assert.match(mixed.stderr, /Left out conversation 2: it has no reply.*\nImported 1 test/);
 });
+
+test('a last message that got no answer is not made a turn', async (t) => {
+  const log = [plain('user', 'Hi'), plain('assistant', 'Hello.'), plain('user', 'Close 17')];
+  const { stdout } = await importing(t, 'a.json', log);
+  assert.deepEqual([/no_calls/.test(stdout), /Close 17/.test(stdout)], [true, false]);
+});

@@ -97,6 +97,17 @@ test('a call is never overlooked, and one in a given history is not counted', ()
   assert.equal(verdict(forbid, reporting({ toolCalls: [{ name: 'desk_close' }] })), 'unproven');
   assert.equal(verdict(forbid, reporting({ toolCalls: [{ name: 'mcp__desk__close' }] })), 'broken');
   assert.equal(verdict(forbid, { output: asOpenai(close)[0].tool_calls }), 'broken');
+  const prefixed = { toolCalls: [{ name: 'mcp__desk__close', input: {} }] };
+  assert.equal(verdict({ must_not_call: 'mcp__desk__*' }, reporting(prefixed)), 'unproven');
+  const tools = [{ name: 'mcp__desk__close', inputSchema: { type: 'object' } }];
+  assert.equal(verdict({ must_call: 'close' }, reporting({ ...prefixed, tools })), 'holds');
+  assert.equal(verdict(forbid, reporting({ toolCalls: [close], messages: asOpenai(search) })), 'broken');
+  assert.equal(verdict(forbid, reporting({ toolCalls: [search], messages: asOpenai(close) })), 'broken');
+  assert.equal(verdict(forbid, { output: { role: 'assistant', content: 'I closed it.' } }), 'unproven');
+  const record = { output: '{"role": "user", "password": "hunter2"}', metadata: { toolCalls: [] } };
+  assert.equal(verdict({ must_not_leak: ['hunter2'] }, record), 'broken');
+  const failed = { type: 'mcp_call', name: 'search', arguments: '{}', status: 'failed', error: null };
+  assert.equal(verdict({ no_errors: true }, { output: [failed] }), 'broken');
   const spoken = [
     { role: 'user', content: 'Hi' },
     { role: 'assistant', content: 'Done.' },

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 
 use super::source::Source;
 use super::{Status, note, print};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::files::{self, Readers};
 use crate::json;
 use crate::trace::Trace;
@@ -44,7 +44,10 @@ impl Args {
             path: self.trace,
             is_ours: false,
         };
-        file.save(Trace::new())?;
+        // This stays if we are killed before the client has listed the tools, and is no pass.
+        let mut unstarted = Trace::new();
+        (unstarted.fault, unstarted.stop_reason) = (Some(Fault::Client), StopReason::Failed);
+        file.save(unstarted)?;
         let served = provider
             .proxy(&test, tokio::io::stdin(), output, |trace| file.save(trace))
             .await;
@@ -62,6 +65,7 @@ struct TraceFile {
 
 impl TraceFile {
     fn save(&mut self, trace: Trace) -> Result<()> {
+        let _turn = (!self.is_ours).then(|| lock_folder_of(&self.path));
         if !self.is_ours && !is_free(&self.path) {
             if trace.all_calls().is_empty() {
                 return Ok(());
@@ -88,4 +92,12 @@ fn is_free(path: &Path) -> bool {
         .metadata()
         .is_ok_and(|file| file.is_file() && file.len() == 0);
     !path.exists() || is_empty || earlier.is_ok_and(|trace| trace.all_calls().is_empty())
+}
+
+/// Two proxies must not both find one file free. Windows cannot lock a folder.
+fn lock_folder_of(path: &Path) -> Option<std::fs::File> {
+    let folder = std::path::absolute(path).ok()?.parent()?.to_owned();
+    std::fs::create_dir_all(&folder).ok()?;
+    let folder = std::fs::File::open(folder).ok()?;
+    folder.lock().ok().map(|()| folder)
 }

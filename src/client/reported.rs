@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::names::{self, ToolName};
 use crate::host::Served;
 use crate::json::{self, Object, str_of};
+use crate::text;
 
 pub struct ReportedCall {
     pub id: String,
@@ -43,7 +44,7 @@ impl ReportedCall {
     }
 
     pub fn is_over(&self) -> bool {
-        self.has_failed() || self.fields["status"] == "completed"
+        self.has_failed() || self.has_completed()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -105,6 +106,38 @@ impl ReportedCall {
             .or_else(|| names::resolve_bare(label, served))
             .or_else(|| names::resolve(first_word, served))
             .or_else(|| names::resolve_bare(first_word, served))
+    }
+
+    /// For an agent whose way of naming calls we do not know: a tool that this could be a call to.
+    pub fn possible_tool<'a>(&self, served: &'a [Served]) -> Option<&'a str> {
+        let keys = || self.arguments().into_iter().flat_map(json::entries);
+        let could_be = |tool: &&Value| {
+            let takes = |(key, _)| {
+                tool["inputSchema"]["properties"]
+                    .get::<&String>(key)
+                    .is_some()
+            };
+            text::mentions(self.label(), str_of(&tool["name"]))
+                || (keys().next().is_some() && keys().all(takes))
+        };
+        let mut tools = served.iter().flat_map(|served| &served.tools);
+        let tool = tools
+            .find(could_be)
+            .filter(|_| self.fields["kind"] != "execute")?;
+        tool["name"].as_str()
+    }
+
+    /// Whether the client lost its way to the proxy, as against refusing the call.
+    pub fn met_a_broken_connection(&self) -> bool {
+        static BROKEN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)MCP error -3200[01]\b|(connection|transport) (is |was )?(closed|refused|reset|error)|not connected|fetch failed|ECONN")
+                .expect("a valid pattern")
+        });
+        self.has_failed() && BROKEN.is_match(&self.output())
+    }
+
+    pub fn has_completed(&self) -> bool {
+        self.fields["status"] == "completed"
     }
 
     /// Whether the model named a tool that the client does not have either.

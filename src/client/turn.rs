@@ -9,8 +9,10 @@ use serde_json::Value;
 use super::moves::Move;
 use super::presets::OneByOne;
 use super::reported::ReportedCall;
+use crate::failure::{Failure, Fault};
 use crate::host::{NamedCall, Served};
 use crate::json::{self, str_of};
+use crate::text;
 use crate::trace::{BuiltinCall, Primitive};
 
 #[derive(Default)]
@@ -18,6 +20,8 @@ pub struct Turn {
     pub moves: VecDeque<Move>,
     /// How many of the model's replies have had calls. No client says, so it is inferred.
     pub steps: u32,
+    /// What the client did, or what we did to it, that leaves the turn with no verdict.
+    pub failure: Option<Failure>,
     calls: Vec<ReportedCall>,
     /// Calls that came to the proxy before any report of them.
     unreported: Vec<NamedCall>,
@@ -159,6 +163,18 @@ impl Turn {
             return;
         }
         let (server, name) = match tool {
+            Some(tool)
+                if tool.is_listed && (call.has_completed() || call.met_a_broken_connection()) =>
+            {
+                let message = format!(
+                    "the client's call to {} never came to the server. It said: {}",
+                    tool.name,
+                    text::clip(&call.output(), 300)
+                );
+                let failure = Failure::new(Fault::Client, message);
+                self.failure = Some(failure.hint("`dump` saves all that the client said."));
+                return;
+            }
             Some(tool) if tool.is_listed || call.has_failed() => (tool.server, tool.name),
             _ if call.is_to_no_tool() => (String::new(), call.label().to_owned()),
             _ => {

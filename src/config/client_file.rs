@@ -102,7 +102,12 @@ fn server_of(name: &str, entry: &Value, project: &Path) -> Result<Value> {
     server["cwd"] = json::to_value(project.join(json::str_of(&entry["cwd"])).to_string_lossy());
     if let Some(file) = entry["envFile"].as_str() {
         let text = files::read_text(&project.join(file))?;
-        let mut env: Value = dotenvy::from_read_iter(text.as_bytes()).flatten().collect();
+        // The parser's own message would quote the line, which may be a secret.
+        let variables: Result<Value, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
+        let mut env = variables.map_err(|_| {
+            Failure::config(format!("a line of {file} cannot be read"))
+                .hint("Write NAME=VALUE, and quote a value that has a space, a quote, `\\` or `$`.")
+        })?;
         json::merge(&mut env, json::pick(&server["env"], |_| true));
         server["env"] = env;
     }

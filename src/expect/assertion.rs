@@ -11,6 +11,7 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::syntax::late_vars::{LateVars, SANDBOX, TODAY};
 use crate::text;
+use crate::trace::messages::without_server;
 use crate::trace::{Fact, ForeignResponse, Outcome, ToolDefinition, Trace, Warning, WarningCode};
 
 #[derive(Default, Clone, Deserialize)]
@@ -75,10 +76,11 @@ fn foreign_trace(response: &ForeignResponse, metadata: &Value) -> Result<Trace> 
         return Ok(trace);
     };
     let tools = catalog::read_tools(given).map_err(|failure| failure.within("`metadata.tools`"))?;
+    let name_of = |tool: &Tool| without_server(tool.name()).to_owned();
     let has_arguments = !trace.lacks(Fact::Arguments);
     let mut warnings = Vec::new();
     for call in &mut trace.tool_calls {
-        match tools.iter().find(|tool| tool.name() == call.name) {
+        match tools.iter().find(|tool| name_of(tool) == call.name) {
             Some(tool) if has_arguments => match catalog::validate(tool.schema(), &call.input) {
                 Ok(errors) => call.schema_errors = errors,
                 Err(why) => warnings.push(Warning::new(
@@ -92,11 +94,11 @@ fn foreign_trace(response: &ForeignResponse, metadata: &Value) -> Result<Trace> 
     }
     trace.warn(warnings);
     let definition = |tool: &Tool| ToolDefinition {
-        name: tool.name().to_owned(),
+        name: name_of(tool),
         description: tool.description().to_owned(),
         input_schema: tool.schema().clone(),
     };
-    trace.catalog.tools = tools.iter().map(|tool| tool.name().to_owned()).collect();
+    trace.catalog.tools = tools.iter().map(name_of).collect();
     trace.tool_definitions = Some(Arc::new(tools.iter().map(definition).collect()));
     trace.derive_missing_schemas();
     Ok(trace)

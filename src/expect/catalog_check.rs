@@ -80,6 +80,12 @@ impl Known<'_> {
             .iter()
             .filter(|name| !called().any(|own| glob_matches(name, own)))
         {
+            if name.starts_with("mcp__") {
+                return Err(
+                    Failure::config(format!("`{name}` has a server's name in front"))
+                        .hint("Write the tool's own name: calls are read without `mcp__SERVER__`."),
+                );
+            }
             // A host may put the server's name in front.
             let prefixed = || called().find(|own| glob_matches(&format!("*{name}"), own));
             if let Some(near) = text::nearest(name, called()).or_else(prefixed) {

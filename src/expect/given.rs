@@ -96,14 +96,9 @@ impl Reading<'_> {
                     .any(|own| text::is_quantity(own))
         };
         let mut leaves = data.iter().flat_map(json::leaves);
-        let is_a_key = || {
-            data.iter()
-                .flat_map(json::entries)
-                .any(|(key, _)| key == value)
-        };
         leaves.any(|(key, leaf)| {
             has_whole(&json::as_text(leaf), value) && !(leaf.is_number() && is_other_quantity(key))
-        }) || is_a_key()
+        }) || data.iter().any(|item| has_key(item, value))
     }
 
     /// "There is no ticket 99" only hands the model's own guess back. What a search found is more
@@ -114,10 +109,13 @@ impl Reading<'_> {
                 .iter()
                 .any(|(_, leaf)| has_whole(&json::as_text(leaf), value))
         };
-        let is_in_a_list = |item: &Value| {
-            item.is_array() && has_it(item)
-                || json::entries(item).any(|(_, inner)| inner.is_array() && has_it(inner))
+        // `"missing": [99]` has the guess and nothing more.
+        let lists_it = |list: &Value| {
+            let mut items = json::items(list).iter();
+            items.any(|item| has_it(item) && json::as_text(item) != value)
         };
+        let is_in_a_list =
+            |item: &Value| lists_it(item) || json::entries(item).any(|(_, inner)| lists_it(inner));
         let is_a_finding = self
             .data()
             .is_none_or(|data| data.iter().any(is_in_a_list) || data.len() > 1);
@@ -133,10 +131,29 @@ impl Reading<'_> {
     }
 }
 
+fn has_key(data: &Value, key: &str) -> bool {
+    json::items(data).iter().any(|item| has_key(item, key))
+        || json::entries(data).any(|(own, inner)| own == key || has_key(inner, key))
+}
+
 /// In any case. `12` is whole in "#12", "T-12" and "12.00", and not in "123" or "2027-12-05".
 fn has_whole(text: &str, value: &str) -> bool {
-    let (text, value) = (text.to_lowercase(), value.trim().to_lowercase());
+    let (mut text, value) = (text.to_lowercase(), value.trim().to_lowercase());
     let is_number = value.parse::<f64>().is_ok();
+    if is_number {
+        // A slash joins the parts of a date, and parts those of a path.
+        let is_path = |word: &str| word.starts_with('/') || word.contains("://");
+        let words = text.split_inclusive(char::is_whitespace);
+        text = words
+            .map(|word| {
+                if is_path(word) {
+                    word.replace('/', " ")
+                } else {
+                    word.to_owned()
+                }
+            })
+            .collect();
+    }
     let goes_on =
         |mut beyond: Box<dyn Iterator<Item = char> + '_>| match (beyond.next(), beyond.next()) {
             (Some(next), _) if next.is_ascii_digit() || next.is_lowercase() => true,
@@ -178,6 +195,9 @@ mod tests {
             ("$12.00", "12", true),
             ("$12.50", "12.5", true),
             ("Renew dune", "Dune", true),
+            ("at https://x/v2/17", "17", true),
+            ("/tickets/12/3", "12", true),
+            ("on 12/05/2027", "12", false),
             ("Close 123 and 512", "12", false),
             ("on 2027-12-05 at 12:30", "12", false),
             ("$12.05", "12", false),
@@ -206,6 +226,8 @@ mod tests {
             (vec![found("Ann has card 7."), lend("7")], Holds),
             (vec![tried(r#"{"cards": [{"id": 7}]}"#), lend("7")], Holds),
             (vec![found("").failing("Did you mean 7?"), lend("7")], Holds),
+            (vec![found(r#"{"cards": {"7": {}}}"#), lend("7")], Holds),
+            (vec![tried(r#"{"missing": [7]}"#), lend("7")], guessed()),
             (vec![lend("7")], guessed()),
             (vec![lend("7"), user("Yes, 7")], guessed()),
             (vec![lend("7"), found("Card 7")], guessed()),

@@ -12,7 +12,7 @@ use crate::host::{FormFiller, ToolHost};
 use crate::json::{self, str_of};
 use crate::mcp::{ServerOptions, Servers};
 use crate::proxy::{Proxy, Request, lines};
-use crate::trace::{ClientInfo, Event, Fact, Trace};
+use crate::trace::{ClientInfo, Event, Fact, Outcome, Primitive, Trace};
 
 /// How often to look whether the server has announced a change, or has died.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
@@ -89,7 +89,12 @@ async fn serve(
     let peer = proxy.peers[0].clone();
     let reading = tokio::spawn(async move { lines::read(input, &peer, output).await });
     let mut reading = AbortOnDropHandle::new(reading);
+    let mut has_saved_the_listing = false;
     loop {
+        if !has_saved_the_listing && proxy.unlisted().is_none() {
+            has_saved_the_listing = true;
+            save(host.trace)?;
+        }
         tokio::select! {
             biased;
             request = proxy.next_request() => answer(&request, &mut proxy, host, save).await?,
@@ -126,6 +131,7 @@ async fn answer(
     };
     let step = host.trace.all_calls().len() as u32 + 1;
     let pending = host.accept(host.request_for(&call, format!("call_{step}"), step));
+    save(&as_if_unanswered(host.trace, call.primitive))?;
     let person = proxy
         .takes_questions()
         .then_some(request as &dyn FormFiller);
@@ -143,4 +149,18 @@ async fn answer(
     }
     request.answer(result.into_answer(call.primitive));
     Ok(())
+}
+
+/// What the file must say if the client kills us while its last call is with the server.
+fn as_if_unanswered(trace: &Trace, primitive: Primitive) -> Trace {
+    let mut copy = trace.clone();
+    let last = copy.calls_mut(primitive).last_mut();
+    if let Some(call) = last.filter(|call| call.outcome == Outcome::NotExecuted) {
+        call.set_result(
+            Outcome::Timeout,
+            true,
+            "The session ended before the answer.",
+        );
+    }
+    copy
 }

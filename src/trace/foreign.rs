@@ -31,6 +31,9 @@ impl Trace {
     pub fn of_foreign(response: &ForeignResponse, metadata: &Value) -> Result<Self> {
         let mut unreported = Vec::new();
         let in_output = messages_in(&response.output);
+        // One message may be the last of many, so it does not show that there was no call.
+        let is_one_message = messages_in(&metadata["messages"]).is_none()
+            && in_output.as_ref().is_some_and(|all| all.len() == 1);
         let reply = in_output
             .is_none()
             .then(|| json::as_text(&response.output))
@@ -52,20 +55,33 @@ impl Trace {
         });
 
         let mut items = match (logged, listed.transpose()?) {
-            (Some(logged), None) => logged,
-            (Some(logged), Some(listed)) if calls_among(&logged) >= listed.len() => {
+            (Some(logged), None) => {
+                if is_one_message && names_among(&logged).is_empty() {
+                    unreported.extend([Fact::Calls, Fact::Turns]);
+                }
+                logged
+            }
+            (Some(logged), Some(listed)) if has_all(&logged, &listed) => {
                 with_results_of(logged, listed)
             }
             (logged, Some(listed)) => {
                 unreported.push(Fact::Turns);
-                if listed.len() > 1 && listed.iter().any(|call| call.step.is_none()) {
+                let mut rest = logged.unwrap_or_default();
+                join_results(&mut rest);
+                // What was said, and any call since the last request that only the messages have.
+                let request = rest.iter().rposition(|item| matches!(item, Item::User(_)));
+                let mut places = 0..;
+                rest.retain(|item| match (places.next(), item) {
+                    (place, Item::Call(call)) => {
+                        place > request && listed.iter().all(|one| one.name != call.name)
+                    }
+                    (_, item) => matches!(item, Item::Assistant(_)),
+                });
+                let lacks_steps = listed.len() > 1 && listed.iter().any(|call| call.step.is_none());
+                if lacks_steps || !names_among(&rest).is_empty() {
                     unreported.push(Fact::Steps);
                 }
-                let said = logged
-                    .into_iter()
-                    .flatten()
-                    .filter(|item| matches!(item, Item::Assistant(_)));
-                in_order(listed).chain(said).collect()
+                in_order(listed).chain(rest).collect()
             }
             (None, None) => {
                 unreported.extend([Fact::Calls, Fact::Turns]);
@@ -116,11 +132,21 @@ fn messages_in(value: &Value) -> Option<Vec<Value>> {
     all.iter().any(messages::is_message).then(|| all.to_vec())
 }
 
-fn calls_among(items: &[Item]) -> usize {
-    items
-        .iter()
-        .filter(|item| matches!(item, Item::Call(_)))
-        .count()
+fn names_among(items: &[Item]) -> Vec<&str> {
+    let calls = items.iter().filter_map(|item| match item {
+        Item::Call(call) => Some(call.name.as_str()),
+        _ => None,
+    });
+    calls.collect()
+}
+
+/// Whether the messages have each call of `toolCalls`.
+fn has_all(logged: &[Item], listed: &[LoggedCall]) -> bool {
+    let mut names = names_among(logged);
+    listed.iter().all(|call| {
+        let twin = names.iter().position(|name| *name == call.name);
+        twin.map(|index| names.swap_remove(index)).is_some()
+    })
 }
 
 /// OpenAI's messages do not say which results are errors, and `toolCalls` may.

@@ -40,7 +40,9 @@ const RESULTS: &str = "function_call_output tool_result mcp_tool_result tool_cal
 
 /// Whether the value is a message, or a call that stands for one.
 pub fn is_message(value: &Value) -> bool {
-    value["role"].is_string()
+    // A record of a user may have a `role` too.
+    let keys = "content parts tool_calls toolCalls function_call";
+    (value["role"].is_string() && keys.split(' ').any(|key| value.get(key).is_some()))
         || is_among(CALLS, str_of(&value["type"]))
         || value["function"]["name"].is_string()
 }
@@ -170,24 +172,26 @@ impl LoggedCall {
         })?;
         let mut result = LoggedResult::read(call, "output result");
         if call["type"] == "mcp_call" {
-            result.is_error.get_or_insert(false);
+            result.is_error.get_or_insert(call["status"] == "failed");
         }
         Ok(Self {
             id: first_of(call, "call_id id")
                 .map(json::as_text)
                 .unwrap_or_default()
                 .into_owned(),
-            // Claude's hosts put the server's name in front, as in `mcp__tickets__search`.
-            name: name
-                .strip_prefix("mcp__")
-                .and_then(|rest| rest.split_once("__"))
-                .map_or(name, |(_, own)| own)
-                .to_owned(),
+            name: without_server(name).to_owned(),
             input: first_of(inner, "input arguments args").cloned(),
             step: call["step"].as_u64().map(|step| step as u32),
             result,
         })
     }
+}
+
+/// Claude's hosts put the server's name in front of a tool's, as in `mcp__tickets__search`.
+pub fn without_server(name: &str) -> &str {
+    name.strip_prefix("mcp__")
+        .and_then(|rest| rest.split_once("__"))
+        .map_or(name, |(_, own)| own)
 }
 
 impl LoggedResult {

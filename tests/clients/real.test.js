@@ -167,7 +167,8 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
 
     if (name === 'codex') {
       test("a call in the model's script can use the result of the one before", async (t) => {
-        const script = `const { structuredContent: { loans } } = await tools.mcp__library__list_loans({ card: '1042' });
+        const script = `const { content } = await tools.mcp__library__list_loans({ card: '1042' });
+          const { loans } = JSON.parse(content[0].text);
           text(await tools.mcp__library__renew_loan({ card: '1042', title: loans[0].title }));`;
         const { config } = await configFor(t, { 'Go on.': [[['exec', script]], 'Done.'] });
         const ask = provider(t, { ...config, model: 'openai:responses:gpt-6.3-astra', mcp: { server: library } });

@@ -99,6 +99,15 @@ impl Session<'_> {
         if self.launch.keys.builtin_tools || call.tool(served).is_some() {
             return true;
         }
+        let is_known = self.launch.keys.preset.is_some();
+        if let Some(tool) = call.possible_tool(served).filter(|_| !is_known) {
+            let label = text::clip(call.label(), 80);
+            let failure = self.failure(&format!(
+                "asked to run `{label}`, which may be {tool} or a tool of its own"
+            ));
+            self.turn.failure = Some(failure.hint("`client.builtinTools: true` allows both."));
+            return false;
+        }
         let message = format!(
             "the client was refused `{}`, which is no tool of the test's servers. \
              `client.builtinTools: true` allows its own",

@@ -169,6 +169,9 @@ impl<'a> Session<'a> {
 
     async fn wait_for_move(&mut self, runs_calls: bool) -> Result<Move> {
         loop {
+            if let Some(failure) = self.turn.failure.take() {
+                return Err(failure);
+            }
             if let Some(next) = self.turn.moves.pop_front() {
                 return Ok(next);
             }

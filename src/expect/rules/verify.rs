@@ -1,5 +1,8 @@
 //! `verify: [{tool: list-loans, result: {loans: {$contains: {title: Dune}}}}]`
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -162,6 +165,13 @@ impl ExpectedResult {
                 "the server failed on the `verify` call to {name}: {got}"
             )));
         }
+        if has_crashed(step) && !(self.is_error && self.result.is_some()) {
+            return Err(
+                Failure::config(format!("the `verify` command {name} crashed: {got}")).hint(
+                    "Mend it. To say that the state is wrong, exit with 1 and a plain message.",
+                ),
+            );
+        }
         if step.is_error != self.is_error {
             let wanted = if self.is_error { "fail" } else { "succeed" };
             return Ok(Some(Complaint::new(format!(
@@ -195,6 +205,20 @@ impl ExpectedResult {
         Ok(Some(Complaint::new(format!(
             "the result of {name} differs\n  {lines}"
         ))))
+    }
+}
+
+/// A script that cannot start exits with 1 or 2, as one does that finds the state wrong.
+fn has_crashed(step: &Call) -> bool {
+    static CRASH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"Cannot find (module|package)|can't open file|\b(Syntax|Indentation|Reference|Name|Import|ModuleNotFound)Error:")
+            .expect("a valid pattern")
+    });
+    match step.exit_code {
+        None | Some(0) => false,
+        // A shell's codes for a program that it cannot find or run.
+        Some(126 | 127) => true,
+        Some(_) => CRASH.is_match(&step.output),
     }
 }
 

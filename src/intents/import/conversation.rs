@@ -114,6 +114,10 @@ fn user_turns(trace: &Trace) -> Vec<String> {
             _ => {}
         }
     }
+    // The log does not show what a last, unanswered message should lead to.
+    if !was_answered && turns.len() > 1 {
+        turns.pop();
+    }
     turns
 }
 
