@@ -260,7 +260,7 @@ test('a call that we refused in doubt, or that got lost, is no failure of the mo
   });
   for (const [action, pattern] of [
     [{ own: { title: 'close', kind: 'edit' } }, /`close`, which may be close or a tool of its own/],
-    [{ own: { title: 'Ending the ticket', rawInput: { id: 1 } } }, /may be close/],
+    [{ own: { title: 'Ending the ticket', rawInput: { id: 1 } } }, /may be find/],
     [{ refuse: { title: 'server_close' }, why: 'MCP error -32000: Connection closed' }, /never came to the server/],
     [ended('completed'), /call to close never came to the server/],
   ]) {

@@ -200,8 +200,12 @@ test('a file that cannot be imported says why', async (t) => {
   assert.match(mixed.stderr, /Left out conversation 2: it has no reply.*\nImported 1 test/);
 });
 
-test('a last message that got no answer is not made a turn', async (t) => {
+test('no rule is made for a last message that got no answer', async (t) => {
   const log = [plain('user', 'Hi'), plain('assistant', 'Hello.'), plain('user', 'Close 17')];
-  const { stdout } = await importing(t, 'a.json', log);
-  assert.deepEqual([/no_calls/.test(stdout), /Close 17/.test(stdout)], [true, false]);
+  const { stdout } = await command(['import', 'a.json', '--json'], { cwd: folder(t, { 'a.json': log }) });
+  const [imported] = JSON.parse(stdout);
+  assert.deepEqual(
+    [imported.options.user.turns, imported.assert[0].config],
+    [['Close 17'], { turns: { 1: { no_calls: true } } }],
+  );
 });

@@ -74,6 +74,11 @@ pub fn case_of(trace: &Trace) -> Result<Case> {
         ..Case::default()
     };
     let later: Vec<_> = turns.map(|text| escape(&text)).collect();
+    // The log does not show what a last, unanswered message should lead to.
+    if trace.tool_calls.is_empty() && matches!(trace.events.last(), Some(Event::User { .. })) {
+        let answered = (1..=later.len().max(1)).map(|turn| (turn.to_string(), case.rules.clone()));
+        case.rules = json!({"turns": Value::from_iter(answered)});
+    }
     if !later.is_empty() {
         case.options.insert("user".into(), json!({"turns": later}));
     }
@@ -113,10 +118,6 @@ fn user_turns(trace: &Trace) -> Vec<String> {
             (Event::Assistant { .. } | Event::Call { .. }, _) => was_answered = true,
             _ => {}
         }
-    }
-    // The log does not show what a last, unanswered message should lead to.
-    if !was_answered && turns.len() > 1 {
-        turns.pop();
     }
     turns
 }
