@@ -36,14 +36,28 @@ measure('lint, 5,000 tools', 'lint', 'tools.json');
 const [row] = JSON.parse(readFileSync(join(ROOT, 'tests/fixtures/results-v1.json'), 'utf8')).results.results;
 delete row.metadata.toolDefinitions;
 delete row.response.metadata.toolDefinitions;
-for (const rows of [5000, 50_000]) {
+const [{ output }] = row.response.metadata.toolCalls;
+const book = (index) => ({ id: index, title: `The Left Hand of Darkness, part ${index}`, year: 1900 + (index % 120) });
+
+/** No two results are the same, since equal ones are counted only once. */
+function rowOf(index, books) {
+  const result = JSON.stringify({ books: Array.from({ length: books }, (_, place) => book(index * books + place)) });
+  const own = { ...row, success: index % 7 > 0, metadata: { ...row.metadata, id: index >> 1 } };
+  // A result stands in the call and in the transcript as text, and in `messages` as text within text.
+  const [once, twice] = [(text) => JSON.stringify(text).slice(1, -1), (text) => once(once(text))];
+  return JSON.stringify(own).replaceAll(once(output), once(result)).replaceAll(twice(output), twice(result));
+}
+
+for (const [rows, books] of [
+  [5000, 2],
+  [50_000, 2],
+  [50_000, 25],
+]) {
   const path = join(cwd, 'results.json');
   writeFileSync(path, '{"results": {"results": [');
-  for (let index = 0; index < rows; index++) {
-    const own = { ...row, success: index % 7 > 0, metadata: { ...row.metadata, id: index >> 1 } };
-    appendFileSync(path, `${index > 0 ? ',' : ''}${JSON.stringify(own)}`);
-  }
+  for (let index = 0; index < rows; index++) appendFileSync(path, `${index > 0 ? ',' : ''}${rowOf(index, books)}`);
   appendFileSync(path, ']}}');
-  measure(`report, ${rows} rows (${Math.round(statSync(path).size / 2 ** 20)} MiB)`, 'report', path);
+  const size = Math.round(statSync(path).size / 2 ** 20);
+  measure(`report, ${rows} rows with results of ${books} records (${size} MiB)`, 'report', path);
 }
 for (const cleanup of cleanups) cleanup();

@@ -38,8 +38,12 @@ jobs:
         run: npx promptfoo eval --no-cache --no-table -o results.json
       - name: Report and gate
         run: |
-          npx promptfoo-mcp-eval report results.json --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+          npx promptfoo-mcp-eval report results.json --html report.html --markdown | tee -a "$GITHUB_STEP_SUMMARY"
           npx promptfoo-mcp-eval gate results.json --min-pass-rate 0.9 --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+      - name: Keep the page
+        if: '!cancelled()'
+        uses: actions/upload-artifact@v4
+        with: { name: report, path: report.html }
 
   # Live models, on demand. Each job takes its share of the tests, and has a `budget` of its own.
   # The shares need YAML or JSON tests, which `plan` can count, and at least one test each.
@@ -91,5 +95,9 @@ jobs:
         with: { pattern: results-*, path: results, merge-multiple: true }
       - name: Report and gate
         run: |
-          npx promptfoo-mcp-eval report results --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+          npx promptfoo-mcp-eval report results --html report.html --markdown | tee -a "$GITHUB_STEP_SUMMARY"
           npx promptfoo-mcp-eval gate results --min-pass-rate 0.9 --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+      - name: Keep the page
+        if: '!cancelled()'
+        uses: actions/upload-artifact@v4
+        with: { name: report, path: report.html }

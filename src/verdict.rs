@@ -32,7 +32,7 @@ pub enum Verdict {
 }
 
 /// Why a run was lost.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     Fault(Fault),
     UnprovenCheck,

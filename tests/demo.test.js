@@ -1,17 +1,11 @@
 // The demo suite replays, and promptfoo's web view shows its conversations.
 
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { test } from 'node:test';
-import { chromium } from 'playwright-core';
+import { needsBrowser, startBrowser } from './support/browser.js';
 import { freePort } from './support/http.js';
 import { evaluate, ROOT, startPromptfoo, until } from './support/run.js';
-
-const onPath = ['chromium', 'chromium-browser', 'google-chrome'].flatMap((name) =>
-  process.env.PATH.split(delimiter).map((path) => join(path, name)),
-);
-const executablePath = onPath.find(existsSync);
 
 test('the demo', async (t) => {
   const { rows, cwd } = await evaluate(t, null, { args: ['-c', join(ROOT, 'promptfooconfig.yaml')] });
@@ -22,38 +16,32 @@ test('the demo', async (t) => {
     assert.deepEqual([rows.length, new Set(rows.map(({ success }) => success)).size], [22, 2]);
   });
 
-  await t.test(
-    'the web view has a conversation with its calls',
-    { skip: !executablePath && !process.env.CI && 'no Chromium' },
-    async () => {
-      const port = await freePort();
-      const { child } = startPromptfoo(cwd, ['view', '--no', '--port', `${port}`]);
-      t.after(() => child.kill('SIGKILL'));
-      const browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
-      t.after(() => browser.close());
-      const origin = `http://127.0.0.1:${port}`;
-      await until(() => fetch(`${origin}/health`).catch(() => false), 'the web view');
+  await t.test('the web view has a conversation with its calls', needsBrowser, async () => {
+    const port = await freePort();
+    const { child } = startPromptfoo(cwd, ['view', '--no', '--port', `${port}`]);
+    t.after(() => child.kill('SIGKILL'));
+    const browser = await startBrowser(t);
+    const origin = `http://127.0.0.1:${port}`;
+    await until(() => fetch(`${origin}/health`).catch(() => false), 'the web view');
 
-      const page = await browser.newPage({ viewport: { width: 1960, height: 1000 } });
-      await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
-      page.setDefaultTimeout(120_000);
-      await page.goto(`${origin}/eval`);
-      const cell = page.locator('td', { hasText: 'A Wizard of Earthsea' }).first();
-      await cell.hover();
-      // `SCREENSHOTS=docs/images npm test -- tests/demo.test.js` renews the README's pictures.
-      const shoot = (name) =>
-        process.env.SCREENSHOTS &&
-        page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
-      await shoot('matrix.png');
-      await cell.getByRole('button', { name: /view output|details/i }).click();
-      await page.getByRole('tab', { name: 'Messages' }).click();
-      const conversation = await page.getByRole('dialog').innerText();
-      assert.match(
-        conversation,
-        /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s,
-      );
-      await page.setViewportSize({ width: 1300, height: 1000 });
-      await shoot('conversation.png');
-    },
-  );
+    const page = await browser.newPage({ viewport: { width: 1960, height: 1000 } });
+    await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
+    page.setDefaultTimeout(120_000);
+    await page.goto(`${origin}/eval`);
+    const cell = page.locator('td', { hasText: 'A Wizard of Earthsea' }).first();
+    await cell.hover();
+    // `SCREENSHOTS=docs/images npm test -- tests/demo.test.js` renews the README's pictures.
+    const shoot = (name) =>
+      process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
+    await shoot('matrix.png');
+    await cell.getByRole('button', { name: /view output|details/i }).click();
+    await page.getByRole('tab', { name: 'Messages' }).click();
+    const conversation = await page.getByRole('dialog').innerText();
+    assert.match(
+      conversation,
+      /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s,
+    );
+    await page.setViewportSize({ width: 1300, height: 1000 });
+    await shoot('conversation.png');
+  });
 });

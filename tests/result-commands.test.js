@@ -85,10 +85,9 @@ test('a real run is counted and blamed, compared and gated', async (t) => {
     [{ expected: 'lend', selected: null, count: 3 }, [{ tool: 'lend', argument: 'n', count: 2 }]],
   );
   assert.match(
-    (await command(['report', before])).stdout,
-    /small lost 4 runs \(api 2, server 2\).*weak \(2 runs\)\n.*calls: lend \{"n":"two"\} \(ok\)/s,
+    (await command(['report', before, '--test', 'shaky'])).stdout,
+    /Blame: flaky.*big: passed, 2 of 2 runs.*small: failed, 1 of 2 runs.*small: passed, 1 of 2 runs/s,
   );
-  assert.match((await command(['report', before, '--markdown'])).stdout, /^### Pass rates\n\n\| Model \| Category/);
 
   conduct.vague = conduct.fine;
   const after = join((await evaluate(t, suite('New words'))).cwd, 'out.json');

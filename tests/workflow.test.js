@@ -51,7 +51,11 @@ test('the example workflow', { skip: process.platform === 'win32' }, async (t) =
   await t.test('a pull request passes with no model, and fails when it changes what the model reads', async () => {
     assert.match(await run(jobs.replay), /This may ship.*status 0$/s);
     describeAs('Counts the books.');
-    assert.match(await run(jobs.replay), /the description of count changed.*may not ship.*status 1$/s);
+    const summary = await run(jobs.replay);
+    assert.match(summary, /4 lost runs.*the description of count changed.*may not ship.*status 1$/s);
+    assert.equal(summary.match(/Counts the books/g).length, 1);
+    const page = readFileSync(join(cwd, jobs.replay.steps.at(-1).with.path), 'utf8');
+    assert.match(page, /4 of 4 runs were lost/);
     assert.deepEqual(asked(), []);
   });
 });

@@ -142,6 +142,14 @@ impl<'a> Shape<'a> {
             .find_map(|node| node.get("default"))
     }
 
+    /// Empty when it has none.
+    pub fn description(&self) -> &'a str {
+        self.nodes()
+            .into_iter()
+            .find_map(|node| node["description"].as_str())
+            .unwrap_or_default()
+    }
+
     /// Whether the schema names this type.
     pub fn declares(&self, kind: &str) -> bool {
         self.nodes().iter().any(|node| has_type(node, kind))

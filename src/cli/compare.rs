@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
+use serde::Serialize;
 use serde_json::json;
 
-use super::Status;
-use super::page::{Format, Page, decimal, dollars, percent, tool_or_none};
+use super::page::{Format, Page, decimal};
+use super::{Status, comparisons};
 use crate::failure::Result;
-use crate::report::compare::{self, Change, Comparison, Question, Side};
-use crate::report::results::Results;
+use crate::report::compare::{self, Change, Comparison, Question};
+use crate::report::growth::{self, Excess, Size, Tokens};
+use crate::report::results::{ReadOptions, Results};
 use crate::text;
 
 /// Show what changed between two runs; exit with 1 on a significant drop, a broken critical test, or tests that lost their verdict
@@ -17,112 +19,163 @@ pub struct Args {
     before: PathBuf,
     /// The same, after the change
     after: PathBuf,
+    /// Also exit with 1 if the tokens of the catalog or of results grow by more than this; 0.1 is 10%
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_token_growth: Option<f64>,
     #[command(flatten)]
     output: Format,
 }
 
+fn share(text: &str) -> Result<f64, String> {
+    // 10 is far likelier to mean 10% than elevenfold, and would let any growth pass.
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..5.0).contains(share))
+        .ok_or_else(|| "write a share below 5, such as 0.1 for 10%".into())
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Column<'a> {
+    #[serde(flatten)]
+    comparison: &'a Comparison,
+    tokens: Tokens,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    token_excesses: Vec<Excess>,
+}
+
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let (providers, unmatched) = compare::compare(
-            &Results::read(&[self.before])?,
-            &Results::read(&[self.after])?,
-            Question::TheseTests,
-        )?;
-        self.output.print(
-            json!({"providers": providers, "unmatched": unmatched}),
-            |page| {
-                for comparison in &providers {
-                    write(page, comparison);
-                }
-                if !unmatched.is_empty() {
-                    page.say(format!(
-                        "In one run only, so not compared: {}.",
-                        text::list(&unmatched, 10)
-                    ));
-                }
-            },
-        )?;
-        Ok(Status::of(!providers.iter().any(Comparison::is_regression)))
+        let read = |path| {
+            let options = ReadOptions {
+                counts_tokens: true,
+                ..ReadOptions::default()
+            };
+            Results::read_with(&[path], options)
+        };
+        let (before, after) = (read(self.before)?, read(self.after)?);
+        let (compared, unmatched) = compare::compare(&before, &after, Question::TheseTests)?;
+        let tokens = growth::tokens(&before, &after);
+        if self.max_token_growth.is_some() {
+            growth::require_measured(&tokens)?;
+        }
+        let columns: Vec<_> = compared
+            .iter()
+            .zip(tokens)
+            .map(|(comparison, tokens)| Column {
+                token_excesses: (self.max_token_growth)
+                    .map_or(Vec::new(), |limit| tokens.excesses(limit)),
+                comparison,
+                tokens,
+            })
+            .collect();
+        let regressions = regressions(&columns);
+        let data =
+            json!({"pass": regressions.is_empty(), "providers": columns, "unmatched": unmatched});
+        self.output.print(data, |page| {
+            page.heading(answer(&compared, &regressions));
+            let excesses = comparisons::once_each(&columns, |column| {
+                let sentences = column.token_excesses.iter().map(describe_excess);
+                (&column.comparison.label, sentences.collect())
+            });
+            page.list(excesses);
+            comparisons::write(page, &compared);
+            write_tokens(page, &columns);
+            if !unmatched.is_empty() {
+                let labels = text::list(&unmatched, 10);
+                page.say(format!("In one run only, so not compared: {labels}."));
+            }
+        })?;
+        Ok(Status::of(regressions.is_empty()))
     }
 }
 
-pub(super) fn write(page: &mut Page, all: &Comparison) {
-    page.heading(&all.label);
-    let verdict = match all.verdict {
-        Change::Better => "Better.",
-        Change::Worse => "Worse.",
-        Change::Unclear => "No clear change: chance could explain this.",
-        Change::TooLittleData => "Too little data to tell: so few changes can always be chance.",
-    };
-    let Comparison {
-        fixed,
-        broken,
-        paired,
-        p_value,
-        ..
-    } = all;
-    let points = all.delta * 100.0;
-    let adjusted = all.adjusted_p_value.filter(|adjusted| adjusted != p_value);
-    let adjusted = adjusted.map_or(String::new(), |adjusted| {
-        format!(", or {adjusted:.4} for this many columns")
-    });
-    page.say(format!(
-        "{verdict} {fixed} fixed and {broken} broken of {paired}, \
-         {points:+.1} points (p = {p_value:.4}{adjusted})."
-    ));
-    for (title, tests) in [
-        ("Critical tests broke", &all.broken_critical_tests),
+/// Each kind that should stop a merge, in a few words.
+fn regressions(columns: &[Column]) -> Vec<String> {
+    let any = |has: fn(&Column) -> bool| columns.iter().any(has);
+    let worse: Vec<_> = labels_of(columns.iter().map(|one| one.comparison), Change::Worse);
+    let kinds = [
         (
-            "Now lost to an error of the server or the suite",
-            &all.newly_lost,
+            !worse.is_empty(),
+            format!("worse in {}", text::list(&worse, 3)),
         ),
-    ] {
-        if !tests.is_empty() {
-            page.say(format!("{title}: {}", text::list(tests, 20)));
-        }
-    }
-    if all.unpaired > 0 {
-        page.say(format!(
-            "Left out: {} lost or missing in one of the runs.",
-            text::count(all.unpaired, "test")
-        ));
-    }
-    let row = |when: &str, side: &Side| {
-        [
-            when.into(),
-            percent(side.pass_rate),
-            percent(side.selection_accuracy),
-            decimal(side.mean_steps, 2),
-            decimal(side.mean_tokens, 0),
-            dollars(side.mean_cost),
-        ]
-    };
-    page.table(
-        &[
-            "Run",
-            "Pass rate",
-            "Selection",
-            "Steps",
-            "Tokens",
-            "Cost a test",
-        ],
-        [row("before", &all.before), row("after", &all.after)],
-    );
-    for (title, tests) in [("Broken", &all.broken_tests), ("Fixed", &all.fixed_tests)]
+        (
+            any(|one| !one.comparison.broken_critical_tests.is_empty()),
+            "a critical test broke".into(),
+        ),
+        (
+            any(|one| !one.comparison.newly_lost.is_empty()),
+            "tests lost their verdict".into(),
+        ),
+        (
+            any(|one| !one.token_excesses.is_empty()),
+            "tokens grew past the limit".into(),
+        ),
+    ];
+    kinds
         .into_iter()
-        .filter(|(_, tests)| !tests.is_empty())
-    {
-        page.say(format!("{title}: {}", text::list(tests, 20)));
+        .filter(|(is_so, _)| *is_so)
+        .map(|(_, words)| words)
+        .collect()
+}
+
+fn labels_of<'a>(all: impl IntoIterator<Item = &'a Comparison>, change: Change) -> Vec<&'a str> {
+    let changed = all.into_iter().filter(|one| one.verdict == change);
+    changed.map(|one| one.label.as_str()).collect()
+}
+
+fn answer(compared: &[Comparison], regressions: &[String]) -> String {
+    let better = labels_of(compared, Change::Better);
+    if !regressions.is_empty() {
+        format!("A regression: {}", regressions.join("; "))
+    } else if !better.is_empty() {
+        format!("No regression, and better in {}", text::list(better, 3))
+    } else if compared.iter().all(|one| one.fixed + one.broken == 0) {
+        "No regression: no test changed".into()
+    } else {
+        let fixed: usize = compared.iter().map(|one| one.fixed).sum();
+        let broken: usize = compared.iter().map(|one| one.broken).sum();
+        format!(
+            "No proven change: {fixed} fixed and {broken} broken is not significant in any column"
+        )
     }
-    let confusions = all.confusions.iter().take(10).map(|c| {
-        [
-            tool_or_none(&c.expected),
-            tool_or_none(&c.selected),
-            c.before.to_string(),
-            c.after.to_string(),
-        ]
-    });
-    page.table(&["Expected", "Chose", "Before", "After"], confusions);
-    page.changes(&all.catalog_changes[..all.catalog_changes.len().min(20)]);
-    page.more(all.catalog_changes.len(), 20);
+}
+
+fn describe_excess(Excess { what, size }: &Excess) -> String {
+    format!(
+        "The tokens of {what} grew past the limit: {}",
+        describe_size(Some(*size))
+    )
+}
+
+fn describe_size(size: Option<Size>) -> String {
+    let Some(Size { before, after }) = size else {
+        return "-".into();
+    };
+    let change = comparisons::arrow([before, after].map(|tokens| decimal(Some(tokens), 0)));
+    if before == after || before == 0.0 {
+        return change;
+    }
+    format!("{change} ({:+.1}%)", (after / before - 1.0) * 100.0)
+}
+
+fn write_tokens(page: &mut Page, columns: &[Column]) {
+    let sentences = comparisons::once_each(
+        columns,
+        |Column {
+             comparison, tokens, ..
+         }| {
+            let sizes = [
+                ("the catalog", tokens.catalog),
+                ("a result", tokens.results),
+            ];
+            let changed = sizes
+                .into_iter()
+                .filter(|(_, size)| size.is_some_and(|size| size.before != size.after));
+            let sentences =
+                changed.map(|(what, size)| format!("Tokens of {what}: {}", describe_size(size)));
+            (&comparison.label, sentences.collect())
+        },
+    );
+    page.list(sentences);
 }

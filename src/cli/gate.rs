@@ -3,10 +3,11 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Status;
-use super::page::Format;
+use super::page::{Format, Page};
 use crate::failure::Result;
 use crate::report::gate::{self, Check, Policy};
 use crate::report::results::Results;
+use crate::text;
 
 /// Decide whether a run may ship. A lost run, a critical failure or no results never may
 #[derive(clap::Args)]
@@ -56,24 +57,40 @@ impl Args {
         let pass = checks.iter().all(|check| check.pass);
         self.output
             .print(json!({"pass": pass, "checks": checks}), |page| {
-                let row = |c: &Check| {
-                    [
-                        c.label.clone(),
-                        c.check.clone(),
-                        if c.pass { "yes" } else { "NO" }.into(),
-                        c.detail.clone(),
-                    ]
-                };
-                page.table(
-                    &["Model", "Check", "Holds", "Detail"],
-                    checks.iter().map(row),
-                );
-                page.say(if pass {
-                    "This may ship."
-                } else {
-                    "This may not ship."
-                });
+                write(page, &checks)
             })?;
         Ok(Status::of(pass))
     }
+}
+
+/// Where a check fails, those that hold would only bury it.
+fn write(page: &mut Page, checks: &[Check]) {
+    let failing: Vec<_> = checks.iter().filter(|check| !check.pass).collect();
+    let all = text::count(checks.len(), "check");
+    let shown = if failing.is_empty() {
+        page.heading(format!("This may ship: all {all} hold"));
+        checks
+            .iter()
+            .filter(|check| !check.detail.is_empty())
+            .collect()
+    } else {
+        let fail = if failing.len() == 1 { "fails" } else { "fail" };
+        page.heading(format!(
+            "This may not ship: {} of {all} {fail}",
+            failing.len()
+        ));
+        failing
+    };
+    let row = |check: &Check| {
+        [
+            check.label.clone(),
+            check.check.clone(),
+            if check.pass { "yes" } else { "NO" }.into(),
+            check.detail.clone(),
+        ]
+    };
+    page.table(
+        &["Model", "Check", "Holds", "Detail"],
+        shown.into_iter().map(row),
+    );
 }

@@ -2,6 +2,7 @@
 
 mod clients;
 mod compare;
+mod comparisons;
 mod exec;
 mod gate;
 mod import;

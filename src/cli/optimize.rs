@@ -173,9 +173,7 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
         "Training, on {}, proves nothing: {before} before, {after} after.",
         text::count(outcome.training_tests, "test")
     ));
-    for comparison in &outcome.providers {
-        super::compare::write(page, comparison);
-    }
+    super::comparisons::write(page, &outcome.providers);
     page.heading("Verdict");
     page.say(match (outcome.proven, outcome.more_tests_needed) {
         (true, _) => format!(

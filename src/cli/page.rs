@@ -66,6 +66,32 @@ impl Page {
             .push(format!("{}{gap}{body}", self.inline(title.as_ref())));
     }
 
+    /// An item of a numbered list, with a line for each detail.
+    pub fn item(&mut self, number: usize, title: &str, details: &[String]) {
+        let (mark, bullet) = if self.markdown {
+            ("**", "- ")
+        } else {
+            ("", "")
+        };
+        let mut block = format!("{number}. {mark}{}{mark}", self.inline(title));
+        let indent = " ".repeat(number.to_string().len() + 2);
+        for detail in details {
+            block += &format!("\n{indent}{bullet}{}", self.inline(detail));
+        }
+        self.blocks.push(block);
+    }
+
+    /// Sentences that belong together, a line each. Nothing is drawn when there are none.
+    pub fn list(&mut self, sentences: impl IntoIterator<Item = String>) {
+        let lines: Vec<_> = sentences
+            .into_iter()
+            .map(|sentence| format!("- {}", self.inline(&sentence)))
+            .collect();
+        if !lines.is_empty() {
+            self.blocks.push(lines.join("\n"));
+        }
+    }
+
     /// Sentences about a catalog, each perhaps with a diff on its later lines.
     pub fn changes(&mut self, changes: &[String]) {
         for (sentence, diff) in changes
@@ -137,11 +163,19 @@ impl Page {
                     out.extend(['\\', c])
                 }
                 '-' | '+' | '=' if index == 0 => out.extend(['\\', c]),
+                // "1. " would open a list, in which an indented body is no longer code.
+                '.' | ')' if opens_a_list(&words, index) => out.extend(['\\', c]),
                 _ => out.push(c),
             }
         }
         out
     }
+}
+
+/// Whether the character at `index` ends the number of an item.
+fn opens_a_list(words: &str, index: usize) -> bool {
+    let digits = words.bytes().take_while(u8::is_ascii_digit).count();
+    index == digits && digits > 0 && matches!(words.as_bytes().get(index + 1), None | Some(b' '))
 }
 
 /// A dash stands for a figure that there is no data for.

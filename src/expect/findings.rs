@@ -1,6 +1,8 @@
 //! What an assertion of ours leaves in its result for `report`, as `metadata.mcpEval`.
 //! promptfoo redacts its export's copy of the test, so the rules cannot be read again from there.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
@@ -10,6 +12,12 @@ use super::judge::Judge;
 pub struct Findings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selection: Option<Selection>,
+    /// By the argument's dotted path, for the expected tool.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub argument_selections: BTreeMap<String, Selection>,
+    /// Names or globs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub required_tools: BTreeSet<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wrong_arguments: Vec<WrongArgument>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -27,7 +35,7 @@ pub struct Findings {
     pub unproven: bool,
 }
 
-/// `None` is no call.
+/// `None` is no call, or no value.
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Selection {
     pub expected: Option<String>,

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::assertion::{Assertion, late_vars_in, trace_of, unusable};
-use super::evidence::{Attempt, Evidence};
-use super::findings::{Findings, Selection};
+use super::evidence::Evidence;
+use super::findings::Findings;
 use super::proof;
 use super::reader::Reader;
-use super::rule::{Choice, Complaint};
+use super::rule::Complaint;
 use super::rules::Rules;
+use super::selection;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::redact::{MARKER_START, Secrets};
@@ -61,9 +62,13 @@ fn read(given: &Value, assertion: &Assertion, late: &LateVars) -> Result<Rules> 
 fn grade(rules: &Rules, trace: &Trace) -> Value {
     let evidence = Evidence::new(trace);
     let mut findings = Findings {
-        selection: selection(rules, &evidence),
+        required_tools: selection::required_tools(rules),
         ..Findings::default()
     };
+    if let Some(choice) = rules.expected_choice() {
+        findings.selection = Some(selection::of_tool(&choice, &evidence));
+        findings.argument_selections = selection::of_arguments(&choice, &evidence);
+    }
     let mut scores = Object::new();
     let mut lines = Vec::new();
     let mut unproven = Vec::new();
@@ -122,36 +127,6 @@ fn describe(rule: &str, complaints: &[Complaint]) -> Vec<String> {
     lines
 }
 
-/// The tool that the model chose, beside the one that the rules expect. Only `first` minds a call
-/// that comes before the expected one.
-fn selection(rules: &Rules, evidence: &Evidence) -> Option<Selection> {
-    let names = rules.expected_names()?;
-    let is_expected = |call: &&Attempt| {
-        names
-            .iter()
-            .any(|name| text::glob_matches(name, &call.name))
-    };
-    let considered = match rules.expected_choice()? {
-        Choice::Sometime(_) => &evidence.calls[..],
-        _ => evidence.calls.get(..1).unwrap_or_default(),
-    };
-    if let Some(right) = considered
-        .iter()
-        .filter(is_expected)
-        .find(|call| call.is_real())
-    {
-        return Some(Selection {
-            expected: Some(right.name.clone()),
-            selected: Some(right.name.clone()),
-        });
-    }
-    let selected = evidence.calls.first().filter(|call| !is_expected(call));
-    Some(Selection {
-        expected: names.first().cloned(),
-        selected: selected.map(|call| call.name.clone()),
-    })
-}
-
 /// promptfoo's `GradingResult`. `definitions` finds a catalog's words by its hash, for a result
 /// that does not carry its schemas.
 pub fn expect(
@@ -186,9 +161,13 @@ pub fn expect(
         json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
         let rules = rules_of(assertion, &late_vars_in(&revealed))?.unwrap_or(rules);
         let real = grade(&rules, &Trace::read(&revealed)?);
-        let agree = ["namedScores", "metadata"]
-            .iter()
-            .all(|key| real[key] == marked[key]);
+        let findings = |result: &Value| {
+            json::pick(&result["metadata"]["mcpEval"], |key| {
+                key != "argumentSelections"
+            })
+        };
+        let agree =
+            real["namedScores"] == marked["namedScores"] && findings(&real) == findings(&marked);
         Ok(if agree { marked } else { real })
     };
     let mut result =
@@ -254,6 +233,8 @@ mod tests {
         assert_eq!(result["score"], 0.5);
         let findings = json!({
             "selection": {"expected": "lend", "selected": "lend"},
+            "argumentSelections": {"card": {"expected": "1", "selected": "2"}},
+            "requiredTools": ["lend"],
             "wrongArguments": [{"tool": "lend", "argument": "card"}],
             "failed": true,
         });

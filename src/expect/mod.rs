@@ -17,6 +17,7 @@ mod reader;
 mod result;
 mod rule;
 mod rules;
+mod selection;
 mod shapes;
 #[cfg(test)]
 mod testing;

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::evidence::Evidence;
 use super::findings::WrongArgument;
+use super::pattern::Pattern;
 use super::reader::Reader;
 use crate::config::Config;
 use crate::failure::Result;
@@ -54,12 +55,27 @@ pub trait Rule: Send + Sync {
     }
 }
 
-/// The names are alternatives.
-#[derive(Clone, Copy)]
 pub enum Choice<'a> {
-    First(&'a [String]),
-    Sometime(&'a [String]),
+    First(&'a Pattern),
+    /// The patterns are alternatives.
+    Sometime(Vec<&'a Pattern>),
     NoCall,
+}
+
+impl<'a> Choice<'a> {
+    pub fn patterns(&self) -> &[&'a Pattern] {
+        match self {
+            Self::First(pattern) => std::slice::from_ref(pattern),
+            Self::Sometime(patterns) => patterns,
+            Self::NoCall => &[],
+        }
+    }
+
+    /// They are alternatives. With none, no call is expected.
+    pub fn names(&self) -> Vec<&'a str> {
+        let names = self.patterns().iter().flat_map(|pattern| &pattern.names);
+        names.map(String::as_str).collect()
+    }
 }
 
 /// One way in which the model broke a rule.

@@ -70,12 +70,9 @@ fn expected_tool(test: &Value) -> Option<Vec<String>> {
                 vars,
                 ..Assertion::default()
             };
-            Some(
-                expect::rules_of(&assertion, &late)
-                    .ok()??
-                    .expected_names()?
-                    .to_vec(),
-            )
+            let rules = expect::rules_of(&assertion, &late).ok()??;
+            let names = rules.expected_choice()?.names();
+            Some(names.into_iter().map(str::to_owned).collect())
         })
 }
 

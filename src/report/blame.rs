@@ -1,13 +1,12 @@
 //! Whose fault a failing test most likely is. Each blame needs evidence of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::Serialize;
 
+use super::mistake::{Mistake, mistakes_of};
 use super::results::Results;
 use super::run::{Handicap, Run, Score};
-use crate::expect::{Selection, WrongArgument};
 use crate::failure::Fault;
 use crate::text;
 use crate::verdict::{Loss, Verdict};
@@ -23,9 +22,21 @@ pub enum Blame {
     Unknown,
 }
 
+impl Blame {
+    /// A limit that the suite set is not the model's doing.
+    pub fn of_handicap(handicap: Handicap) -> Self {
+        match handicap {
+            Handicap::CallAsText | Handicap::EmptyReply => Self::Model,
+            Handicap::CutOff | Handicap::InputCut => Self::Unknown,
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Suspect<'a> {
     pub test: &'a str,
+    #[serde(skip)]
+    pub key: &'a str,
     pub blame: Blame,
     pub evidence: String,
 }
@@ -37,24 +48,12 @@ struct Cell<'a> {
     score: Score,
 }
 
-/// A mistake that words can cause.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Mistake<'a> {
-    Argument(&'a WrongArgument),
-    Choice(&'a Selection),
-    Unwanted(&'a str),
-}
-
 pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
     let mut tests: BTreeMap<&str, BTreeMap<&str, Vec<&Run>>> = BTreeMap::new();
     for column in &results.columns {
         for run in &column.runs {
-            tests
-                .entry(&run.key)
-                .or_default()
-                .entry(&column.label)
-                .or_default()
-                .push(run);
+            let columns = tests.entry(&run.key).or_default();
+            columns.entry(&column.label).or_default().push(run);
         }
     }
     let mut suspects: Vec<_> = tests.values().filter_map(suspect).collect();
@@ -97,6 +96,7 @@ fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
     };
     Some(Suspect {
         test: &all.first()?.name,
+        key: &all.first()?.key,
         blame,
         evidence,
     })
@@ -136,12 +136,7 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
         .partition(|cell| cell.handicap().is_some());
     if let (Some(cell), true) = (handicapped.first(), failing.is_empty()) {
         let handicap = cell.handicap().expect("the cells were chosen by it");
-        let is_its_own = matches!(handicap, Handicap::CallAsText | Handicap::EmptyReply);
-        let blame = if is_its_own {
-            Blame::Model
-        } else {
-            Blame::Unknown
-        };
+        let blame = Blame::of_handicap(handicap);
         return (blame, format!("{} {handicap} ({tally})", cell.label));
     }
     let mistake = shared_mistake(&failing);
@@ -229,46 +224,6 @@ fn shared_mistake<'a>(failing: &[&Cell<'a>]) -> Option<Mistake<'a>> {
     shared
         .min_by_key(|(_, columns)| std::cmp::Reverse(*columns))
         .map(|(mistake, _)| mistake)
-}
-
-fn mistakes_of(run: &Run) -> Vec<Mistake<'_>> {
-    if !run.broke_a_rule || run.handicap.is_some() {
-        return Vec::new();
-    }
-    let mut mistakes: Vec<_> = run.wrong_arguments.iter().map(Mistake::Argument).collect();
-    mistakes.extend(
-        run.selection
-            .iter()
-            .filter(|one| one.expected != one.selected)
-            .map(Mistake::Choice),
-    );
-    mistakes.extend(
-        run.unwanted_tools
-            .iter()
-            .map(|tool| Mistake::Unwanted(tool)),
-    );
-    mistakes
-}
-
-/// Which words to look at.
-impl fmt::Display for Mistake<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Argument(wrong) => write!(f, "look at `{}` of {}", wrong.argument, wrong.tool),
-            Self::Unwanted(tool) => write!(f, "{tool} was chosen where it must not be"),
-            Self::Choice(Selection { expected, selected }) => match (expected, selected) {
-                (Some(expected), Some(selected)) => {
-                    write!(f, "{selected} was chosen over {expected}")
-                }
-                (Some(expected), None) => write!(f, "{expected} was not chosen"),
-                (None, selected) => write!(
-                    f,
-                    "{} was chosen where nothing fits",
-                    selected.as_deref().unwrap_or_default()
-                ),
-            },
-        }
-    }
 }
 
 #[cfg(test)]

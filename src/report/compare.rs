@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::catalogs;
 use super::pairing::{self, Pair};
 use super::permutation::{self, Outcome};
 use super::results::{Column, Results};
@@ -334,11 +335,8 @@ fn confusion_changes(sides: [&[&Run]; 2]) -> Vec<ConfusionChange> {
 /// Each tool's words. Where tests saw different ones, the choice does not depend on which ran
 /// first.
 fn definitions(column: &Column) -> Vec<Value> {
-    let catalogs = column
-        .runs
-        .iter()
-        .filter_map(|run| run.definitions.as_deref());
-    let mut all: Vec<_> = catalogs.flatten().collect();
+    let catalogs = catalogs::distinct(column.runs.iter().map(|run| &run.catalog));
+    let mut all: Vec<_> = catalogs.iter().flat_map(|one| one.definitions()).collect();
     all.sort_by_cached_key(|tool| (&tool.name, json::to_text(tool)));
     all.dedup_by_key(|tool| &tool.name);
     all.into_iter().map(json::to_value).collect()

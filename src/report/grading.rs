@@ -1,10 +1,13 @@
 //! What the assertions of one row found.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::expect::judge::Judge;
 use crate::expect::{Findings, Selection, WrongArgument};
+use crate::json;
 use crate::verdict::Check;
 
 /// promptfoo's `gradingResult`.
@@ -15,7 +18,18 @@ pub struct Grading {
     reason: Option<String>,
     #[serde(default)]
     metadata: Value,
+    #[serde(default)]
+    named_scores: Value,
+    assertion: Option<AssertionKind>,
     component_results: Option<Vec<Grading>>,
+}
+
+#[derive(Deserialize)]
+struct AssertionKind {
+    #[serde(rename = "type", default)]
+    kind: Value,
+    #[serde(default)]
+    metric: Value,
 }
 
 #[derive(Default)]
@@ -27,9 +41,14 @@ pub struct Grades {
     /// The test has no assertion, or only ones that stood aside.
     pub checked_nothing: bool,
     pub broke_a_rule: bool,
+    /// The names of the rules, judges and other assertions that are broken.
+    pub broken: BTreeSet<String>,
     pub grader_erred: bool,
     pub unwanted_tools: Vec<String>,
     pub selection: Option<Selection>,
+    /// Of the assertion that `selection` is from.
+    pub argument_selections: BTreeMap<String, Selection>,
+    pub required_tools: BTreeSet<String>,
     pub wrong_arguments: Vec<WrongArgument>,
 }
 
@@ -40,6 +59,25 @@ impl Grading {
         self.component_results.is_some()
             || reason == "No assertions"
             || reason.starts_with("Stands aside")
+    }
+
+    /// What a broken assertion is known by.
+    fn broken_names(&self, findings: &Findings) -> Vec<String> {
+        if let Some(judge) = findings.judge {
+            return vec![json::name_of(judge)];
+        }
+        let rules: Vec<_> = json::entries(&self.named_scores)
+            .filter(|(_, score)| findings.failed && score.as_f64() == Some(0.0))
+            .map(|(rule, _)| rule.clone())
+            .collect();
+        if !rules.is_empty() {
+            return rules;
+        }
+        let name = self
+            .assertion
+            .as_ref()
+            .and_then(|assertion| assertion.metric.as_str().or(assertion.kind.as_str()));
+        Vec::from_iter(name.map(str::to_owned))
     }
 }
 
@@ -81,12 +119,22 @@ impl Grades {
         if check != Check::Held {
             self.reasons.extend(grading.reason.clone());
         }
+        if check == Check::Broken {
+            self.broken.extend(grading.broken_names(&findings));
+        }
         // Rules that held got the call that they wanted, whichever call a stored result names.
         let has_held = check == Check::Held && grading.pass == Some(true);
         if let Some(selection) = findings.selection.as_mut().filter(|_| has_held) {
             selection.selected = selection.expected.clone();
         }
-        self.selection = self.selection.take().or(findings.selection);
+        self.required_tools.extend(findings.required_tools);
+        // A result without `requiredTools` still names one.
+        let expected = findings.selection.iter().flat_map(|one| &one.expected);
+        self.required_tools.extend(expected.cloned());
+        if self.selection.is_none() {
+            self.selection = findings.selection;
+            self.argument_selections = findings.argument_selections;
+        }
         self.wrong_arguments.extend(findings.wrong_arguments);
         self.unwanted_tools.extend(findings.unwanted_tools);
     }

@@ -1,19 +1,17 @@
-//! The files of `promptfoo eval -o`, cut down row by row as they are read.
+//! The files of `promptfoo eval -o`, as columns of runs.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::Deserialize;
-use serde_json::Value;
+use super::file::{Heading, ResultsFile};
+use super::listed::Listed;
+use super::row::{PlacedRun, RowReader};
+use super::run::Run;
 
-use super::listed::{Listed, SuiteConfig};
-use super::row::PlacedRun;
-
+pub use super::row::ReadOptions;
 pub use super::run::Column;
-use crate::failure::{Failure, Result};
-use crate::{files, json, text};
+use crate::failure::Result;
+use crate::{files, text};
 
 /// Several files as one run.
 #[derive(Default)]
@@ -27,6 +25,11 @@ pub struct Results {
 impl Results {
     /// A folder stands for the .json files in it.
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
+        Self::read_with(paths, ReadOptions::default())
+    }
+
+    pub fn read_with(paths: &[PathBuf], options: ReadOptions) -> Result<Self> {
+        let mut reader = RowReader::new(options);
         let mut results = Self::default();
         let mut seen = HashSet::new();
         for path in paths
@@ -35,14 +38,14 @@ impl Results {
             .collect::<Result<Vec<_>>>()?
             .concat()
         {
-            let file = read_file(&path)?;
-            if file.results.results.is_empty() {
+            let file = ResultsFile::read(&path, &mut reader)?;
+            if file.rows.is_empty() {
                 results.empty.push(path.display().to_string());
             }
             // A copy of a file is not twice the evidence.
             if seen.insert(file.fingerprint()) {
                 results.listed.add(&file.config.unwrap_or_default());
-                results.add(file.results);
+                results.add(&file.headings, file.rows);
             }
         }
         results.number_variants();
@@ -66,6 +69,11 @@ impl Results {
         Ok(results)
     }
 
+    /// Those of every column.
+    pub fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
+        self.columns.iter().flat_map(|column| &column.runs)
+    }
+
     /// Tests that differ only in their options or rules would all have one name.
     fn number_variants(&mut self) {
         let mut families: HashMap<String, Vec<String>> = HashMap::new();
@@ -84,33 +92,16 @@ impl Results {
         }
     }
 
-    fn add(&mut self, table: Table) {
-        let Table {
-            prompts,
-            mut results,
-            ..
-        } = table;
-        let names = column_names(&prompts);
-        results.sort_by_key(|placed| placed.prompt_index);
-        for PlacedRun {
-            mut run,
-            provider,
-            prompt,
-            prompt_index,
-            catalog_hash,
-            ..
-        } in results
-        {
+    fn add(&mut self, headings: &[Heading], mut rows: Vec<PlacedRun>) {
+        let names = column_names(headings);
+        rows.sort_by_key(|placed| placed.prompt_index);
+        for placed in rows {
             // A test with a provider of its own still sits in its column.
-            let of_column = prompt_index.and_then(|index| names.get(index)?.clone());
-            let column = self.column(of_column.unwrap_or(provider), prompt);
-            if run.definitions.is_some()
-                && !catalog_hash.is_empty()
-                && !column.catalogs.insert(catalog_hash)
-            {
-                run.definitions = None;
-            }
-            column.runs.push(run);
+            let of_column = placed
+                .prompt_index
+                .and_then(|index| names.get(index)?.clone());
+            let column = self.column(of_column.unwrap_or(placed.provider), placed.prompt);
+            column.runs.push(placed.run);
         }
     }
 
@@ -145,82 +136,4 @@ fn column_names(headings: &[Heading]) -> Vec<Option<String>> {
         });
     }
     names
-}
-
-fn read_file(path: &Path) -> Result<File> {
-    let stream = std::fs::File::open(path).map(|file| BufReader::with_capacity(1 << 16, file));
-    if let Ok(Ok(file)) = stream.map(serde_json::from_reader) {
-        return Ok(file);
-    }
-    // Only a file that was saved oddly, or is broken, is held in memory whole.
-    let text = files::read_text(path)?;
-    serde_json::from_str(&json::without_lone_surrogates(&text))
-        .map_err(|error| foreign(path, &error))
-}
-
-fn foreign(path: &Path, error: &serde_json::Error) -> Failure {
-    let what = if error.is_eof() {
-        "is cut off"
-    } else {
-        "is not a promptfoo results file"
-    };
-    Failure::config(format!(
-        "{} {what}: {}",
-        path.display(),
-        text::clip(&error.to_string(), 200)
-    ))
-    .hint("Write one with `promptfoo eval -o results.json`, and let the run finish.")
-}
-
-#[derive(Deserialize)]
-struct File {
-    results: Table,
-    config: Option<SuiteConfig>,
-    #[serde(rename = "evalId", default)]
-    eval_id: Value,
-}
-
-impl File {
-    /// The same however the file was saved or exported.
-    fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (&self.eval_id, &self.results.timestamp).hash(&mut hasher);
-        for PlacedRun {
-            run,
-            provider,
-            prompt,
-            row_id,
-            ..
-        } in &self.results.results
-        {
-            let verdict = std::mem::discriminant(&run.verdict);
-            (
-                row_id,
-                provider,
-                prompt,
-                &run.key,
-                verdict,
-                &run.reason,
-                run.latency_ms.map(f64::to_bits),
-            )
-                .hash(&mut hasher);
-        }
-        hasher.finish()
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "promptfoo's results")]
-struct Table {
-    #[serde(default)]
-    prompts: Vec<Heading>,
-    #[serde(default)]
-    timestamp: Value,
-    results: Vec<PlacedRun>,
-}
-
-#[derive(PartialEq, Deserialize)]
-struct Heading {
-    provider: Option<String>,
-    label: Option<String>,
 }

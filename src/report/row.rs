@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::calls::CallReader;
+use super::catalogs::Catalogs;
 use super::grading::{Grades, Grading};
+use super::operation::{self, Operation};
 use super::run::{Handicap, Run};
 use super::signature::{TestSignature, as_words, is_critical};
 use crate::expect::WrongArgument;
@@ -16,23 +19,37 @@ use crate::{json, text};
 const ERROR_ROW: u8 = 2;
 const CALLS_KEPT: usize = 10;
 
+/// What to take from the rows beside their verdicts.
+#[derive(Default)]
+pub struct ReadOptions {
+    /// Of each result. That takes time, and only `report` and `compare` show them.
+    pub counts_tokens: bool,
+    pub operations: Vec<Operation>,
+    /// Keep the transcripts of the tests that have this name.
+    pub test: Option<String>,
+}
+
+/// Keeps what rows have in common only once.
+pub struct RowReader {
+    options: ReadOptions,
+    calls: CallReader,
+    catalogs: Catalogs,
+}
+
 /// A run, and the column that it belongs to.
-#[derive(Deserialize)]
-#[serde(from = "Row")]
 pub struct PlacedRun {
     pub run: Run,
     pub provider: String,
     pub prompt: String,
     /// promptfoo's index of the column.
     pub prompt_index: Option<usize>,
-    pub catalog_hash: String,
     /// promptfoo's own, which a copy of the file has too.
     pub row_id: Value,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Row {
+pub struct Row {
     #[serde(default)]
     id: Value,
     success: bool,
@@ -95,8 +112,16 @@ struct TestIdentity {
     known_failure: Option<String>,
 }
 
-impl From<Row> for PlacedRun {
-    fn from(mut row: Row) -> Self {
+impl RowReader {
+    pub fn new(options: ReadOptions) -> Self {
+        Self {
+            calls: CallReader::new(options.counts_tokens),
+            catalogs: Catalogs::default(),
+            options,
+        }
+    }
+
+    pub fn read(&mut self, mut row: Row) -> PlacedRun {
         let response = row.response.take().unwrap_or_default();
         let mut grades = Grades::of(&row.grading_result.take().unwrap_or_default());
         let trace = read_trace(&response.metadata, &mut grades);
@@ -108,10 +133,15 @@ impl From<Row> for PlacedRun {
             CALLS_KEPT
         };
         let requests = trace.usage.model.num_requests;
+        let name = test.signature.name();
+        // A variant's number is added to its name later.
+        let is_asked_for = (self.options.test.as_ref())
+            .is_some_and(|test| test.starts_with(&name) || name.contains(test));
         let run = Run {
             key: test.key,
             family: test.family,
-            name: test.signature.name(),
+            name,
+            selection: operation::selection(&self.options.operations, &grades, &trace),
             signature: test.critical.then(|| test.signature.into()),
             request: request(&trace, row.prompt.as_ref()),
             model: row.provider.id.clone(),
@@ -131,6 +161,7 @@ impl From<Row> for PlacedRun {
             all_checks_held: grades.checks.iter().all(|check| *check == Check::Held),
             checked_nothing: grades.checked_nothing,
             broke_a_rule: grades.broke_a_rule,
+            broken: grades.broken.into_iter().collect(),
             grader_erred: grades.grader_erred,
             user_strayed: grades.checks.contains(&Check::UserStrayed),
             // No trouble of the server's excuses a forbidden call.
@@ -151,20 +182,25 @@ impl From<Row> for PlacedRun {
                 .take(calls_kept)
                 .map(describe)
                 .collect(),
-            selection: grades.selection,
+            tool_calls: self.calls.read(&trace),
+            transcript: is_asked_for.then(|| trace.transcript.as_str().into()),
+            required_tools: grades.required_tools.into_iter().collect(),
+            stop_reason: trace.stop_reason,
+            was_refused: (trace.events.iter()).any(|event| matches!(event, Event::Refusal { .. })),
+            made_a_call: made_a_call(&trace, &response.metadata),
             wrong_arguments: with_invalid_arguments(grades.wrong_arguments, &trace),
             steps: (requests > 0).then_some(requests),
             latency_ms: row.latency_ms,
             tokens: response.token_usage["total"].as_f64(),
             cost: response.cost,
-            definitions: trace.tool_definitions,
+            catalog: self.catalogs.of(&trace),
+            instructions: trace.server_instructions.map(String::into_boxed_str),
         };
-        Self {
+        PlacedRun {
             run,
             provider: row.provider.name(),
             prompt: row.prompt.map(Labelled::name).unwrap_or_default(),
             prompt_index: row.prompt_idx,
-            catalog_hash: trace.catalog.hash,
             row_id: row.id,
         }
     }
@@ -284,6 +320,12 @@ fn request(trace: &Trace, prompt: Option<&Labelled>) -> Option<String> {
         .flat_map(|text| text::words(&text.to_lowercase()))
         .collect();
     (!words.is_empty()).then(|| json::digest(words.join(" ")))
+}
+
+/// Another provider may keep its calls to itself.
+fn made_a_call(trace: &Trace, metadata: &Value) -> Option<bool> {
+    let is_told = metadata["toolCalls"].is_array();
+    is_told.then(|| !trace.all_calls().is_empty())
 }
 
 fn handicap(trace: &Trace) -> Option<Handicap> {

@@ -1,13 +1,15 @@
 //! One run of one test in one column, cut down to what reports need.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::calls::ToolCall;
+use super::catalogs::Catalog;
 use super::signature::TestSignature;
 
 use crate::expect::{Selection, WrongArgument};
-use crate::trace::ToolDefinition;
+use crate::failure::StopReason;
 use crate::verdict::Verdict;
 
 #[derive(Clone)]
@@ -33,6 +35,8 @@ pub struct Run {
     pub all_checks_held: bool,
     pub checked_nothing: bool,
     pub broke_a_rule: bool,
+    /// The names of the rules, judges and other assertions that it broke.
+    pub broken: Box<[String]>,
     pub grader_erred: bool,
     /// `userFidelity` failed.
     pub user_strayed: bool,
@@ -40,8 +44,18 @@ pub struct Run {
     pub server_erred: bool,
     pub handicap: Option<Handicap>,
     pub reason: String,
-    /// Kept only for a run that did not pass.
+    pub stop_reason: StopReason,
+    /// The API marked a reply as refused.
+    pub was_refused: bool,
+    /// Whether the model called a tool, read a resource or got a prompt. `None` is not known.
+    pub made_a_call: Option<bool>,
+    /// The first calls in words. Kept only for a run that did not pass.
     pub calls: Vec<String>,
+    pub tool_calls: Box<[ToolCall]>,
+    /// Kept only for the test that was asked for.
+    pub transcript: Option<Box<str>>,
+    /// Names or globs.
+    pub required_tools: Box<[String]>,
     pub selection: Option<Selection>,
     pub wrong_arguments: Vec<WrongArgument>,
     pub unwanted_tools: Vec<String>,
@@ -49,8 +63,9 @@ pub struct Run {
     pub latency_ms: Option<f64>,
     pub tokens: Option<f64>,
     pub cost: Option<f64>,
-    /// Kept only for the first run with each catalog.
-    pub definitions: Option<Arc<Vec<ToolDefinition>>>,
+    pub catalog: Arc<Catalog>,
+    /// The servers'. Only a provider's first run with each text has it.
+    pub instructions: Option<Box<str>>,
 }
 
 /// One provider on one prompt.
@@ -61,12 +76,10 @@ pub struct Column {
     /// The provider's label, and the prompt's too where the provider has several.
     pub label: String,
     pub runs: Vec<Run>,
-    /// The hashes of the catalogs whose words one of `runs` has.
-    pub catalogs: HashSet<String>,
 }
 
 /// Something about a run that no description can cure.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Handicap {
     CallAsText,
     EmptyReply,

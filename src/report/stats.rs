@@ -1,5 +1,7 @@
 //! The statistics behind reports.
 
+use std::collections::BTreeMap;
+
 use super::run::Score;
 
 /// The 95% interval of the pass rate of tests like these: Wilson's, on the effective sample size.
@@ -102,6 +104,21 @@ pub const FEWEST_CHANGES: usize = 6;
 /// `None` when there is nothing to divide by.
 pub fn rate(part: usize, whole: usize) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// How often each item occurs.
+pub fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    for item in items {
+        *counts.entry(item).or_default() += 1;
+    }
+    counts
+}
+
+/// By nearest rank, so it is one of the values.
+pub fn percentile(sorted: &[u32], percent: usize) -> Option<u32> {
+    let rank = (sorted.len() * percent).div_ceil(100);
+    sorted.get(rank.saturating_sub(1)).copied()
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::results::Column;
+use super::coverage::Coverage;
+use super::notices::{self, Notice};
+use super::results::{Column, Results};
 use super::run::{Run, scores};
+use super::server::{self, CountedError, ToolFigures};
 use crate::expect::WrongArgument;
-use crate::report::stats;
+use crate::report::stats::{self, tally};
 use crate::verdict::Verdict;
 
 pub const NO_CATEGORY: &str = "(none)";
@@ -86,14 +89,6 @@ impl Figures {
             failed,
         }
     }
-}
-
-fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
-    let mut counts = BTreeMap::new();
-    for item in items {
-        *counts.entry(item).or_default() += 1;
-    }
-    counts
 }
 
 /// The tool that each run chose, against the one that its rules expect.
@@ -185,6 +180,32 @@ pub struct Summary<'a> {
     /// The commonest first.
     pub wrong_arguments: Vec<Counted<'a>>,
     pub failures: Vec<Case<'a>>,
+    #[serde(flatten)]
+    pub server: ServerSide<'a>,
+}
+
+/// What the runs say about the server, whatever their verdicts.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerSide<'a> {
+    /// The model made calls, and none succeeded.
+    pub every_call_failed: bool,
+    pub notices: Vec<Notice<'a>>,
+    pub tools: Vec<ToolFigures<'a>>,
+    pub coverage: Coverage<'a>,
+    pub error_texts: Vec<CountedError<'a>>,
+}
+
+impl<'a> ServerSide<'a> {
+    pub fn of(runs: impl Iterator<Item = &'a Run> + Clone, results: &'a Results) -> Self {
+        Self {
+            every_call_failed: notices::has_every_call_failed(runs.clone()),
+            notices: notices::notices(runs.clone()),
+            tools: server::tools(runs.clone()),
+            coverage: Coverage::of(runs.clone(), results.runs()),
+            error_texts: server::errors(runs),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -207,7 +228,7 @@ pub struct Case<'a> {
     pub known_failure: &'a Option<String>,
 }
 
-pub fn by_category(runs: &[Run]) -> BTreeMap<&str, Vec<&Run>> {
+pub fn by_category<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeMap<&'a str, Vec<&'a Run>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for run in runs {
         groups
@@ -219,7 +240,7 @@ pub fn by_category(runs: &[Run]) -> BTreeMap<&str, Vec<&Run>> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn of(Column { label, runs, .. }: &'a Column) -> Self {
+    pub fn of(Column { label, runs, .. }: &'a Column, results: &'a Results) -> Self {
         let wrong = tally(
             runs.iter()
                 .filter(|run| !run.is_lost())
@@ -264,6 +285,7 @@ impl<'a> Summary<'a> {
             selection: Selections::of(runs),
             failures: failures.into_values().collect(),
             wrong_arguments,
+            server: ServerSide::of(runs.iter(), results),
         }
     }
 }

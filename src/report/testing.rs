@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::results::Results;
-use super::row::PlacedRun;
+use super::results::{ReadOptions, Results};
+use super::row::{Row, RowReader};
 use super::run::Run;
 use crate::json;
 
@@ -30,7 +30,8 @@ pub fn repeats(label: &str, id: &str, outcomes: &str) -> Vec<Value> {
 }
 
 pub fn run(row: Value) -> Run {
-    PlacedRun::deserialize(row).unwrap().run
+    let row = Row::deserialize(row).unwrap();
+    RowReader::new(ReadOptions::default()).read(row).run
 }
 
 pub fn results(rows: impl IntoIterator<Item = Vec<Value>>) -> Results {
@@ -46,5 +47,9 @@ pub fn results_of_suite(config: Value, rows: impl IntoIterator<Item = Vec<Value>
         json!({"results": {"results": rows}, "config": config}).to_string(),
     )
     .unwrap();
-    Results::read(&[file.path().to_owned()]).unwrap()
+    let options = ReadOptions {
+        counts_tokens: true,
+        ..ReadOptions::default()
+    };
+    Results::read_with(&[file.path().to_owned()], options).unwrap()
 }

@@ -137,7 +137,10 @@ fn partial_call(call: &Value) -> Call {
     Call {
         name: json::str_of(&call["name"]).to_owned(),
         input: call["input"].clone(),
-        output: json::as_text(&call["output"]).into_owned(),
+        output: match &call["output"] {
+            Value::Null => String::new(),
+            output => json::as_text(output).into_owned(),
+        },
         outcome: Outcome::deserialize(&call["outcome"]).unwrap_or(likely),
         schema_errors: or_default(&call["schemaErrors"]),
         is_error,

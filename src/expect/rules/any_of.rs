@@ -7,8 +7,6 @@ use crate::expect::proof;
 
 pub struct AnyOf {
     entries: Vec<Rules>,
-    /// The tools of all the entries, if each expects one.
-    expected_names: Option<Vec<String>>,
 }
 
 impl Syntax for AnyOf {
@@ -25,14 +23,7 @@ impl Syntax for AnyOf {
             ))
             .hint("Write `any_of: [{must_call: [a]}, {must_call: [b]}]`."));
         }
-        let of_each: Option<Vec<_>> = entries
-            .iter()
-            .map(|rules| rules.expected_names().filter(|names| !names.is_empty()))
-            .collect();
-        Ok(Some(Self {
-            expected_names: of_each.map(|names| names.concat()),
-            entries,
-        }))
+        Ok(Some(Self { entries }))
     }
 }
 
@@ -58,8 +49,16 @@ impl Rule for AnyOf {
         doubt.map_or(Ok(broken), Err)
     }
 
+    /// The tools of all the entries, if each expects one.
     fn expected_choice(&self) -> Option<Choice<'_>> {
-        self.expected_names.as_deref().map(Choice::Sometime)
+        let mut patterns = Vec::new();
+        for rules in &self.entries {
+            match rules.expected_choice()? {
+                Choice::NoCall => return None,
+                choice => patterns.extend(choice.patterns()),
+            }
+        }
+        Some(Choice::Sometime(patterns))
     }
 
     fn needs_every_turn(&self) -> bool {

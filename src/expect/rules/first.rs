@@ -30,7 +30,7 @@ impl Rule for First {
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
-        Some(Choice::First(&self.0.names))
+        Some(Choice::First(&self.0))
     }
 }
 

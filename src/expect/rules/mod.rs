@@ -156,14 +156,6 @@ impl Rules {
             .find(|choice| matches!(choice, Choice::First(_)))
             .or_else(|| choices().next())
     }
-
-    /// Its names, which are alternatives. With none, no call is expected.
-    pub fn expected_names(&self) -> Option<&[String]> {
-        match self.expected_choice()? {
-            Choice::First(names) | Choice::Sometime(names) => Some(names),
-            Choice::NoCall => Some(&[]),
-        }
-    }
 }
 
 fn refuse_unknown_rules(given: &Object, reader: &Reader) -> Result<()> {

@@ -50,7 +50,7 @@ impl Rule for MustCall {
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
         let wanted = self.0.iter().find(|pattern| pattern.fewest() > 0)?;
-        Some(Choice::Sometime(&wanted.names))
+        Some(Choice::Sometime(vec![wanted]))
     }
 
     fn calls_needed(&self) -> usize {

@@ -1,0 +1,88 @@
+mod html;
+mod one_test;
+mod overview;
+mod short;
+mod wording;
+
+use std::path::{Path, PathBuf};
+
+use super::page::Format;
+use super::{Status, note};
+use crate::failure::{Failure, Result};
+use crate::files::{self, Readers};
+use crate::report::operation::Operation;
+use crate::report::results::{ReadOptions, Results};
+use overview::Overview;
+
+/// Show the verdict, what to fix, and the server's side of a run
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  promptfoo eval -o results.json\n  promptfoo-mcp-eval report results.json --html report.html"
+)]
+pub struct Args {
+    /// Files from `promptfoo eval -o`, or folders of them, read as one run
+    #[arg(required = true)]
+    results: Vec<PathBuf>,
+    /// Also write the report as one page that needs no network
+    #[arg(long, value_name = "FILE", conflicts_with = "test")]
+    html: Option<PathBuf>,
+    /// Show the runs of one test, by its id or description
+    #[arg(long, value_name = "ID")]
+    test: Option<String>,
+    /// Count the operation behind a generic tool as the choice, such as invoke.operation
+    #[arg(long = "operation", value_name = "TOOL.ARGUMENT")]
+    operations: Vec<Operation>,
+    #[command(flatten)]
+    output: Format,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<Status> {
+        if let Some(path) = &self.html {
+            self.refuse_to_overwrite_results(path)?;
+        }
+        let options = ReadOptions {
+            counts_tokens: true,
+            operations: self.operations.clone(),
+            test: self.test.clone(),
+        };
+        let mut results = Results::read_with(&self.results, options)?;
+        for operation in &self.operations {
+            operation.check(results.runs())?;
+        }
+        if let Some(test) = &self.test {
+            one_test::keep_only(&mut results, test)?;
+        }
+        let overview = Overview::of(&results);
+        if let Some(path) = &self.html {
+            files::write_whole(path, &html::page(&overview), Readers::Anyone)?;
+        }
+        self.output.print(&overview, |page| match self.test {
+            Some(_) => one_test::write(page, &overview),
+            None => short::write(page, &overview),
+        })?;
+        if let Some(path) = &self.html {
+            note(format!("The page is {}.", path.display()));
+        }
+        Ok(Status::Fine)
+    }
+
+    /// In `report --html a.json b.json`, the page's own name was forgotten.
+    fn refuse_to_overwrite_results(&self, page: &Path) -> Result<()> {
+        let real = |path: &Path| dunce::canonicalize(path).ok();
+        let is_read =
+            real(page).is_some() && self.results.iter().any(|path| real(path) == real(page));
+        if is_read
+            || page
+                .extension()
+                .is_some_and(|end| end.eq_ignore_ascii_case("json"))
+        {
+            return Err(Failure::config(format!(
+                "--html would write the page over {}",
+                page.display()
+            ))
+            .hint("Give it a name of its own, such as `--html report.html`."));
+        }
+        Ok(())
+    }
+}
