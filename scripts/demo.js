@@ -31,6 +31,9 @@ console.log(`
 ${source}
 The failures above are those models' own: finding them is what this tool is for.
 
+See what to fix:
+  node npm/cli.js report .cache/demo.json --html .cache/demo.html
+
 See each conversation and its calls:
   npm run promptfoo -- view
 

@@ -3,9 +3,14 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { pathToFileURL } from 'node:url';
 import { needsBrowser, startBrowser } from './support/browser.js';
 import { freePort } from './support/http.js';
-import { evaluate, ROOT, startPromptfoo, until } from './support/run.js';
+import { command, evaluate, ROOT, startPromptfoo, until } from './support/run.js';
+
+/** `SCREENSHOTS=docs/images npm test -- tests/demo.test.js` renews the README's pictures. */
+const shoot = (page, name) =>
+  process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
 
 test('the demo', async (t) => {
   const { rows, cwd } = await evaluate(t, null, { args: ['-c', join(ROOT, 'promptfooconfig.yaml')] });
@@ -14,6 +19,14 @@ test('the demo', async (t) => {
     for (const { response, error } of rows)
       assert.ok(response.cached && [undefined, 'model'].includes(response.metadata.fault), error);
     assert.deepEqual([rows.length, new Set(rows.map(({ success }) => success)).size], [22, 2]);
+  });
+
+  await t.test("its report's page names the first thing to fix", needsBrowser, async (own) => {
+    await command(['report', 'out.json', '--html', 'report.html'], { cwd });
+    const page = await (await startBrowser(own)).newPage({ viewport: { width: 1000, height: 1420 } });
+    await page.goto(pathToFileURL(join(cwd, 'report.html')).href);
+    assert.equal(await page.locator('#fixes h3').first().innerText(), 'The model wrote its call as text');
+    await shoot(page, 'report.png');
   });
 
   await t.test('the web view has a conversation with its calls', needsBrowser, async () => {
@@ -30,10 +43,7 @@ test('the demo', async (t) => {
     await page.goto(`${origin}/eval`);
     const cell = page.locator('td', { hasText: 'A Wizard of Earthsea' }).first();
     await cell.hover();
-    // `SCREENSHOTS=docs/images npm test -- tests/demo.test.js` renews the README's pictures.
-    const shoot = (name) =>
-      process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
-    await shoot('matrix.png');
+    await shoot(page, 'matrix.png');
     await cell.getByRole('button', { name: /view output|details/i }).click();
     await page.getByRole('tab', { name: 'Messages' }).click();
     const conversation = await page.getByRole('dialog').innerText();
@@ -42,6 +52,6 @@ test('the demo', async (t) => {
       /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s,
     );
     await page.setViewportSize({ width: 1300, height: 1000 });
-    await shoot('conversation.png');
+    await shoot(page, 'conversation.png');
   });
 });

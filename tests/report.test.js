@@ -130,6 +130,10 @@ test('four models on twenty tests', async (t) => {
     assert.match(await textOf('#tools .bar-row'), /^list_tickets 9\d\.\d%/);
     assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), 'rgb(20, 23, 27)');
     assert.equal(await overflow(page), 0);
+    const [heading, cell] = await Promise.all(
+      ['thead th', 'tbody td'].map((part) => page.locator(`#tests ${part}`).last().boundingBox()),
+    );
+    assert.ok(Math.abs(heading.x - cell.x) < 2 && cell.x + cell.width <= 360, 'the last column is under its name');
   });
 });
 

@@ -51,17 +51,21 @@ pub fn causes_of(run: &Run) -> Vec<Cause<'_>> {
     if let Some(handicap) = run.handicap {
         return vec![Cause::Handicap(handicap)];
     }
-    let mistakes = mistakes_of(run);
     // The arguments and errors of a wrong call are only its consequences.
-    let wrong_choices: Vec<_> = mistakes
-        .iter()
+    let wrong_choices: Vec<_> = mistakes_of(run)
+        .into_iter()
         .filter(|mistake| !matches!(mistake, Mistake::Argument(_)))
-        .map(|mistake| Cause::Mistake(*mistake))
+        .map(Cause::Mistake)
         .collect();
     if !wrong_choices.is_empty() {
         return wrong_choices;
     }
-    let mut causes: Vec<_> = mistakes.into_iter().map(Cause::Mistake).collect();
+    // An argument that only broke its schema may have been mended, and is a cause only by its error.
+    let arguments = run.ruled_out_arguments.iter().map(Mistake::Argument);
+    let mut causes: Vec<_> = arguments.map(Cause::Mistake).collect();
+    if !causes.is_empty() {
+        return causes;
+    }
     // A stub's error is the scenario itself.
     let is_dead_end = |call: &ToolCall| {
         let later = run

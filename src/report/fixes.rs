@@ -239,6 +239,16 @@ mod tests {
     }
 
     #[test]
+    fn an_argument_that_broke_only_its_schema_is_not_the_cause() {
+        let findings = json!({"wrongArguments": [{"tool": "find", "argument": "subject"}]});
+        let call = json!({"name": "find", "schemaErrors": ["/language: too short"]});
+        assert_eq!(
+            causes(vec![broke("a", findings, json!({"toolCalls": [call]}))]),
+            ["1 find got a wrong `subject`"]
+        );
+    }
+
+    #[test]
     fn words_are_not_blamed_for_what_they_cannot_cure() {
         let findings = || json!({"selection": {"expected": "lend", "selected": null}});
         let trouble = json!({"name": "find", "outcome": "tool_error", "output": "HTTP 503"});

@@ -93,7 +93,7 @@ fn details(fix: &Fix, overview: &Overview) -> Vec<String> {
     } else {
         lines.by_ref().collect::<Vec<_>>().join("; ")
     };
-    let test = wording::names([example.test], 1);
+    let test = text::clip(example.test, 80);
     let mut details = vec![
         wording::reach(fix, overview),
         format!("Example, {test}: {}", short(&reason)),

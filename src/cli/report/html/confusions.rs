@@ -1,8 +1,5 @@
 //! The heat map of the tool that was expected against the one that was chosen.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use maud::{Markup, html};
 
 use super::grid::FLAT_HEADINGS;
@@ -10,7 +7,7 @@ use crate::cli::page::{percent, tool_or_none};
 use crate::report::summary::{Confusion, Selections};
 use crate::text::count;
 
-const SIDE: usize = 12;
+const SIDE: usize = 15;
 const SHADES: usize = 4;
 
 pub fn section(selections: &Selections) -> Markup {
@@ -18,8 +15,7 @@ pub fn section(selections: &Selections) -> Markup {
         return html! {};
     }
     let confusions = &selections.confusions;
-    let expected = commonest(confusions, |one| &one.expected);
-    let chosen = commonest(confusions, |one| &one.selected);
+    let (expected, chosen) = sides(confusions);
     let count_of = |row: &Option<String>, column: &Option<String>| {
         let found = confusions
             .iter()
@@ -61,25 +57,30 @@ pub fn section(selections: &Selections) -> Markup {
                         }
                     }
                 }
-                @if left_out > 0 { p.note { "Rarer confusions, in " (count(left_out, "run")) ", are left out." } }
+                @if left_out > 0 { p.note { "Other confusions, in " (count(left_out, "run")) ", are left out." } }
             }
         }
     }
 }
 
-/// The tools of one side of the map, those in the most confusions first.
-fn commonest(
-    confusions: &[Confusion],
-    side: fn(&Confusion) -> &Option<String>,
-) -> Vec<&Option<String>> {
-    let mut counts: BTreeMap<_, usize> = BTreeMap::new();
+/// The rows and the columns, which have room for the commonest confusions.
+fn sides(confusions: &[Confusion]) -> (Vec<&Option<String>>, Vec<&Option<String>>) {
+    let (mut rows, mut columns) = (Vec::new(), Vec::new());
     for confusion in confusions {
-        *counts.entry(side(confusion)).or_default() += confusion.count;
+        let has_room = |side: &Vec<_>, tool| side.len() < SIDE || side.contains(&tool);
+        if !has_room(&rows, &confusion.expected) || !has_room(&columns, &confusion.selected) {
+            continue;
+        }
+        for (side, tool) in [
+            (&mut rows, &confusion.expected),
+            (&mut columns, &confusion.selected),
+        ] {
+            if !side.contains(&tool) {
+                side.push(tool);
+            }
+        }
     }
-    let mut tools: Vec<_> = counts.keys().copied().collect();
-    tools.sort_by_key(|tool| Reverse(counts[tool]));
-    tools.truncate(SIDE);
-    tools
+    (rows, columns)
 }
 
 fn recall(selections: &Selections, tool: &Option<String>) -> Markup {

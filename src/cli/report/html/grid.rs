@@ -10,7 +10,7 @@ use crate::report::blame::Blame;
 use crate::report::grid::{Counts, GridRow};
 use crate::text::{self, count};
 
-const ROWS_OPEN: usize = 30;
+const ROWS_OPEN: usize = 25;
 /// A page of more rows than this is slow to open, and nobody reads them.
 const ROWS: usize = 1_000;
 /// Past this many columns, their names stand on end.
@@ -18,9 +18,10 @@ pub const FLAT_HEADINGS: usize = 3;
 
 pub fn section(rows: &[GridRow], overview: &Overview) -> Markup {
     let troubled = rows.iter().filter(|row| row.unpassed() > 0).count();
-    let open = match rows.len() {
-        all @ ..=ROWS_OPEN => all,
-        _ => troubled.min(ROWS_OPEN),
+    let open = if rows.len() <= ROWS_OPEN {
+        rows.len()
+    } else {
+        troubled.min(ROWS_OPEN)
     };
     let (open, rest) = rows.split_at(open);
     let (more, clean) = rest.split_at(troubled.saturating_sub(open.len()));
@@ -29,7 +30,7 @@ pub fn section(rows: &[GridRow], overview: &Overview) -> Markup {
             h2 { "Tests" }
             p.note {
                 "Those that fail most are first. ✓ passed, ✗ failed, ? lost. "
-                "A fraction is how many of the repeats passed."
+                "A fraction is how many repeats passed. A tag is the test's likeliest blame."
             }
             (table(open, overview))
             @for (rows, what) in [(more, "that did not always pass"), (clean, "that always passed")] {

@@ -17,7 +17,7 @@ const STYLE: &str = include_str!("style.css");
 /// Should outside text ever get through as markup, it could still run and load nothing.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
-const FIXES_OPEN: usize = 5;
+const FIXES_OPEN: usize = 3;
 const FIXES: usize = 30;
 const NAMES: usize = 8;
 
@@ -32,7 +32,7 @@ pub fn page(overview: &Overview) -> String {
         0 => ("lost", "?"),
     };
     let tests = crate::report::grid::rows(overview.results);
-    let warnings = wording::warnings(overview, NAMES);
+    let warnings = wording::warnings(overview, 3);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -112,7 +112,7 @@ fn pass_rates(overview: &Overview) -> Markup {
     html! {
         section #rates {
             h2 { "Pass rates" }
-            p.note { "The dot is the rate, and the bar its 95% interval over tests like these." }
+            p.note { "The dot is the rate, from 0 to 100%, and the bar its 95% interval over tests like these." }
             @for column in &overview.providers { (pass_rate(column)) }
             @if let Some(categories) = wording::weak_categories(overview, NAMES) { p.note { (categories) } }
         }

@@ -39,7 +39,7 @@ pub fn sections(server: &ServerSide) -> Markup {
                     @for error in server.error_texts.iter().take(ERRORS) {
                         dt {
                             strong { (wording::error_source(error)) } ": "
-                            (count(error.count, "time")) ", recovered from " (error.recovered)
+                            (count(error.count, "time")) ", " (error.recovered) " recovered"
                         }
                         dd.words { (error.text) }
                     }
@@ -65,11 +65,11 @@ fn tool(tool: &ToolFigures, server: &ServerSide) -> Markup {
             div.track aria-hidden="true" {
                 span.fill style=(format!("width:{:.1}%", share.unwrap_or(0.0) * 100.0)) {}
             }
-            div.figure { strong { (percent(share)) } " (" (tokens.total) ")" }
+            div.figure { strong { (percent(share)) } }
             div.note {
                 (count(tool.calls, "call"))
                 @if tool.errors > 0 { " · " (count(tool.errors, "error")) }
-                @if let Some(most) = tokens.max { " · " (decimal(tokens.mean, 0)) " tokens each, at most " (most) }
+                @if let Some(most) = tokens.max { " · " (tokens.total) " tokens: " (decimal(tokens.mean, 0)) " a result, at most " (most) }
                 @if tool.latency_ms.p50.is_some() { " · " (wording::latency(tool)) }
             }
         }
