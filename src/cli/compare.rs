@@ -144,14 +144,11 @@ fn answer(compared: &[Comparison], regressions: &[String]) -> String {
 fn describe_excess(Excess { what, size }: &Excess) -> String {
     format!(
         "The tokens of {what} grew past the limit: {}",
-        describe_size(Some(*size))
+        describe_size(*size)
     )
 }
 
-fn describe_size(size: Option<Size>) -> String {
-    let Some(Size { before, after }) = size else {
-        return "-".into();
-    };
+fn describe_size(Size { before, after }: Size) -> String {
     let change = comparisons::arrow([before, after].map(|tokens| decimal(Some(tokens), 0)));
     if before == after || before == 0.0 {
         return change;
@@ -160,22 +157,26 @@ fn describe_size(size: Option<Size>) -> String {
 }
 
 fn write_tokens(page: &mut Page, columns: &[Column]) {
-    let sentences = comparisons::once_each(
-        columns,
-        |Column {
-             comparison, tokens, ..
-         }| {
-            let sizes = [
-                ("the catalog", tokens.catalog),
-                ("a result", tokens.results),
-            ];
-            let changed = sizes
-                .into_iter()
-                .filter(|(_, size)| size.is_some_and(|size| size.before != size.after));
-            let sentences =
-                changed.map(|(what, size)| format!("Tokens of {what}: {}", describe_size(size)));
-            (&comparison.label, sentences.collect())
-        },
-    );
-    page.list(sentences);
+    page.list(comparisons::once_each(columns, |column| {
+        (&column.comparison.label, describe_tokens(&column.tokens))
+    }));
+}
+
+fn describe_tokens(tokens: &Tokens) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for (what, size) in [
+        ("the catalog", tokens.catalog),
+        ("a result", tokens.results),
+    ] {
+        if let Some(size) = size.filter(|size| size.before != size.after) {
+            sentences.push(format!("Tokens of {what}: {}", describe_size(size)));
+        }
+    }
+    if !tokens.unmeasured.is_empty() {
+        let tools = text::list(&tokens.unmeasured, 6);
+        sentences.push(format!(
+            "Growth is not known for results that are new or were cut: {tools}"
+        ));
+    }
+    sentences
 }

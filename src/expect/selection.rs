@@ -75,13 +75,16 @@ pub fn of_arguments(choice: &Choice, evidence: &Evidence) -> BTreeMap<String, Se
     selections
 }
 
-/// The names and globs of the tools that any rule requires.
+/// The names and globs of the tools that any rule requires, itself or as the source of a `$from`.
 pub fn required_tools(rules: &Rules) -> BTreeSet<String> {
     let patterns = rules.0.iter().flat_map(|named| &named.patterns);
     patterns
         .filter(|pattern| pattern.role == Role::Required && pattern.primitive == Primitive::Tool)
         .filter(|pattern| pattern.times.as_ref().is_none_or(|times| *times.end() > 0))
-        .flat_map(|pattern| pattern.names.clone())
+        .flat_map(|pattern| {
+            let sources = pattern.of_sources().map(|sources| sources.names);
+            [pattern.names.clone(), sources.unwrap_or_default()].concat()
+        })
         .collect()
 }
 

@@ -44,16 +44,23 @@ pub struct Suspect<'a> {
 /// One test in one column, with the runs that say something about the model. There is at least one.
 struct Cell<'a> {
     label: &'a str,
+    provider: &'a str,
     runs: Vec<&'a Run>,
     score: Score,
 }
 
+/// By the column's label and its provider.
+type RunsByColumn<'a> = BTreeMap<(&'a str, &'a str), Vec<&'a Run>>;
+
 pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
-    let mut tests: BTreeMap<&str, BTreeMap<&str, Vec<&Run>>> = BTreeMap::new();
+    let mut tests: BTreeMap<&str, RunsByColumn> = BTreeMap::new();
     for column in &results.columns {
         for run in &column.runs {
             let columns = tests.entry(&run.key).or_default();
-            columns.entry(&column.label).or_default().push(run);
+            columns
+                .entry((&column.label, &column.provider))
+                .or_default()
+                .push(run);
         }
     }
     let mut suspects: Vec<_> = tests.values().filter_map(suspect).collect();
@@ -61,10 +68,10 @@ pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
     suspects
 }
 
-fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
+fn suspect<'a>(columns: &RunsByColumn<'a>) -> Option<Suspect<'a>> {
     let all: Vec<_> = columns.values().flatten().copied().collect();
     let mut cells = Vec::new();
-    for (label, runs) in columns {
+    for ((label, provider), runs) in columns {
         // A run in which the simulator strayed or the server erred is no evidence about the model.
         let runs: Vec<_> = runs
             .iter()
@@ -78,6 +85,7 @@ fn suspect<'a>(columns: &BTreeMap<&str, Vec<&'a Run>>) -> Option<Suspect<'a>> {
         if !runs.is_empty() {
             cells.push(Cell {
                 label,
+                provider,
                 score: Score {
                     passed,
                     judged: runs.len(),
@@ -148,6 +156,11 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
             Blame::Description,
             format!("only the columns that read certain words fail ({tally}){pointer}"),
         );
+    }
+    let passes_on_another_prompt =
+        |cell: &&Cell| passing.iter().any(|other| other.provider == cell.provider);
+    if failing.iter().all(passes_on_another_prompt) {
+        return (Blame::Unknown, format!("only some prompts fail ({tally})"));
     }
     if !passing.is_empty() {
         let read_alike = passing

@@ -25,6 +25,8 @@ pub struct ToolCall {
     pub latency_ms: Option<u32>,
     /// Only of an answer from the server, and only if tokens are counted.
     pub result_tokens: Option<u32>,
+    /// A limit cut the result short.
+    pub was_cut: bool,
     /// From the server, or from a stub in its place.
     pub error: Option<Arc<ErrorText>>,
     /// It is an error, and the model's next call to that tool succeeded.
@@ -76,6 +78,7 @@ impl CallReader {
             calls.push(ToolCall {
                 tool: shared(&mut self.tools, call.name.clone()),
                 outcome: call.outcome,
+                was_cut: call.truncated,
                 parameters: shared(&mut self.parameters, paths_in(&call.input)),
                 latency_ms: (was_sent && is_ours).then_some(call.latency_ms as u32),
                 result_tokens: (has_result && self.counts_tokens)

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::calls::ToolCall;
 use super::masking::without_particulars;
 use super::mistake::{Mistake, mistakes_of};
-use super::run::{Handicap, Run};
+use super::run::{Handicap, LEAK, Run};
 use crate::failure::{Fault, StopReason};
 use crate::trace::Outcome;
 use crate::verdict::{Loss, Verdict};
@@ -37,6 +37,9 @@ pub fn causes_of(run: &Run) -> Vec<Cause<'_>> {
         let first_line = run.reason.lines().next().unwrap_or_default();
         let error = without_particulars(first_line, &Value::Null);
         return vec![Cause::Lost(loss, error)];
+    }
+    if run.has_broken(LEAK) {
+        return vec![Cause::Check(LEAK)];
     }
     if run.server_erred {
         let trouble = errors_of(run, |call| call.met_server_trouble).next();
@@ -83,7 +86,7 @@ pub fn causes_of(run: &Run) -> Vec<Cause<'_>> {
         return vec![Cause::OutOfSteps];
     }
     if run.broken.is_empty() {
-        return vec![Cause::Check("an assertion")];
+        return vec![Cause::Check("unnamed")];
     }
     run.broken.iter().map(|name| Cause::Check(name)).collect()
 }
@@ -112,8 +115,8 @@ impl fmt::Display for Cause<'_> {
             }
             Self::Mistake(mistake) => mistake.fmt(f),
             Self::DeadEnd(tool, _) => write!(f, "The model did not get past an error of {tool}"),
-            Self::OutOfSteps => f.write_str("The model kept calling until maxSteps"),
-            Self::Check(name) => write!(f, "{name} failed, and no choice or argument explains it"),
+            Self::OutOfSteps => f.write_str("The model kept calling until its limit of steps"),
+            Self::Check(name) => write!(f, "A check failed: {name}"),
         }
     }
 }

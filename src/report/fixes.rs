@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::blame::{Blame, Suspect};
+use super::calls::ErrorText;
 use super::cause::{Cause, causes_of};
 use super::mistake::Mistake;
 use super::operation::SEPARATOR;
@@ -140,22 +141,33 @@ fn words_behind<'a>(cause: &Cause<'a>, run: &'a Run) -> Vec<Words<'a>> {
             text: &tool.description,
         })
     };
+    let error = |tool: &str, is_it: &dyn Fn(&ErrorText) -> bool| {
+        let mut calls = run.tool_calls.iter().filter(|call| *call.tool == tool);
+        calls.find_map(|call| {
+            Some(Words {
+                tool: &call.tool,
+                parameter: None,
+                is_error: true,
+                text: &call.error.as_ref().filter(|error| is_it(error))?.text,
+            })
+        })
+    };
     let mut words = Vec::new();
     match *cause {
         Cause::ServerTrouble(tool, pattern) | Cause::DeadEnd(tool, pattern) => {
-            let mut errors = run.tool_calls.iter().flat_map(|call| &call.error);
-            let error = errors.find(|error| error.pattern == pattern);
-            words.extend(error.map(|error| Words {
-                tool,
-                parameter: None,
-                is_error: true,
-                text: &error.text,
-            }));
+            words.extend(error(tool, &|error| error.pattern == pattern));
         }
         Cause::Mistake(Mistake::Choice(choice)) => {
             let tools = choice.expected.iter().chain(&choice.selected);
             words.extend(tools.filter_map(|tool| description(tool)));
             words.dedup_by_key(|words| words.tool);
+            // The call may have been a fair first step, which this error made the last.
+            words.extend(
+                choice
+                    .selected
+                    .as_ref()
+                    .and_then(|tool| error(tool, &|_| true)),
+            );
         }
         Cause::Mistake(Mistake::Unwanted(tool)) => words.extend(description(tool)),
         Cause::Mistake(Mistake::Argument(wrong)) => {
@@ -270,6 +282,38 @@ mod tests {
                 "1 lend was not chosen",
             ]
         );
+    }
+
+    #[test]
+    fn a_needed_first_step_is_no_wrong_choice_and_nothing_excuses_a_leak() {
+        let erring = |output| json!({"toolCalls": [{"name": "find", "outcome": "tool_error", "output": output}]});
+        let selection = json!({"expected": "lend", "selected": "find"});
+        let stuck = broke(
+            "a",
+            json!({"selection": selection, "requiredTools": ["find"]}),
+            erring("No index"),
+        );
+        let mut leak = broke("b", json!({}), erring("HTTP 503"));
+        leak["gradingResult"]["namedScores"] = json!({"must_not_leak": 0});
+        let results = results([vec![stuck, leak]]);
+        let fixes = fixes(&results, &suspects(&results));
+        assert_eq!(
+            Vec::from_iter(fixes.iter().map(|fix| (&*fix.cause, fix.blame))),
+            [
+                (
+                    "The model did not get past an error of find",
+                    Some(Blame::Unknown)
+                ),
+                ("A check failed: must_not_leak", Some(Blame::Unknown)),
+            ]
+        );
+    }
+
+    #[test]
+    fn one_model_on_two_prompts_is_not_a_weaker_model() {
+        let on = |prompt, success| row("a", success, json!({"prompt": {"label": prompt}}));
+        let results = results([vec![on("short", false), on("long", true)]]);
+        assert_eq!(suspects(&results)[0].blame, Blame::Unknown);
     }
 
     #[test]

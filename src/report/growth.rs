@@ -1,6 +1,6 @@
 //! How the tokens of the catalog and of the results changed between two runs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -26,6 +26,9 @@ pub struct Tokens {
     pub results: Option<Size>,
     /// The same for each tool.
     pub tools: BTreeMap<String, Size>,
+    /// Tools whose new results have no old ones to compare with, or were cut by a limit.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unmeasured: BTreeSet<String>,
     /// A test was offered a catalog whose words are not in the results.
     #[serde(skip)]
     lacks_words: bool,
@@ -49,11 +52,29 @@ pub struct Excess {
 /// One for each pair of columns, in the order of `compare`.
 pub fn tokens(before: &Results, after: &Results) -> Vec<Tokens> {
     let (pairs, _) = pairing::columns(before, after);
-    pairs.into_iter().map(Tokens::of).collect()
+    let of_pair = |[old, new]: [&Column; 2]| {
+        Tokens::of(
+            [old, new],
+            [instructions_of(old, before), instructions_of(new, after)],
+        )
+    };
+    pairs.into_iter().map(of_pair).collect()
+}
+
+/// In tokens. They are in one row of the provider, which may be in another prompt's column.
+fn instructions_of(column: &Column, results: &Results) -> usize {
+    let own = results
+        .columns
+        .iter()
+        .filter(|other| other.provider == column.provider);
+    let texts = own
+        .flat_map(|column| &column.runs)
+        .flat_map(|run| &run.instructions);
+    texts.map(|text| estimate_tokens(text)).max().unwrap_or(0)
 }
 
 impl Tokens {
-    fn of(columns: [&Column; 2]) -> Self {
+    fn of(columns: [&Column; 2], instructions: [usize; 2]) -> Self {
         let tests = pairing::tests(columns);
         let mut by_tool: BTreeMap<&str, Vec<Size>> = BTreeMap::new();
         for pair in &tests {
@@ -70,9 +91,16 @@ impl Tokens {
         let mut runs = columns.iter().flat_map(|column| &column.runs);
         let lacks_words =
             runs.any(|run| !run.catalog.names.is_empty() && run.catalog.definitions().is_empty());
+        let new_calls = columns[1].runs.iter().flat_map(|run| &run.tool_calls);
+        let unmeasured = new_calls
+            .filter(|call| call.has_succeeded() && call.result_tokens.is_some())
+            .filter(|call| call.was_cut || !by_tool.contains_key(call.tool.as_str()))
+            .map(|call| call.tool.to_string())
+            .collect();
         Self {
+            unmeasured,
             lacks_words,
-            catalog: catalog_size(columns, &tests).filter(|_| !lacks_words),
+            catalog: catalog_size(&tests, instructions).filter(|_| !lacks_words),
             results: Size::mean(&by_tool.values().flatten().copied().collect::<Vec<_>>()),
             tools: by_tool
                 .iter()
@@ -144,7 +172,7 @@ fn mean_results<'a>(runs: &[&'a Run]) -> BTreeMap<&'a str, f64> {
         .collect()
 }
 
-fn catalog_size(columns: [&Column; 2], tests: &[Pair]) -> Option<Size> {
+fn catalog_size(tests: &[Pair], instructions: [usize; 2]) -> Option<Size> {
     let mut counted: HashMap<*const Catalog, usize> = HashMap::new();
     let mut tokens_of = |catalog: &Arc<Catalog>| {
         *counted.entry(Arc::as_ptr(catalog)).or_insert_with(|| {
@@ -154,10 +182,6 @@ fn catalog_size(columns: [&Column; 2], tests: &[Pair]) -> Option<Size> {
                 .sum()
         })
     };
-    let instructions = columns.map(|column| {
-        let texts = column.runs.iter().flat_map(|run| &run.instructions);
-        texts.map(|text| estimate_tokens(text)).max().unwrap_or(0)
-    });
     let mut sizes = Vec::new();
     for pair in tests {
         let [before, after] = [0, 1].map(|side| {
@@ -195,6 +219,45 @@ mod tests {
         let tokens = tokens(&results([before]), &results([after]));
         let excesses = tokens[0].excesses(0.1);
         excesses.into_iter().map(|excess| excess.what).collect()
+    }
+
+    #[test]
+    fn a_result_that_cannot_be_compared_is_named() {
+        let before = results([vec![getting("a", &[("list", 10), ("get", 10)])]]);
+        let mut after = getting("a", &[("get", 10), ("list_all", 5000)]);
+        after["response"]["metadata"]["traceVersion"] = 1.into();
+        for call in after["response"]["metadata"]["toolCalls"]
+            .as_array_mut()
+            .unwrap()
+        {
+            call["outcome"] = "ok".into();
+            call["truncated"] = (call["name"] == "get").into();
+        }
+        let unmeasured = &tokens(&before, &results([vec![after]]))[0].unmeasured;
+        assert_eq!(Vec::from_iter(unmeasured), ["get", "list_all"]);
+    }
+
+    #[test]
+    fn instructions_count_in_whichever_column_they_were_stored() {
+        let run = |first: &str| {
+            let on = |prompt: &str| {
+                let metadata = json!({
+                    "traceVersion": 1,
+                    "toolDefinitions": [{"name": "list"}],
+                    "serverInstructions": (prompt == first).then(|| " word".repeat(100)),
+                });
+                row(
+                    "a",
+                    true,
+                    json!({"prompt": {"label": prompt}, "response": {"metadata": metadata}}),
+                )
+            };
+            results([vec![on("short"), on("long")]])
+        };
+        for column in tokens(&run("short"), &run("long")) {
+            let size = column.catalog.unwrap();
+            assert!(size.before == size.after && size.after > 100.0);
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::run::Run;
 use crate::expect::{Selection, WrongArgument};
+use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mistake<'a> {
@@ -17,10 +18,17 @@ pub fn mistakes_of(run: &Run) -> Vec<Mistake<'_>> {
         return Vec::new();
     }
     let mut mistakes: Vec<_> = run.wrong_arguments.iter().map(Mistake::Argument).collect();
+    // A tool that the rules need too was a step on the way, unless it had to come later.
+    let is_on_the_way = |tool: &String| {
+        let is_required = |glob: &String| text::glob_matches(glob, tool);
+        run.required_tools.iter().any(is_required) && !run.has_broken("first")
+    };
     mistakes.extend(
         run.selection
             .iter()
-            .filter(|one| one.expected != one.selected)
+            .filter(|one| {
+                one.expected != one.selected && !one.selected.as_ref().is_some_and(is_on_the_way)
+            })
             .map(Mistake::Choice),
     );
     mistakes.extend(

@@ -77,11 +77,11 @@ pub fn notices<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Vec<Notice<'a
     all.filter(|notice| notice.runs > 0).collect()
 }
 
-/// A call that `execute: false` did not run has not failed.
+/// A call that `execute: false` or `readOnly` kept from running has not failed.
 pub fn has_every_call_failed<'a>(runs: impl Iterator<Item = &'a Run>) -> bool {
     let mut calls = runs
         .flat_map(|run| &run.tool_calls)
-        .filter(|call| call.outcome != Outcome::NotExecuted)
+        .filter(|call| !matches!(call.outcome, Outcome::NotExecuted | Outcome::Blocked))
         .peekable();
     calls.peek().is_some() && !calls.any(ToolCall::has_succeeded)
 }

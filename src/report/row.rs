@@ -7,7 +7,7 @@ use super::calls::CallReader;
 use super::catalogs::Catalogs;
 use super::grading::{Grades, Grading};
 use super::operation::{self, Operation};
-use super::run::{Handicap, Run};
+use super::run::{Handicap, LEAK, Run};
 use super::signature::{TestSignature, as_words, is_critical};
 use crate::expect::WrongArgument;
 use crate::failure::StopReason;
@@ -134,6 +134,7 @@ impl RowReader {
         };
         let requests = trace.usage.model.num_requests;
         let name = test.signature.name();
+        let has_leaked = grades.broken.contains(LEAK);
         // A variant's number is added to its name later.
         let is_asked_for = (self.options.test.as_ref())
             .is_some_and(|test| test.starts_with(&name) || name.contains(test));
@@ -164,9 +165,10 @@ impl RowReader {
             broken: grades.broken.into_iter().collect(),
             grader_erred: grades.grader_erred,
             user_strayed: grades.checks.contains(&Check::UserStrayed),
-            // No trouble of the server's excuses a forbidden call.
+            // No trouble of the server's excuses a forbidden call or a leak.
             server_erred: verdict == Verdict::Failed
                 && grades.unwanted_tools.is_empty()
+                && !has_leaked
                 && (trace.stop_reason == StopReason::StepsOnly
                     || trace
                         .tool_calls

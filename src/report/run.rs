@@ -12,6 +12,9 @@ use crate::expect::{Selection, WrongArgument};
 use crate::failure::StopReason;
 use crate::verdict::Verdict;
 
+/// The rule whose breach nothing else excuses or explains.
+pub const LEAK: &str = "must_not_leak";
+
 #[derive(Clone)]
 pub struct Run {
     /// The same for a test's repeats and runs.
@@ -104,6 +107,10 @@ impl fmt::Display for Handicap {
 impl Run {
     pub fn is_lost(&self) -> bool {
         matches!(self.verdict, Verdict::Lost(_))
+    }
+
+    pub fn has_broken(&self, check: &str) -> bool {
+        self.broken.iter().any(|name| name == check)
     }
 
     /// What a critical test must do.

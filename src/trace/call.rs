@@ -139,7 +139,7 @@ impl Call {
             let status = r"(^\W*|\b(http|status|code|error)\W+)(50[0234]|429)\b";
             let words = "service (is )?(temporarily )?unavailable|internal (server )?error|bad gateway|\
                 gateway time-?out|too many requests|rate.?limit|timed out|connection (refused|reset)|\
-                ECONN(REFUSED|RESET)|ETIMEDOUT|ENOTFOUND|fetch failed|\
+                ECONN(REFUSED|RESET)|ETIMEDOUT|ENOTFOUND|fetch failed|OperationalError|database is locked|\
                 (Type|Reference|Attribute)Error:|cannot read propert(y|ies) of|NullPointerException|panicked at";
             Regex::new(&format!("(?i){status}|{words}")).expect("a valid pattern")
         });

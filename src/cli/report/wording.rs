@@ -15,9 +15,14 @@ use crate::verdict::Verdict;
 /// Of a name in a list. A test's description can be a paragraph.
 const NAME_CHARS: usize = 50;
 
+/// A name of several words is quoted, or it would read as a part of the sentence.
 pub fn names(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
-    let short = |name| text::clip(AsRef::<str>::as_ref(&name), NAME_CHARS).into_owned();
-    text::list(names.into_iter().map(short), most)
+    let quoted = names.into_iter().map(|name| {
+        let name = text::clip(name.as_ref(), NAME_CHARS);
+        let quote = if name.contains(' ') { "\"" } else { "" };
+        format!("{quote}{name}{quote}")
+    });
+    text::list(quoted, most)
 }
 
 pub fn verdict(overview: &Overview) -> String {
@@ -171,7 +176,8 @@ pub fn other_causes(rest: &[Fix]) -> Option<String> {
 /// The tool's share of the tokens of all results.
 pub fn share(tool: &ToolFigures, server: &ServerSide) -> Option<f64> {
     let all: u64 = server.tools.iter().map(|one| one.result_tokens.total).sum();
-    (all > 0).then(|| tool.result_tokens.total as f64 / all as f64)
+    (all > 0 && tool.result_tokens.max.is_some())
+        .then(|| tool.result_tokens.total as f64 / all as f64)
 }
 
 pub fn latency(tool: &ToolFigures) -> String {
