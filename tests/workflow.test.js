@@ -53,7 +53,7 @@ test('the example workflow', { skip: process.platform === 'win32' }, async (t) =
     describeAs('Counts the books.');
     const summary = await run(jobs.replay);
     assert.match(summary, /4 lost runs.*the description of count changed.*may not ship.*status 1$/s);
-    assert.equal(summary.match(/Counts the books/g).length, 1);
+    assert.equal(summary.match(/Counts the visitors/g).length, 1, summary);
     const page = readFileSync(join(cwd, jobs.replay.steps.at(-1).with.path), 'utf8');
     assert.match(page, /4 of 4 runs were lost/);
     assert.deepEqual(asked(), []);

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -160,6 +161,16 @@ fn write_tokens(page: &mut Page, columns: &[Column]) {
     page.list(comparisons::once_each(columns, |column| {
         (&column.comparison.label, describe_tokens(&column.tokens))
     }));
+    let unmeasured: BTreeSet<_> = columns
+        .iter()
+        .flat_map(|column| &column.tokens.unmeasured)
+        .collect();
+    if !unmeasured.is_empty() {
+        let tools = text::list(unmeasured, 6);
+        page.say(format!(
+            "Growth is not known for results that are new or were cut: {tools}."
+        ));
+    }
 }
 
 fn describe_tokens(tokens: &Tokens) -> Vec<String> {
@@ -171,12 +182,6 @@ fn describe_tokens(tokens: &Tokens) -> Vec<String> {
         if let Some(size) = size.filter(|size| size.before != size.after) {
             sentences.push(format!("Tokens of {what}: {}", describe_size(size)));
         }
-    }
-    if !tokens.unmeasured.is_empty() {
-        let tools = text::list(&tokens.unmeasured, 6);
-        sentences.push(format!(
-            "Growth is not known for results that are new or were cut: {tools}"
-        ));
     }
     sentences
 }
