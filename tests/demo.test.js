@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { needsBrowser, startBrowser } from './support/browser.js';
+import { needsBrowser, startBrowser } from './support/chromium.js';
 import { freePort } from './support/http.js';
 import { command, evaluate, ROOT, startPromptfoo, until } from './support/run.js';
 

@@ -6,7 +6,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { needsBrowser, startBrowser } from './support/browser.js';
+import { needsBrowser, startBrowser } from './support/chromium.js';
 import { runDesk } from './support/desk.js';
 import { stdio, tool } from './support/mcp.js';
 import { call, startModel } from './support/model.js';

@@ -1,19 +1,19 @@
-// The machine's Chromium, for tests that look at a page.
+// Runs `login`, and does what a user's browser would.
 
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
-import { chromium } from 'playwright-core';
+import { join } from 'node:path';
+import { ROOT, start } from './run.js';
 
-const onPath = ['chromium', 'chromium-browser', 'google-chrome'].flatMap((name) =>
-  process.env.PATH.split(delimiter).map((path) => join(path, name)),
-);
-const executablePath = onPath.find(existsSync);
-
-/** A test's options. CI must have a browser. */
-export const needsBrowser = { skip: !executablePath && !process.env.CI && 'no Chromium' };
-
-export async function startBrowser(t) {
-  const browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
-  t.after(() => browser.close());
-  return browser;
+export function logIn(url, args, env) {
+  const { child, ended } = start(process.execPath, [join(ROOT, 'npm/cli.js'), 'login', url, '--no-browser', ...args], {
+    env,
+  });
+  let shown = '';
+  child.stderr.on('data', function visit(chunk) {
+    shown += chunk;
+    const page = shown.match(/address:\n(http\S+)\n/)?.[1];
+    if (!page) return;
+    child.stderr.off('data', visit);
+    fetch(page).catch(() => child.kill());
+  });
+  return ended;
 }
