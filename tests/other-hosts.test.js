@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { expect, mcpUse, taskCompletion } from 'promptfoo-mcp-eval';
 import { stdio, tool } from './support/mcp.js';
 import { call, startModel } from './support/model.js';
-import { evaluate, ours } from './support/run.js';
+import { command, evaluate, folder, ours } from './support/run.js';
 
 const search = { name: 'search', input: { word: 'vpn' }, output: '[{"id": 17}]', is_error: false };
 const close = { name: 'close', input: { id: 17 }, output: 'Closed.', is_error: false };
@@ -119,6 +119,20 @@ test('a call is never overlooked, and one in a given history is not counted', ()
   const history = [...chat(asOpenai), { role: 'user', content: 'Thanks' }];
   const messages = [...history, { role: 'assistant', content: 'Done.' }];
   assert.equal(verdict({ no_calls: true }, reporting({ messages }), JSON.stringify(history)), 'holds');
+});
+
+test('report does not take an unproven rule for a broken one', async (t) => {
+  const providerResponse = reporting({ toolCalls: [{ name: 'search' }] });
+  const config = { must_call: 'close', must_not_leak: ['hunter2'] };
+  const gradingResult = expect('Done.', { config, prompt: PROMPT, providerResponse });
+  assert.match(gradingResult.reason, /must_not_leak is unproven/);
+  const row = { success: false, provider: { label: 'app' }, response: providerResponse, gradingResult };
+  const cwd = folder(t, { 'a.json': { results: { results: [row] } } });
+  const { fixes } = JSON.parse((await command(['report', 'a.json', '--json'], { cwd })).stdout);
+  assert.deepEqual(
+    fixes.map(({ cause }) => cause),
+    ['search was chosen over close'],
+  );
 });
 
 test('a judge reads the calls, and is not asked without the evidence', async () => {

@@ -22,6 +22,9 @@ pub struct Findings {
     pub wrong_arguments: Vec<WrongArgument>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unwanted_tools: Vec<String>,
+    /// Beside a broken rule. They score 0 as that one does, but were not seen to break.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unproven_rules: BTreeSet<String>,
     /// The assertion had nothing to check in this test.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stands_aside: bool,

@@ -87,7 +87,10 @@ fn grade(rules: &Rules, trace: &Trace) -> Value {
                     findings.unwanted_tools.extend(complaint.unwanted_tools);
                 }
             }
-            Err(failure) => unproven.push(format!("{name} is unproven: {failure}")),
+            Err(failure) => {
+                findings.unproven_rules.insert(name.into());
+                unproven.push(format!("{name} is unproven: {failure}"));
+            }
         }
     }
     findings.failed = !lines.is_empty();
@@ -323,7 +326,7 @@ mod tests {
         );
         assert_eq!(
             result["metadata"]["mcpEval"],
-            json!({"unwantedTools": ["lend"], "failed": true})
+            json!({"unwantedTools": ["lend"], "unprovenRules": ["no_errors"], "failed": true})
         );
         assert!(
             json::str_of(&result["reason"]).contains("only: and 2 more\nno_errors is unproven")

@@ -69,6 +69,7 @@ impl Grading {
         let rules: Vec<_> = json::entries(&self.named_scores)
             .filter(|(_, score)| findings.failed && score.as_f64() == Some(0.0))
             .map(|(rule, _)| rule.clone())
+            .filter(|rule| !findings.unproven_rules.contains(rule))
             .collect();
         if !rules.is_empty() {
             return rules;

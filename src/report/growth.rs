@@ -29,7 +29,7 @@ pub struct Tokens {
     /// Tools whose new results have no old ones to compare with, or were cut by a limit.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unmeasured: BTreeSet<String>,
-    /// A test was offered a catalog whose words are not in the results.
+    /// A test was offered tools or instructions whose words are not in the results.
     #[serde(skip)]
     lacks_words: bool,
 }
@@ -88,9 +88,16 @@ impl Tokens {
                 }
             }
         }
-        let mut runs = columns.iter().flat_map(|column| &column.runs);
-        let lacks_words =
-            runs.any(|run| !run.catalog.names.is_empty() && run.catalog.definitions().is_empty());
+        let lacks_words = columns
+            .iter()
+            .zip(instructions)
+            .any(|(column, instructions)| {
+                column.runs.iter().any(|run| {
+                    let lacks_tools =
+                        !run.catalog.names.is_empty() && run.catalog.definitions().is_empty();
+                    lacks_tools || (run.has_instructions && instructions == 0)
+                })
+            });
         let new_calls = columns[1].runs.iter().flat_map(|run| &run.tool_calls);
         let unmeasured = new_calls
             .filter(|call| call.has_succeeded() && call.result_tokens.is_some())
@@ -258,6 +265,26 @@ mod tests {
             let size = column.catalog.unwrap();
             assert!(size.before == size.after && size.after > 100.0);
         }
+    }
+
+    #[test]
+    fn instructions_whose_text_is_missing_are_not_taken_for_none() {
+        let run = |text: Option<&str>| {
+            let metadata = json!({
+                "traceVersion": 1,
+                "catalog": {"instructionsHash": "a"},
+                "toolDefinitions": [{"name": "list"}],
+                "serverInstructions": text,
+            });
+            results([vec![row(
+                "a",
+                true,
+                json!({"response": {"metadata": metadata}}),
+            )]])
+        };
+        let whole = run(Some("Be brief."));
+        assert!(require_measured(&tokens(&whole, &whole)).is_ok());
+        assert!(require_measured(&tokens(&whole, &run(None))).is_err());
     }
 
     #[test]

@@ -197,6 +197,7 @@ impl RowReader {
             tokens: response.token_usage["total"].as_f64(),
             cost: response.cost,
             catalog: self.catalogs.of(&trace),
+            has_instructions: trace.catalog.instructions_hash.is_some(),
             instructions: trace.server_instructions.map(String::into_boxed_str),
         };
         PlacedRun {

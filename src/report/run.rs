@@ -70,6 +70,8 @@ pub struct Run {
     pub tokens: Option<f64>,
     pub cost: Option<f64>,
     pub catalog: Arc<Catalog>,
+    /// The servers gave instructions, whether or not this run has their text.
+    pub has_instructions: bool,
     /// The servers'. Only a provider's first run with each text has it.
     pub instructions: Option<Box<str>>,
 }
