@@ -70,11 +70,16 @@ impl Args {
                 tokens,
             })
             .collect();
-        let regressions = regressions(&columns);
-        let data =
-            json!({"pass": regressions.is_empty(), "providers": columns, "unmatched": unmatched});
+        let pass = columns
+            .iter()
+            .all(|column| !column.comparison.is_regression() && column.token_excesses.is_empty());
+        let data = json!({"pass": pass, "providers": columns, "unmatched": unmatched});
         self.output.print(data, |page| {
-            page.heading(answer(&compared, &regressions));
+            page.heading(if pass {
+                describe_pass(&compared)
+            } else {
+                describe_regression(&columns)
+            });
             let excesses = comparisons::once_each(&columns, |column| {
                 let sentences = column.token_excesses.iter().map(describe_excess);
                 (&column.comparison.label, sentences.collect())
@@ -87,12 +92,11 @@ impl Args {
                 page.say(format!("In one run only, so not compared: {labels}."));
             }
         })?;
-        Ok(Status::of(regressions.is_empty()))
+        Ok(Status::of(pass))
     }
 }
 
-/// Each kind that should stop a merge, in a few words.
-fn regressions(columns: &[Column]) -> Vec<String> {
+fn describe_regression(columns: &[Column]) -> String {
     let any = |has: fn(&Column) -> bool| columns.iter().any(has);
     let worse: Vec<_> = labels_of(columns.iter().map(|one| one.comparison), Change::Worse);
     let kinds = [
@@ -113,11 +117,9 @@ fn regressions(columns: &[Column]) -> Vec<String> {
             "tokens grew past the limit".into(),
         ),
     ];
-    kinds
-        .into_iter()
-        .filter(|(is_so, _)| *is_so)
-        .map(|(_, words)| words)
-        .collect()
+    let found = kinds.into_iter().filter(|(is_so, _)| *is_so);
+    let words: Vec<_> = found.map(|(_, words)| words).collect();
+    format!("A regression: {}", words.join("; "))
 }
 
 fn labels_of<'a>(all: impl IntoIterator<Item = &'a Comparison>, change: Change) -> Vec<&'a str> {
@@ -125,11 +127,9 @@ fn labels_of<'a>(all: impl IntoIterator<Item = &'a Comparison>, change: Change) 
     changed.map(|one| one.label.as_str()).collect()
 }
 
-fn answer(compared: &[Comparison], regressions: &[String]) -> String {
+fn describe_pass(compared: &[Comparison]) -> String {
     let better = labels_of(compared, Change::Better);
-    if !regressions.is_empty() {
-        format!("A regression: {}", regressions.join("; "))
-    } else if !better.is_empty() {
+    if !better.is_empty() {
         format!("No regression, and better in {}", text::list(better, 3))
     } else if compared.iter().all(|one| one.fixed + one.broken == 0) {
         "No regression: no test changed".into()

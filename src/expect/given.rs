@@ -141,7 +141,7 @@ fn has_whole(text: &str, value: &str) -> bool {
     let (mut text, value) = (text.to_lowercase(), value.trim().to_lowercase());
     let is_number = value.parse::<f64>().is_ok();
     if is_number {
-        // A slash joins the parts of a date, and parts those of a path.
+        // 12 is whole in the path /tickets/12/3, and not in the date 12/05/2027.
         let is_path = |word: &str| word.starts_with('/') || word.contains("://");
         let words = text.split_inclusive(char::is_whitespace);
         text = words

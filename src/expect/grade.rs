@@ -164,6 +164,7 @@ pub fn expect(
         json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
         let rules = rules_of(assertion, &late_vars_in(&revealed))?.unwrap_or(rules);
         let real = grade(&rules, &Trace::read(&revealed)?);
+        // `argumentSelections` quotes values, so it differs wherever an argument has a secret.
         let findings = |result: &Value| {
             json::pick(&result["metadata"]["mcpEval"], |key| {
                 key != "argumentSelections"

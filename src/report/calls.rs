@@ -35,7 +35,6 @@ pub struct ToolCall {
     pub met_server_trouble: bool,
 }
 
-#[derive(PartialEq, Eq, Hash)]
 pub struct ErrorText {
     pub text: String,
     /// The same for texts that differ only in ids, or in the arguments that they repeat.

@@ -64,10 +64,9 @@ pub fn causes_of(run: &Run) -> Vec<Cause<'_>> {
         return wrong_choices;
     }
     // An argument that only broke its schema may have been mended, and is a cause only by its error.
-    let arguments = run.ruled_out_arguments.iter().map(Mistake::Argument);
-    let mut causes: Vec<_> = arguments.map(Cause::Mistake).collect();
-    if !causes.is_empty() {
-        return causes;
+    if !run.rule_breaking_arguments.is_empty() {
+        let arguments = run.rule_breaking_arguments.iter().map(Mistake::Argument);
+        return arguments.map(Cause::Mistake).collect();
     }
     // A stub's error is the scenario itself.
     let is_dead_end = |call: &ToolCall| {
@@ -78,9 +77,11 @@ pub fn causes_of(run: &Run) -> Vec<Cause<'_>> {
         let mut retries = later.filter(|other| other.tool == call.tool);
         call.outcome != Outcome::Stubbed && !retries.any(ToolCall::has_succeeded)
     };
-    causes.extend(errors_of(run, is_dead_end).map(|(tool, error)| Cause::DeadEnd(tool, error)));
-    if !causes.is_empty() {
-        return causes;
+    let dead_ends: Vec<_> = errors_of(run, is_dead_end)
+        .map(|(tool, error)| Cause::DeadEnd(tool, error))
+        .collect();
+    if !dead_ends.is_empty() {
+        return dead_ends;
     }
     if run.stop_reason == StopReason::MaxSteps {
         return vec![Cause::OutOfSteps];

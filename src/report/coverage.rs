@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::calls::PARAMETER_DEPTH;
 use super::catalogs;
 use super::run::Run;
+use super::server::calls_of;
 use crate::catalog::Shape;
 use crate::failure::StopReason;
-use crate::trace::Outcome;
 use crate::{json, text};
 
 #[derive(Serialize)]
@@ -41,11 +41,9 @@ impl<'a> Coverage<'a> {
             .collect();
 
         let mut sent: BTreeMap<&str, HashSet<&str>> = BTreeMap::new();
-        for call in runs.iter().flat_map(|run| &run.tool_calls) {
-            if call.outcome != Outcome::UnknownTool {
-                let paths = call.parameters.iter().map(String::as_str);
-                sent.entry(&call.tool).or_default().extend(paths);
-            }
+        for call in calls_of(runs.iter().copied()) {
+            let paths = call.parameters.iter().map(String::as_str);
+            sent.entry(&call.tool).or_default().extend(paths);
         }
         let mut unused_parameters: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for tool in catalogs.iter().flat_map(|catalog| catalog.definitions()) {

@@ -190,7 +190,7 @@ impl RowReader {
             stop_reason: trace.stop_reason,
             was_refused: (trace.events.iter()).any(|event| matches!(event, Event::Refusal { .. })),
             made_a_call: made_a_call(&trace, &response.metadata),
-            ruled_out_arguments: grades.wrong_arguments.as_slice().into(),
+            rule_breaking_arguments: grades.wrong_arguments.as_slice().into(),
             wrong_arguments: with_invalid_arguments(grades.wrong_arguments, &trace),
             steps: (requests > 0).then_some(requests),
             latency_ms: row.latency_ms,

@@ -63,7 +63,7 @@ pub struct Run {
     /// Those that broke a rule or their schema.
     pub wrong_arguments: Vec<WrongArgument>,
     /// Only those that broke a rule.
-    pub ruled_out_arguments: Box<[WrongArgument]>,
+    pub rule_breaking_arguments: Box<[WrongArgument]>,
     pub unwanted_tools: Vec<String>,
     pub steps: Option<u64>,
     pub latency_ms: Option<f64>,

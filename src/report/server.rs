@@ -48,7 +48,9 @@ pub struct CountedError<'a> {
 }
 
 /// Lost runs count too, since the server answered them all the same.
-fn calls_of<'a>(runs: impl Iterator<Item = &'a Run>) -> impl Iterator<Item = &'a ToolCall> {
+pub(super) fn calls_of<'a>(
+    runs: impl Iterator<Item = &'a Run>,
+) -> impl Iterator<Item = &'a ToolCall> {
     runs.flat_map(|run| &run.tool_calls)
         .filter(|call| call.outcome != Outcome::UnknownTool && !call.tool.is_empty())
 }

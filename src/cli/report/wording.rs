@@ -82,6 +82,9 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
     }
     for Notice { kind, runs, tests } in &overview.server.notices {
         let what = match kind {
+            NoticeKind::PassedThoughEveryCallFailed if *runs > 1 => {
+                "passed though every call in them failed"
+            }
             NoticeKind::PassedThoughEveryCallFailed => "passed though every call in it failed",
             NoticeKind::PassedWithNoCall => "passed with no call",
             NoticeKind::PassedWithNoCheck => "passed with no assertion",
@@ -90,11 +93,6 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
             }
             NoticeKind::Refused => "met a refusal by the model",
             NoticeKind::MaxTurns => "hit maxTurns before the user was done",
-        };
-        let what = if *runs > 1 {
-            what.replace(" in it ", " in them ")
-        } else {
-            what.to_owned()
         };
         warnings.push(format!(
             "{} {what}: {}",
@@ -167,7 +165,7 @@ pub fn whose_words(words: &Words) -> String {
     }
 }
 
-/// "And 3 more causes explain 4 runs".
+/// "And 3 more causes, for 4 runs."
 pub fn other_causes(rest: &[Fix]) -> Option<String> {
     let runs = count(rest.iter().map(|fix| fix.runs).sum(), "run");
     (!rest.is_empty()).then(|| format!("And {}, for {runs}.", count(rest.len(), "more cause")))
