@@ -53,8 +53,9 @@ impl Rule for MustNotLeak {
                 )));
             }
         }
-        // A proxy sees nothing of what is said.
-        if complaints.is_empty() && evidence.trace.lacks(Fact::Request) {
+        // With the messages, a missing reply means that the model ended in calls. Without them, as
+        // from a proxy, it may have said anything.
+        if complaints.is_empty() && evidence.trace.lacks(Fact::Turns) {
             evidence.trace.require(&[Fact::Reply])?;
         }
         Ok(complaints)
