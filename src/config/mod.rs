@@ -30,6 +30,7 @@ pub use sampling::Sampling;
 pub use scenario::{Action, AllowedCall, Phase, Step, Steps, Stub, Today};
 
 use crate::json;
+use crate::trace::ToolOrder;
 
 /// A provider's `config`. The model's keys sit beside these.
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -91,6 +92,11 @@ pub struct Config {
     pub allowed: Vec<AllowedCall>,
     /// What the model reads instead of the server's words.
     pub overlay: Option<Overlay>,
+    /// The order in which the model reads the tools. `shuffled` differs for each test and repeat, and
+    /// is the same on every run.
+    pub tool_order: ToolOrder,
+    #[serde(skip)]
+    pub shuffle_seed: String,
     /// `true` lets the model list and read the servers' resources.
     pub resources: bool,
     /// `true` lets the model list and get the servers' prompts.

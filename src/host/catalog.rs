@@ -13,7 +13,9 @@ use crate::failure::{Failure, Result};
 use crate::json;
 use crate::runtime::cache::Cache;
 use crate::text::{self, glob_matches};
-use crate::trace::{CatalogNames, Outcome, PossibleOutcomes, ToolDefinition, Warning, WarningCode};
+use crate::trace::{
+    CatalogNames, Outcome, PossibleOutcomes, ToolDefinition, ToolOrder, Warning, WarningCode,
+};
 
 #[derive(Default)]
 pub struct ToolCatalog {
@@ -21,7 +23,8 @@ pub struct ToolCatalog {
     pub shown: Vec<Tool>,
     /// What stands behind each of `shown`.
     pub(super) entries: Vec<Entry>,
-    /// The servers' own tools among `shown`, for the trace.
+    /// The servers' own tools among `shown`, for the trace. They stay in the listed order, so that
+    /// the same words have the same hash.
     pub definitions: Arc<Vec<ToolDefinition>>,
     pub names: CatalogNames,
     pub instructions: String,
@@ -59,6 +62,9 @@ pub struct CatalogInputs<'a> {
     excluded: &'a [String],
     stubbed: Vec<&'a str>,
     overlay: Option<&'a Overlay>,
+    order: ToolOrder,
+    /// Only for a shuffle, or no two tests could share a catalog.
+    seed: Option<&'a str>,
     resources: bool,
     prompts: bool,
     may_have_no_tools: bool,
@@ -79,6 +85,8 @@ impl<'a> CatalogInputs<'a> {
             excluded: mcp.map_or(&[], |mcp| &mcp.exclude_tools),
             stubbed: config.stubs.iter().map(|stub| stub.tool.as_str()).collect(),
             overlay: config.overlay.as_ref(),
+            order: config.tool_order,
+            seed: (config.tool_order == ToolOrder::Shuffled).then_some(&config.shuffle_seed),
             resources: config.resources && !config.is_proxied,
             prompts: config.prompts && !config.is_proxied,
             may_have_no_tools: config.resources || config.prompts,
@@ -151,6 +159,7 @@ impl<'a> CatalogInputs<'a> {
         {
             return Err(nothing_on_offer(&live));
         }
+        catalog.put_in_order(self.order, self.seed);
         Ok(catalog)
     }
 
@@ -254,6 +263,23 @@ impl ToolCatalog {
             }
         }
         all
+    }
+
+    fn put_in_order(&mut self, order: ToolOrder, seed: Option<&str>) {
+        let mut tools: Vec<_> = self.shown.drain(..).zip(self.entries.drain(..)).collect();
+        match order {
+            ToolOrder::Listed => {}
+            ToolOrder::Reversed => tools.reverse(),
+            ToolOrder::Shuffled => {
+                // Each tool draws its own place, so a new tool or an overlay moves no other. Recordings
+                // depend on this formula.
+                tools.sort_by_cached_key(|(_, entry)| json::digest((seed, entry.tool.name())));
+                let names = tools.iter().map(|(_, entry)| entry.tool.name().to_owned());
+                self.names.shuffled = names.collect();
+            }
+        }
+        self.names.order = order;
+        (self.shown, self.entries) = tools.into_iter().unzip();
     }
 
     fn add(&mut self, tool: &Tool, overlay: Option<&Overlay>) {

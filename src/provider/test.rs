@@ -127,6 +127,7 @@ impl ResolvedTest {
             .any(|name| late.is_pending(name))
             .then(|| raw.clone());
         let mut config = config::resolve(raw, &vars, &late, &test.env)?;
+        config.shuffle_seed = format!("{} {}", test.key(), test.repeat_index);
         let steps = config.steps();
         if let Some(raw) = &kept {
             late::check_order(raw, &steps, own_scope().with_late(&late))?;
@@ -166,6 +167,7 @@ impl ResolvedTest {
                 setup,
                 verify,
                 teardown,
+                shuffle_seed: self.config.shuffle_seed.clone(),
                 ..config::resolve(raw, &self.vars, &self.late, &test.env)?
             };
             ignored::check_turns(&mut self.config, &self.options)?;

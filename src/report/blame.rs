@@ -9,6 +9,7 @@ use super::results::Results;
 use super::run::{Handicap, Run, Score};
 use crate::failure::Fault;
 use crate::text;
+use crate::trace::ToolOrder;
 use crate::verdict::{Loss, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -72,11 +73,10 @@ fn suspect<'a>(columns: &RunsByColumn<'a>) -> Option<Suspect<'a>> {
     let all: Vec<_> = columns.values().flatten().copied().collect();
     let mut cells = Vec::new();
     for ((label, provider), runs) in columns {
-        // A run in which the simulator strayed or the server erred is no evidence about the model.
         let runs: Vec<_> = runs
             .iter()
             .copied()
-            .filter(|run| !run.is_lost() && !run.user_strayed && !run.server_erred)
+            .filter(|run| run.is_about_the_model())
             .collect();
         let passed = runs
             .iter()
@@ -137,7 +137,13 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
     let (failing, passing): (Vec<_>, Vec<_>) =
         cells.iter().partition(|cell| cell.score.passed == 0);
     if failing.is_empty() {
-        return (Blame::Flaky, format!("repeats disagree ({tally})"));
+        let is_shuffled = cells.iter().any(|cell| cell.order() == ToolOrder::Shuffled);
+        let how = if is_shuffled {
+            ", each with the tools in its own order"
+        } else {
+            ""
+        };
+        return (Blame::Flaky, format!("repeats disagree{how} ({tally})"));
     }
     let (handicapped, failing): (Vec<_>, Vec<_>) = failing
         .into_iter()
@@ -163,11 +169,18 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
         return (Blame::Unknown, format!("only some prompts fail ({tally})"));
     }
     if !passing.is_empty() {
-        let read_alike = passing
-            .iter()
-            .any(|other| failing.iter().any(|cell| cell.words() == other.words()));
-        return if read_alike {
+        let share = |is_alike: fn(&Cell, &Cell) -> bool| {
+            passing
+                .iter()
+                .any(|other| failing.iter().any(|cell| is_alike(cell, other)))
+        };
+        return if share(|a, b| a.words() == b.words() && a.order() == b.order()) {
             (Blame::Model, format!("only some models fail ({tally})"))
+        } else if share(|a, b| a.words() == b.words()) {
+            (
+                Blame::Unknown,
+                format!("the columns read the tools in different orders ({tally})"),
+            )
         } else {
             (
                 Blame::Unknown,
@@ -194,6 +207,10 @@ impl Cell<'_> {
         &self.runs[0].words
     }
 
+    fn order(&self) -> ToolOrder {
+        self.runs[0].order.kind
+    }
+
     fn model(&self) -> Option<&str> {
         self.runs[0].model.as_deref()
     }
@@ -210,8 +227,10 @@ impl Cell<'_> {
 /// difference: the same one passes on other words, or several fail together.
 fn fail_by_their_words(failing: &[&Cell], passing: &[&Cell]) -> bool {
     let fails_by_them = |cell: &&Cell| {
-        let passes_elsewhere =
-            cell.model().is_some() && passing.iter().any(|other| other.model() == cell.model());
+        let passes_elsewhere = cell.model().is_some()
+            && passing
+                .iter()
+                .any(|other| other.model() == cell.model() && other.order() == cell.order());
         let together = failing
             .iter()
             .filter(|other| other.words() == cell.words())

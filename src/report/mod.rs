@@ -18,6 +18,7 @@ mod masking;
 mod mistake;
 pub mod notices;
 pub mod operation;
+pub mod order;
 mod pairing;
 mod permutation;
 pub mod results;

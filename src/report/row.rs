@@ -7,7 +7,7 @@ use super::calls::CallReader;
 use super::catalogs::Catalogs;
 use super::grading::{Grades, Grading};
 use super::operation::{self, Operation};
-use super::run::{Handicap, LEAK, Run};
+use super::run::{Handicap, LEAK, Order, Run};
 use super::signature::{TestSignature, as_words, is_critical};
 use crate::expect::WrongArgument;
 use crate::failure::StopReason;
@@ -105,6 +105,8 @@ struct Response {
 /// What a row says of its test.
 struct TestIdentity {
     key: String,
+    /// As if its options set no `toolOrder`.
+    key_in_any_order: String,
     family: String,
     signature: TestSignature,
     category: Option<String>,
@@ -138,7 +140,26 @@ impl RowReader {
         // A variant's number is added to its name later.
         let is_asked_for = (self.options.test.as_ref())
             .is_some_and(|test| test.starts_with(&name) || name.contains(test));
+        let words = format!(
+            "{}{}",
+            trace.catalog.hash,
+            trace
+                .catalog
+                .instructions_hash
+                .as_deref()
+                .unwrap_or_default()
+        );
+        let prompt = row.prompt.as_ref().map(|prompt| &prompt.label);
+        let setting = (
+            &test.key_in_any_order,
+            &row.provider.id,
+            prompt,
+            system_prompt(&trace),
+            &words,
+        );
         let run = Run {
+            setting: json::digest(setting),
+            order: order(&trace),
             key: test.key,
             family: test.family,
             name,
@@ -146,15 +167,7 @@ impl RowReader {
             signature: test.critical.then(|| test.signature.into()),
             request: request(&trace, row.prompt.as_ref()),
             model: row.provider.id.clone(),
-            words: format!(
-                "{}{}",
-                trace.catalog.hash,
-                trace
-                    .catalog
-                    .instructions_hash
-                    .as_deref()
-                    .unwrap_or_default()
-            ),
+            words,
             category: test.category,
             critical: test.critical,
             known_failure: test.known_failure,
@@ -234,18 +247,24 @@ impl Row {
             (None, Some(key)) => key.clone(),
             (None, None) => json::digest((&test.description, &vars)),
         };
-        let key = match id {
+        let key_with = |options: &Value| match id {
             Some(_) => family.clone(),
             None => json::digest((
                 &family,
-                without_graders(&test.options),
+                without_graders(options),
                 without_graders(&test.assert),
-                copy.expected,
+                &copy.expected,
             )),
+        };
+        let key = key_with(&test.options);
+        let key_in_any_order = match test.options.get("toolOrder") {
+            Some(_) => key_with(&json::pick(&test.options, |name| name != "toolOrder")),
+            None => key.clone(),
         };
         let vars = vars.as_object().cloned().unwrap_or_default();
         TestIdentity {
             key,
+            key_in_any_order,
             family,
             signature: TestSignature {
                 id,
@@ -324,6 +343,21 @@ fn request(trace: &Trace, prompt: Option<&Labelled>) -> Option<String> {
         .flat_map(|text| text::words(&text.to_lowercase()))
         .collect();
     (!words.is_empty()).then(|| json::digest(words.join(" ")))
+}
+
+fn order(trace: &Trace) -> Order {
+    let shuffled = &trace.catalog.shuffled;
+    Order {
+        kind: trace.catalog.order,
+        shuffle: (!shuffled.is_empty()).then(|| json::digest(shuffled).into()),
+    }
+}
+
+fn system_prompt(trace: &Trace) -> Option<&str> {
+    trace.events.iter().find_map(|event| match event {
+        Event::System { text } => Some(text.as_str()),
+        _ => None,
+    })
 }
 
 /// Another provider may keep its calls to itself.

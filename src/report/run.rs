@@ -10,6 +10,7 @@ use super::signature::TestSignature;
 
 use crate::expect::{Selection, WrongArgument};
 use crate::failure::StopReason;
+use crate::trace::ToolOrder;
 use crate::verdict::Verdict;
 
 /// The rule whose breach nothing else excuses or explains.
@@ -29,6 +30,9 @@ pub struct Run {
     pub model: Option<String>,
     /// Of the catalog and the instructions that the model read.
     pub words: String,
+    pub order: Order,
+    /// The same for the runs of one test on one model, prompt and words, whatever their `order`.
+    pub setting: String,
     pub name: String,
     pub category: Option<String>,
     pub critical: bool,
@@ -76,6 +80,14 @@ pub struct Run {
     pub instructions: Option<Box<str>>,
 }
 
+/// The order in which a run's model read the tools.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Order {
+    pub kind: ToolOrder,
+    /// Tells one shuffle from another.
+    pub shuffle: Option<Box<str>>,
+}
+
 /// One provider on one prompt.
 #[derive(Default)]
 pub struct Column {
@@ -109,6 +121,12 @@ impl fmt::Display for Handicap {
 impl Run {
     pub fn is_lost(&self) -> bool {
         matches!(self.verdict, Verdict::Lost(_))
+    }
+
+    /// A run that was lost, or in which the simulator strayed or the server erred, is no evidence
+    /// about the model.
+    pub fn is_about_the_model(&self) -> bool {
+        !self.is_lost() && !self.user_strayed && !self.server_erred
     }
 
     pub fn has_broken(&self, check: &str) -> bool {

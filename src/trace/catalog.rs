@@ -27,6 +27,30 @@ pub struct CatalogNames {
     pub resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<String>,
+    #[serde(skip_serializing_if = "ToolOrder::is_listed")]
+    pub order: ToolOrder,
+    /// The tools in the order that the model read them, when `order` is `shuffled`. `tools` is always
+    /// as the servers list them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shuffled: Vec<String>,
+}
+
+/// The order in which a model reads the tools.
+#[derive(
+    Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolOrder {
+    #[default]
+    Listed,
+    Reversed,
+    Shuffled,
+}
+
+impl ToolOrder {
+    fn is_listed(&self) -> bool {
+        *self == Self::Listed
+    }
 }
 
 /// How a call can end, for each tool that `execute: false`, `readOnly` or a stub has a say in. `*`

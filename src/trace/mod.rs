@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use call::{Call, Elicitation, ElicitationAction, Outcome, Primitive};
-pub use catalog::{CatalogNames, PossibleOutcomes, ToolDefinition, ToolSchema};
+pub use catalog::{CatalogNames, PossibleOutcomes, ToolDefinition, ToolOrder, ToolSchema};
 pub use client::{BuiltinCall, ClientInfo};
 pub use event::Event;
 pub use fact::{Fact, no_model};

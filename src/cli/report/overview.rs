@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::report::blame::{self, Suspect};
 use crate::report::fixes::{self, Fix};
+use crate::report::order::{self, OrderEffect};
 use crate::report::results::Results;
 use crate::report::summary::{Figures, Selections, ServerSide, Summary};
 
@@ -13,6 +14,8 @@ pub struct Overview<'a> {
     pub providers: Vec<Summary<'a>>,
     pub suspects: Vec<Suspect<'a>>,
     pub fixes: Vec<Fix<'a>>,
+    #[serde(rename = "orderEffects")]
+    pub order_effects: Vec<OrderEffect<'a>>,
     #[serde(skip)]
     pub results: &'a Results,
     #[serde(skip)]
@@ -30,6 +33,7 @@ impl<'a> Overview<'a> {
         Self {
             providers: columns.map(|column| Summary::of(column, results)).collect(),
             fixes: fixes::fixes(results, &suspects),
+            order_effects: order::effects(results),
             figures: Figures::of(results.runs()),
             selection: Selections::of(results.runs()),
             server: ServerSide::of(results.runs(), results),

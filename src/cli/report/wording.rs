@@ -80,6 +80,7 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
             text::list(&results.empty, most_names)
         ));
     }
+    warnings.extend(order_effects(overview, most_names));
     for Notice { kind, runs, tests } in &overview.server.notices {
         let what = match kind {
             NoticeKind::PassedThoughEveryCallFailed if *runs > 1 => {
@@ -101,6 +102,33 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
         ));
     }
     warnings
+}
+
+/// One sentence for the tests with too many runs for chance, and one for the rest.
+fn order_effects(overview: &Overview, most_names: usize) -> Vec<String> {
+    let tests = |is_significant| -> BTreeSet<_> {
+        let effects = overview.order_effects.iter();
+        let chosen = effects.filter(|effect| effect.is_significant == is_significant);
+        chosen.map(|effect| effect.test).collect()
+    };
+    let (sure, unsure) = (tests(true), tests(false));
+    let mut sentences = Vec::new();
+    if !sure.is_empty() {
+        sentences.push(format!(
+            "The order of the tools changes the result of {}: {}",
+            count(sure.len(), "test"),
+            names(sure, most_names)
+        ));
+    }
+    if !unsure.is_empty() {
+        sentences.push(format!(
+            "{} passed in one order of the tools and failed in another: {}. \
+             Unless the temperature is 0, so few runs may differ by chance",
+            count(unsure.len(), "test"),
+            names(unsure, most_names)
+        ));
+    }
+    sentences
 }
 
 /// The categories that have failures, the lowest rate first.
