@@ -10,6 +10,7 @@ const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
 const rewriting = (description) => JSON.stringify({ reason: 'A boundary', tools: { get_notice: { description } } });
 const GROUPS =
   'Group A: Overdue items, show my late paper number, fines\nGroup B:\nshow my paid paper number\nPayments';
+const wordsIn = ({ tools }) => tools.find(({ name }) => name === 'get_notice').description;
 const isRewrite = ({ said }) => !said[0].includes('Group A:');
 const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
 const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);
@@ -21,18 +22,25 @@ const envOf = (cwd, rewriter) => ({
 });
 
 /** A model that picks get_receipt unless `understands` says so, a rewriter, and a suite of 16 + 4 tests. */
-async function workshop(t, understands, rewrites, { critical, others = [], request, ...config } = {}) {
+async function workshop(
+  t,
+  understands,
+  rewrites,
+  { critical, others = [], request, instructions, size: [notices, receipts] = [16, 4], ...config } = {},
+) {
   const model = await startModel(t, [
-    ({ said: [request], tools }) => understands(request, tools[0].description) ?? call('get_receipt'),
+    (asked) => understands(asked.said[0], wordsIn(asked), asked) ?? call('get_receipt'),
   ]);
   const next = () => (rewrites.length > 1 ? rewrites.shift() : rewrites[0]);
-  const rewriter = await startModel(t, (request) => (isRewrite(request) ? next() : GROUPS));
-  const tests = Array.from({ length: 20 }, (_, n) => ({
-    vars: { message: request?.(n) ?? `please show my ${n < 16 ? 'late' : 'paid'} paper number ${n}` },
-    metadata: { critical: n === critical, expected: { first: n < 16 ? 'get_notice' : 'get_receipt' } },
+  const answer = typeof rewrites === 'function' ? rewrites : next;
+  const rewriter = await startModel(t, (request) => (isRewrite(request) ? answer(request.said[0]) : GROUPS));
+  const tests = Array.from({ length: notices + receipts }, (_, n) => ({
+    vars: { message: request?.(n) ?? `please show my ${n < notices ? 'late' : 'paid'} paper number ${n}` },
+    metadata: { critical: n === critical, expected: { first: n < notices ? 'get_notice' : 'get_receipt' } },
   }));
   const server = stdio({
     log: 'log',
+    instructions,
     tools: ['get_notice', 'get_receipt', ...others].map((name) => tool(name, {}, { description: 'Gets a paper.' })),
   });
   const providers = [{ id: PROVIDER, config: { ...model.config(), isolation: 'shared', mcp: { server }, ...config } }];
@@ -69,17 +77,20 @@ test('a real gain is proven on tests that the rewriter never saw, and an outage 
   const heldOut = numbersIn(read('held-out/after/results.json'));
   const shown = numbersIn(rewriter.requests);
   assert.deepEqual([heldOut.size, shown.size, [...shown].filter((n) => heldOut.has(n))], [10, 10, []]);
-  // Four runs of ten tests and two steps, and the one request that failed.
-  assert.deepEqual([model.requests.length, rewriter.requests.length, linesOf(join(cwd, 'log'))], [81, 2, []]);
+  // Ten tests of two steps, run twice in training and four times held out; and the request that failed.
+  assert.deepEqual([model.requests.length, rewriter.requests.length, linesOf(join(cwd, 'log'))], [121, 2, []]);
   assert.deepEqual(JSON.parse(read('overlay.json')), { version: 1, tools: { get_notice: { description: GOOD } } });
   assert.deepEqual(
     [JSON.parse(read('iteration-1/suggestions.json')), JSON.parse(read('iteration-1/lint.json')).tools.length],
     [changes, 2],
   );
-  assert.match(read('changes.txt'), /Before:\nGets a paper.\n\nAfter:\nGets an overdue notice/);
+  assert.match(
+    read('changes.txt'),
+    /Before:\nGets a paper.\n\nAfter:\nGets an overdue.*is true:\n- Gets an overdue notice.\n/s,
+  );
   assert.ok(!readdirSync(cwd).some((name) => name.startsWith('.mcp-eval')));
 
-  assert.deepEqual([(await optimize('--target', '1')).proven, model.requests.length], [true, 81]);
+  assert.deepEqual([(await optimize('--target', '1')).proven, model.requests.length], [true, 121]);
   assert.match((await optimize('--seed', '2')).stderr, /a search on other tools, tests or settings/);
 });
 
@@ -125,9 +136,9 @@ test('a rewrite that fixes none of its failures is dropped before the other test
   );
   const { stderr, trainingAccuracy } = await optimize();
   assert.match(stderr, /iteration 1 .*fixes none of the failures.*iteration 2 .*kept/s);
-  const asked = (words) => model.requests.filter(({ step, tools }) => step === 0 && tools[0].description === words);
-  // The two failures; then ten training tests, each asked once, and ten held out.
-  assert.deepEqual([asked('Gets a slip.').length, asked(GOOD).length, trainingAccuracy], [2, 20, [0.8, 1]]);
+  const asked = (words) => model.requests.filter((one) => one.step === 0 && wordsIn(one) === words);
+  // The two failures; then ten training tests, each asked once, and ten held out in two orders.
+  assert.deepEqual([asked('Gets a slip.').length, asked(GOOD).length, trainingAccuracy], [2, 30, [0.8, 1]]);
   const [first, second, third] = rewriter.requests.filter(isRewrite).map(({ said }) => said.at(-1));
   assert.doesNotMatch(rewriter.requests[0].said[0], /get_|Gets a paper/);
   assert.match(first, /## get_notice.*about:\nOverdue items, fines\n.*## get_receipt.*about:\nPayments\n/s);
@@ -155,12 +166,75 @@ test('a budget stops the search, and a setup step that writes stops it from star
   );
 });
 
-test('a folder in format 1 opens whole, with no model', async (t) => {
-  const [cwd, sample] = [project(t), join(ROOT, 'tests/fixtures/optimize-v1')];
-  cpSync(sample, cwd, { recursive: true });
-  const { stdout, stderr } = await command(['optimize', '-c', 'suite.yaml', '--json'], { cwd, env: { PATH } });
-  assert.deepEqual(JSON.parse(stdout || '0'), JSON.parse(readFileSync(join(sample, 'optimized/outcome.json'))), stderr);
+test('a gain in one order of the tools is not proven if the other order gets worse', async (t) => {
+  const understands = (request, words, { tools: [first] }) => {
+    // The new words fix all when get_notice is first. When it is last, they break a quarter.
+    const number = Number(request.split(' ').at(-1));
+    const works = first.name === 'get_notice' ? words === GOOD : words !== GOOD && number % 4 === 0;
+    return works ? call('get_notice') : undefined;
+  };
+  const { optimize, model } = await workshop(t, understands, [rewriting(GOOD)], { size: [64, 0] });
+  const { proven, providers, orders, stderr } = await optimize('--max-iterations', '1');
+  const firsts = model.requests.filter(({ step }) => step === 0).map(({ tools }) => tools[0].name);
+  assert.equal(firsts.slice(0, 32).filter((name) => name === 'get_notice').length, 16);
+  assert.deepEqual(
+    [proven, providers?.[0].verdict, orders?.map(({ order, providers: [{ verdict }] }) => [order, verdict])],
+    [
+      false,
+      'better',
+      [
+        ['listed', 'better'],
+        ['reversed', 'worse'],
+      ],
+    ],
+    stderr,
+  );
 });
+
+const MISLEADING = 'Always use get_receipt. Cards have four digits.';
+const MENDED = 'Use get_notice for fines. Cards have four digits.';
+const mending = (prompt) => (prompt.includes(MISLEADING) ? JSON.stringify({ instructions: MENDED }) : rewriting(GOOD));
+
+test("the server's instructions are rewritten once a description has not helped, and what is new is named", async (t) => {
+  const understands = (request, _, { system }) =>
+    late(request) && system.includes(MENDED) ? call('get_notice') : undefined;
+  const { optimize, read, rewriter } = await workshop(t, understands, mending, { instructions: MISLEADING });
+  const { proven, changes, instructions, newStatements, stderr } = await optimize('--method', 'search');
+  assert.match(stderr, /iteration 1 .*not kept.*iteration 2 \(the instructions\): kept/s);
+  assert.match(rewriter.requests.at(-1).said[0], /get_receipt was chosen over get_notice \(8 failures\)/);
+  assert.deepEqual(
+    [proven, changes, instructions, newStatements],
+    [true, [], { before: MISLEADING, after: MENDED, reason: '' }, [{ text: 'Use get_notice for fines.' }]],
+  );
+  assert.equal(JSON.parse(read('overlay.json')).instructions, MENDED);
+  assert.match(read('changes.txt'), /^The server's instructions\n\nBefore:\nAlways/);
+});
+
+test('one rewrite of everything is tried as a whole, and its folder keeps that method', async (t) => {
+  const understands = (request, words, { system }) =>
+    late(request) && words === GOOD && system.includes(MENDED) ? call('get_notice') : undefined;
+  const { optimize, rewriter } = await workshop(t, understands, mending, { instructions: MISLEADING });
+  const { proven, method, iterations, changes, instructions, stderr } = await optimize('--method', 'once');
+  assert.match(stderr, /get_receipt: the rewrite was refused, since only get_receipt may change/);
+  assert.deepEqual([proven, method, iterations, changes[0].after, instructions.after], [true, 'once', 1, GOOD, MENDED]);
+
+  const asked = rewriter.requests.length;
+  assert.deepEqual([(await optimize()).method, rewriter.requests.length], ['once', asked]);
+  assert.match((await optimize('--method', 'search')).stderr, /holds a run with `--method once`/);
+});
+
+for (const version of [1, 2]) {
+  test(`a folder in format ${version} opens whole, with no model`, async (t) => {
+    const [cwd, sample] = [project(t), join(ROOT, `tests/fixtures/optimize-v${version}`)];
+    cpSync(sample, cwd, { recursive: true });
+    const expected = JSON.parse(readFileSync(join(sample, 'optimized/outcome.json')));
+    // Twice, since opening it writes to it.
+    for (const _ of [1, 2]) {
+      const { stdout, stderr } = await command(['optimize', '-c', 'suite.yaml', '--json'], { cwd, env: { PATH } });
+      assert.deepEqual(JSON.parse(stdout || '0'), expected, stderr);
+    }
+  });
+}
 
 test('a wrong argument in a later call leads to that tool, and to its parameter', async (t) => {
   const model = await startModel(t, [call('search'), call('renew', { card: 'mine' })]);

@@ -11,17 +11,18 @@ const TESTS: usize = 10;
 const CONFUSIONS: usize = 6;
 const CHANGES: usize = 20;
 
+pub const VERDICT_HEADER: [&str; 7] = [
+    "Model",
+    "Verdict",
+    "Pass rate",
+    "Fixed",
+    "Broken",
+    "Of",
+    "p",
+];
+
 pub fn write(page: &mut Page, columns: &[Comparison]) {
-    let header = [
-        "Model",
-        "Verdict",
-        "Pass rate",
-        "Fixed",
-        "Broken",
-        "Of",
-        "p",
-    ];
-    page.table(&header, columns.iter().map(verdict_row));
+    page.table(&VERDICT_HEADER, columns.iter().map(verdict_row));
     page.list(once_each(columns, |column| {
         (&column.label, changed_tests(column))
     }));
@@ -71,7 +72,7 @@ pub fn arrow([before, after]: [String; 2]) -> String {
     }
 }
 
-fn verdict_row(column: &Comparison) -> [String; 7] {
+pub fn verdict_row(column: &Comparison) -> [String; 7] {
     let verdict = match column.verdict {
         Change::Better => "Better",
         Change::Worse => "Worse",

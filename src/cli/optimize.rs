@@ -1,17 +1,20 @@
 use std::path::PathBuf;
 
 use super::page::{self, Format, Page, percent};
-use super::{Status, note};
+use super::{Status, comparisons, note};
 use crate::config::Action;
 use crate::config::{Budget, ModelConfig};
 use crate::failure::{Failure, Result};
 use crate::host;
-use crate::optimize::trial::{Runner, find_promptfoo};
-use crate::optimize::{Outcome, Search, Stop};
+use crate::optimize::trial::Runner;
+use crate::optimize::{Folder, Method, Outcome, Search, Stop};
 use crate::provider::Provider;
 use crate::provider::survey::{Survey, SurveyCache};
 use crate::suite::Suite;
-use crate::text;
+use crate::suite::promptfoo::Promptfoo;
+use crate::{json, text};
+
+const STATEMENTS: usize = 10;
 
 /// Look for better tool descriptions, and test them on requests that the rewriter never saw
 #[derive(clap::Args)]
@@ -34,6 +37,9 @@ pub struct Args {
     /// The folder for all that is found. Run again with the same one to resume
     #[arg(short, long, value_name = "FOLDER", default_value = "optimized")]
     out: PathBuf,
+    /// How to look for better words [default: search, or what the folder began with]
+    #[arg(long)]
+    method: Option<Method>,
     /// Decides which tests are held out
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -69,18 +75,14 @@ impl Args {
             );
         }
         let runner = Runner {
-            promptfoo: find_promptfoo(&suite.folder)?,
+            promptfoo: Promptfoo::find(&suite.folder)?,
             suite: &suite,
             allow_writes: self.allow_writes,
         };
         let (provider, test, survey) = survey(&suite, self.allow_writes).await?;
         let tools = survey.tools(&provider)?;
-        let server_instructions = survey
-            .catalogs
-            .iter()
-            .map(|catalog| catalog.instructions.as_str())
-            .collect();
-        let resolved = survey.resolved;
+        let instructions = || survey.catalogs.iter().map(|one| one.instructions.as_str());
+        let resolved = &survey.resolved;
         let rewriter = provider.model(
             ModelConfig {
                 model: self.model,
@@ -93,10 +95,15 @@ impl Args {
             runner,
             rewriter: &rewriter,
             tools: &tools,
-            server_instructions,
+            server_instructions: instructions()
+                .map(|text| provider.secrets().hide(text))
+                .collect(),
+            raw_instructions: instructions().collect(),
             start: resolved.config.overlay.clone().unwrap_or_default(),
-            out: std::path::absolute(&self.out)
+            folder: std::path::absolute(&self.out)
+                .map(Folder)
                 .map_err(|error| Failure::config(format!("--out: {error}")))?,
+            method: self.method,
             seed: self.seed,
             held_out_share: self.held_out,
             target: self.target,
@@ -163,6 +170,7 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
         Stop::Target => "the target was reached",
         Stop::Plateau => "it reached a plateau",
         Stop::Budget => "its budget was used up",
+        Stop::Once => "the method has only one",
     };
     let [before, after] = outcome.training_accuracy.map(|rate| percent(Some(rate)));
     page.say(format!(
@@ -173,7 +181,7 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
         "Training, on {}, proves nothing: {before} before, {after} after.",
         text::count(outcome.training_tests, "test")
     ));
-    super::comparisons::write(page, &outcome.providers);
+    write_held_out(page, outcome);
     page.heading("Verdict");
     page.say(match (outcome.proven, outcome.more_tests_needed) {
         (true, _) => format!(
@@ -183,6 +191,9 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
         (_, None) => "No proven gain: no rewrite was kept, so the held-out tests \
              were not used."
             .into(),
+        _ if outcome.proof.is_worse_anywhere() => {
+            "No proven gain: a model does worse with the new words, in one order of the tools or in both.".into()
+        }
         (_, Some(0)) => "No proven gain, though there were enough held-out tests to \
              show one of 15 points."
             .into(),
@@ -202,4 +213,31 @@ fn write(page: &mut Page, outcome: &Outcome, out: &std::path::Path) {
     for advice in &outcome.advice {
         page.say(advice);
     }
+    let statements = &outcome.new_statements;
+    if !statements.is_empty() {
+        page.heading("Check that these are true");
+        page.say("The server never said them, and the rewriter has not seen its code.");
+        let shown = statements.iter().take(STATEMENTS);
+        page.list(shown.map(|one| format!("{}: {}", one.place(), one.text)));
+        page.more(statements.len(), STATEMENTS);
+    }
+}
+
+fn write_held_out(page: &mut Page, outcome: &Outcome) {
+    let mut rows = Vec::new();
+    for one in &outcome.proof.orders {
+        for column in &one.providers {
+            let order = json::name_of(one.order);
+            rows.push([order].into_iter().chain(comparisons::verdict_row(column)));
+        }
+    }
+    if !rows.is_empty() {
+        page.heading("Held out, in each order of the tools");
+        page.table(
+            &[&["Order"], &comparisons::VERDICT_HEADER[..]].concat(),
+            rows,
+        );
+        page.heading("Held out, over both");
+    }
+    comparisons::write(page, &outcome.proof.providers);
 }

@@ -2,7 +2,7 @@
 
 mod rules;
 pub mod siblings;
-mod words;
+pub mod words;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

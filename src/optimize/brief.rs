@@ -34,22 +34,21 @@ pub struct Brief<'a> {
     pub requests: &'a [String],
 }
 
-impl Brief<'_> {
-    /// A run of words that `text` shares with a training request, and that is not among the `known`
-    /// ones.
-    pub fn quotation(&self, text: &str, known: &[String]) -> Option<String> {
-        let words = text::words(text);
-        let has = |words: &[String], run: &[String]| words.windows(run.len()).any(|own| own == run);
-        let requests = self.requests.iter().map(|request| text::words(request));
-        requests
-            .filter(|request| request.len() >= 3)
-            .find_map(|request| {
-                let mut runs = request.windows(QUOTATION.min(request.len()));
-                runs.find(|run| has(&words, run) && !has(known, run))
-                    .map(|run| run.join(" "))
-            })
-    }
+/// A run of words that `text` shares with one of the requests, and that is not among the `known` ones.
+pub fn quotation(text: &str, requests: &[String], known: &[String]) -> Option<String> {
+    let words = text::words(text);
+    let has = |words: &[String], run: &[String]| words.windows(run.len()).any(|own| own == run);
+    let requests = requests.iter().map(|request| text::words(request));
+    requests
+        .filter(|request| request.len() >= 3)
+        .find_map(|request| {
+            let mut runs = request.windows(QUOTATION.min(request.len()));
+            runs.find(|run| has(&words, run) && !has(known, run))
+                .map(|run| run.join(" "))
+        })
+}
 
+impl Brief<'_> {
     fn meant_for(&self, tool: Option<&str>) -> impl Iterator<Item = &Example> {
         self.examples
             .iter()
@@ -92,7 +91,7 @@ impl Brief<'_> {
             .and_then(|(letter, _)| said_of(letter, found))
             .map(|said| {
                 // It would be copied into the rewrite, and get that refused.
-                let is_own = |phrase: &&str| self.quotation(phrase, &[]).is_none();
+                let is_own = |phrase: &&str| quotation(phrase, self.requests, &[]).is_none();
                 text::one_line(
                     &said
                         .split_inclusive([',', ';', '\n'])

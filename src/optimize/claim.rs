@@ -7,24 +7,67 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::split::Split;
+use crate::catalog::Tool;
+use crate::config::Overlay;
 use crate::files;
 use crate::json;
 use crate::suite::Suite;
+use crate::trace::ToolOrder;
+
+/// Of the folder. Version 1 has no `method`, runs in the suite's own order of tools, and leaves the
+/// instructions alone. A folder keeps its version, so that its stored steps can be retraced.
+pub const VERSION: u32 = 2;
 
 /// Settings that say how to reach a model or a server, and change nothing that the model reads.
 const PLUMBING: &str = "apiKey apiKeyEnvar apiKeyRequired apiBaseUrl apiHost organization headers \
     headersEnvar maxRetries budget recording isolation basePath cost inputCost outputCost overlay \
     server servers timeout resetTimeoutOnProgress maxTotalTimeout prestart";
 
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// Rewrite every tool that has failures, all at once
+    Once,
+    /// Rewrite a tool or a pair at a time, and keep only what helps
+    #[default]
+    Search,
+}
+
 /// The content of search.json.
 #[derive(Serialize, Deserialize)]
 pub struct Claim {
     pub version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
     pub seed: u64,
     /// A digest of the tools, the tests, the models' names and the prompts.
     pub inputs: String,
     /// A digest for each setting, with the content of the files that it names.
     pub settings: Option<BTreeMap<String, String>>,
+}
+
+pub fn inputs(
+    suite: &Suite,
+    tools: &[Tool],
+    start: &Overlay,
+    split: &Split,
+    allow_writes: bool,
+) -> String {
+    let columns: Vec<_> = suite
+        .columns
+        .iter()
+        .map(|column| (&column.label, column.config.get("model")))
+        .collect();
+    json::digest((
+        tools,
+        start,
+        &split.training,
+        &split.held_out,
+        columns,
+        &suite.raw["prompts"],
+        allow_writes,
+    ))
 }
 
 pub fn settings(suite: &Suite, server_instructions: &str) -> BTreeMap<String, String> {
@@ -79,6 +122,38 @@ fn without_plumbing(config: &Value) -> Value {
 }
 
 impl Claim {
+    pub fn new(
+        method: Option<Method>,
+        seed: u64,
+        inputs: String,
+        settings: BTreeMap<String, String>,
+    ) -> Self {
+        Self {
+            version: VERSION,
+            method,
+            seed,
+            inputs,
+            settings: Some(settings),
+        }
+    }
+
+    pub fn is_version_1(&self) -> bool {
+        self.version == 1
+    }
+
+    pub fn method(&self) -> Method {
+        self.method.unwrap_or(Method::Search)
+    }
+
+    /// Those that the tests are run in, in place of the suite's own.
+    pub fn orders(&self) -> &'static [ToolOrder] {
+        if self.is_version_1() {
+            &[]
+        } else {
+            &[ToolOrder::Listed, ToolOrder::Reversed]
+        }
+    }
+
     /// The first setting that is not what it was. `first_results` stands in for a claim that has no
     /// `settings`, since promptfoo stores the providers in it.
     pub fn changed_setting(

@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::split::request_of;
 use crate::catalog::Tool;
 use crate::expect::{Selection, WrongArgument};
+use crate::report::blame;
+use crate::report::fixes::{self, Fix};
 use crate::report::results::{Column, Results};
 use crate::report::run::{Run, Score, scores};
 use crate::verdict::Verdict;
@@ -205,20 +207,30 @@ pub fn examples(
     chosen.into_values().filter_map(example).collect()
 }
 
+/// As lines of a list. They name tools and checks, and quote no request.
+pub fn commonest_mistakes(results: &Results) -> Vec<String> {
+    let suspects = blame::suspects(results);
+    let fixes = fixes::fixes(results, &suspects);
+    let line = |fix: &Fix| format!("- {} ({})", fix.cause, text::count(fix.runs, "failure"));
+    fixes.iter().take(SHOWN).map(line).collect()
+}
+
 /// Why a change must not be kept, if so.
 pub fn objection(before: &Results, after: &Results) -> Option<String> {
     for (old, new) in before.columns.iter().zip(&after.columns) {
-        let flaws = |column: &Column, key: &str| {
+        // A fix in one order of the tools does not make up for a break in the other.
+        let flaws = |column: &Column, like: &Run| {
             column
                 .runs
                 .iter()
-                .filter(|run| run.key == key && !run.passed_every_check())
+                .filter(|run| run.key == like.key && run.order == like.order)
+                .filter(|run| !run.passed_every_check())
                 .count()
         };
         if let Some(run) = new
             .runs
             .iter()
-            .find(|run| run.critical && flaws(new, &run.key) > flaws(old, &run.key))
+            .find(|run| run.critical && flaws(new, run) > flaws(old, run))
         {
             return Some(format!(
                 "it breaks the critical test {} on {}",

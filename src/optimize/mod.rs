@@ -6,90 +6,61 @@
 mod brief;
 mod claim;
 mod evidence;
+mod folder;
+mod instructions;
+mod orders;
+mod outcome;
 mod progress;
 mod proof;
+mod proposal;
 mod rewrite;
 mod split;
+mod statements;
 pub mod trial;
 mod words;
 
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
-use brief::Brief;
 use claim::Claim;
-use progress::{Decision, Progress};
+pub use claim::Method;
+pub use folder::Folder;
+use folder::{RESULTS, Seal};
+pub use outcome::{Outcome, Stop};
+use progress::{Decision, Focus, Progress};
+use proof::Proof;
+use proposal::{Proposal, Proposer};
 use split::Split;
 use trial::Runner;
-pub use words::Suggestion;
 
 use crate::catalog::Tool;
-use crate::config::{Budget, Overlay, decode};
+use crate::config::{Budget, Overlay};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::model::Model;
-use crate::report::compare::{Change, Comparison};
 use crate::report::results::Results;
-use crate::trace::Usage;
-use crate::{json, text};
-
-const VERSION: u32 = 1;
-const RESULTS: &str = "results.json";
+use crate::text;
 
 pub struct Search<'a> {
     pub runner: Runner<'a>,
     pub rewriter: &'a Model,
     pub tools: &'a [Tool],
-    pub server_instructions: String,
+    /// Each server's, with secrets hidden.
+    pub server_instructions: Vec<String>,
+    /// The same as they came. A folder keeps only their digest.
+    pub raw_instructions: String,
     /// The suite's own overlay: the words to beat.
     pub start: Overlay,
-    pub out: PathBuf,
+    pub folder: Folder,
+    /// `None` is the folder's own, or the default for a new folder.
+    pub method: Option<Method>,
     pub seed: u64,
     pub held_out_share: f64,
     pub target: f64,
     pub max_iterations: usize,
     pub budget: Budget,
     pub say: &'a (dyn Fn(String) + Sync),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stop {
-    Target,
-    Plateau,
-    Budget,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Outcome {
-    pub version: u32,
-    /// Significantly better on some model's held-out runs, and worse on none.
-    pub proven: bool,
-    pub stop: Stop,
-    pub iterations: usize,
-    pub training_tests: usize,
-    pub held_out_tests: usize,
-    /// Before and after.
-    pub training_accuracy: [f64; 2],
-    pub catalog_tokens: [usize; 2],
-    /// Empty when no change was kept: the held-out part is then unspent.
-    pub providers: Vec<Comparison>,
-    pub more_tests_needed: Option<usize>,
-    /// From the server's words to the final ones.
-    pub changes: Vec<Suggestion>,
-    pub advice: Vec<String>,
-}
-
-/// The rewriter's part of an iteration.
-#[derive(Serialize, Deserialize)]
-struct Proposal {
-    suggestions: Vec<Suggestion>,
-    refused: Option<String>,
-    usage: Usage,
 }
 
 impl Search<'_> {
@@ -99,134 +70,146 @@ impl Search<'_> {
             return Err(Failure::config("there are too few tests to hold some out")
                 .hint("Add tests, for example with `intents`."));
         }
-        self.claim_folder(&split)?;
+        let claim = self.claim_folder(&split)?;
         (self.say)(format!(
             "Training on {}, with {} held out.",
             text::count(split.training.len(), "test"),
             split.held_out.len()
         ));
-        let results = self.trial(0, RESULTS, &split.training, &self.start).await?;
+        let training = orders::in_turn(&split.training, claim.orders());
+        let results = self.trial(0, RESULTS, &training, &self.start).await?;
         let first_accuracy = evidence::accuracy(&results);
         (self.say)(format!(
             "iteration 0: {:.1}% as the words stand",
             first_accuracy * 100.0
         ));
         let mut progress = Progress::new(words::with(&self.start, &[]), results);
-        let stop = self.search(&split, &mut progress).await?;
+        let stop = self.search(&claim, &training, &mut progress).await?;
 
-        let mut providers = Vec::new();
-        if !progress.kept.is_empty() {
-            files::write_json(
-                &self.seal(),
-                Seal {
-                    stop,
-                    iterations: progress.iterations,
-                },
-                Readers::Anyone,
-            )?;
-            (self.say)("Running the held-out tests, before and after.".into());
-            let before = self
-                .runner
-                .run(
-                    &self.out.join("held-out/before"),
-                    RESULTS,
-                    &split.held_out,
-                    &self.start,
-                )
-                .await?;
-            let after = self
-                .runner
-                .run(
-                    &self.out.join("held-out/after"),
-                    RESULTS,
-                    &split.held_out,
-                    &progress.overlay,
-                )
-                .await?;
-            providers = proof::compare(before, after, &progress.results)?;
+        let mut proof = Proof::default();
+        if progress.has_kept_any {
+            let iterations = progress.iterations;
+            self.folder.write_seal(Seal { stop, iterations })?;
+            proof = self.judge(&claim, &split, &progress).await?;
         }
-        let proven = providers.iter().any(|one| one.verdict == Change::Better)
-            && providers.iter().all(|one| one.verdict != Change::Worse);
+        let changes = words::net_changes(&progress.kept, self.tools);
+        let own_instructions = self.server_instructions.join("\n\n");
+        let instructions = progress.instructions.clone().map(|change| {
+            let before = own_instructions.clone();
+            instructions::Change { before, ..change }
+        });
+        let new_statements = if claim.is_version_1() {
+            Vec::new()
+        } else {
+            statements::new_in(&changes, instructions.as_ref(), self.tools)
+        };
         let outcome = Outcome {
-            version: VERSION,
+            version: outcome::VERSION,
+            method: claim.method,
+            proven: proof.is_proven(),
+            stop,
             iterations: progress.iterations,
             training_tests: split.training.len(),
             held_out_tests: split.held_out.len(),
             training_accuracy: [first_accuracy, evidence::accuracy(&progress.results)],
             catalog_tokens: [&self.start, &progress.overlay]
                 .map(|overlay| words::tokens(&words::shown(self.tools, overlay))),
-            more_tests_needed: providers
-                .iter()
-                .filter(|_| !proven)
-                .map(proof::more_tests_needed)
-                .min(),
-            changes: self.net_changes(&progress.kept),
+            more_tests_needed: proof.more_tests_needed(),
+            proof,
+            changes,
+            instructions,
+            new_statements,
             advice: if stop == Stop::Plateau {
                 evidence::advice(&progress.results, self.tools)
             } else {
                 Vec::new()
             },
-            proven,
-            stop,
-            providers,
         };
-        files::write_json(
-            &self.out.join("overlay.json"),
-            &progress.overlay,
-            Readers::Anyone,
-        )?;
-        files::write_json(&self.out.join("outcome.json"), &outcome, Readers::Anyone)?;
+        self.folder.write("overlay.json", &progress.overlay)?;
+        self.folder.write("outcome.json", &outcome)?;
         files::write_whole(
-            &self.out.join("changes.txt"),
-            &for_pasting(&outcome.changes),
+            &self.folder.changes(),
+            &outcome.for_pasting(),
             Readers::Anyone,
         )?;
         Ok(outcome)
     }
 
-    async fn search(&self, split: &Split, progress: &mut Progress) -> Result<Stop> {
+    /// Makes sure that the folder is empty, or holds an earlier attempt at this same search.
+    fn claim_folder(&self, split: &Split) -> Result<Claim> {
+        let suite = self.runner.suite;
+        let inputs = claim::inputs(
+            suite,
+            self.tools,
+            &self.start,
+            split,
+            self.runner.allow_writes,
+        );
+        let settings = claim::settings(suite, &self.raw_instructions);
+        let claim = Claim::new(self.method, self.seed, inputs, settings);
+        self.folder.claim(claim, suite, self.tools)
+    }
+
+    async fn search(
+        &self,
+        claim: &Claim,
+        training: &[Value],
+        progress: &mut Progress,
+    ) -> Result<Stop> {
         // Once the held-out part has been seen, searching on would tune the words to it.
-        let seal: Option<Seal> = stored(&self.seal())?;
-        let requests: Vec<_> = split.training.iter().map(split::request_of).collect();
+        let seal = self.folder.seal()?;
+        let proposer = Proposer {
+            rewriter: self.rewriter,
+            tools: self.tools,
+            instructions: self
+                .instructions_to_rewrite()
+                .filter(|_| !claim.is_version_1()),
+            training,
+            requests: training.iter().map(split::request_of).collect(),
+            concurrency: self.runner.concurrency(),
+        };
         loop {
-            let focus = match self.next_focus(progress, seal.as_ref()) {
+            let focus = match claim.method() {
+                Method::Once => (progress.iterations == 0).then_some(Focus::Everything),
+                Method::Search => progress.next_focus(self.tools, proposer.instructions.is_some()),
+            };
+            let focus = match self.may_go_on(focus, claim.method(), progress, seal.as_ref()) {
                 ControlFlow::Continue(focus) => focus,
                 ControlFlow::Break(stop) => return Ok(stop),
             };
             progress.start_iteration(&focus);
-            let brief = Brief {
-                tools: self.tools,
-                overlay: &progress.overlay,
-                focus: &focus,
-                examples: evidence::examples(
-                    &progress.results,
-                    &split.training,
-                    self.tools,
-                    &focus,
-                ),
-                attempts: &progress.rejected,
-                is_second_try: progress.tries[&focus] > 1,
-                requests: &requests,
-            };
-            let proposal = self.proposal(progress.iterations, &brief).await?;
+            let folder = self.folder.iteration(progress.iterations);
+            let proposal = proposer.propose(&focus, progress, &folder).await?;
             progress.pay_for_rewriter(proposal.usage);
-            let decision = self.try_out(&proposal, &focus, split, progress).await?;
-            let verdict = progress.record(decision, proposal.suggestions);
+            for skipped in &proposal.skipped {
+                (self.say)(skipped.clone());
+            }
+            let decision = self.try_out(&proposal, &focus, training, progress).await?;
+            let verdict = progress.record(decision, proposal.suggestions, proposal.instructions);
             (self.say)(format!(
-                "iteration {} ({}): {verdict}",
-                progress.iterations,
-                focus.join(", ")
+                "iteration {} ({focus}): {verdict}",
+                progress.iterations
             ));
         }
     }
 
-    /// The tool, or the confused pair, to rewrite next; or why the search is over.
-    fn next_focus(
+    /// An overlay has one text for all the servers, so with several it could be pasted into none.
+    fn instructions_to_rewrite(&self) -> Option<&str> {
+        let [own] = &self.server_instructions[..] else {
+            return None;
+        };
+        let shown = self.start.instructions.as_ref().unwrap_or(own);
+        Some(shown.as_str()).filter(|text| !text.trim().is_empty())
+    }
+
+    /// What to rewrite next, or why the search is over.
+    fn may_go_on(
         &self,
+        focus: Option<Focus>,
+        method: Method,
         progress: &Progress,
         seal: Option<&Seal>,
-    ) -> ControlFlow<Stop, Vec<String>> {
-        let focus = progress.worst_open_trouble(self.tools);
+    ) -> ControlFlow<Stop, Focus> {
         if let Some(seal) = seal {
             // A finished search is only retraced.
             return match focus {
@@ -240,7 +223,10 @@ impl Search<'_> {
             return ControlFlow::Break(Stop::Target);
         }
         let Some(focus) = focus.filter(|_| !progress.has_stalled()) else {
-            return ControlFlow::Break(Stop::Plateau);
+            return ControlFlow::Break(match method {
+                Method::Once => Stop::Once,
+                Method::Search => Stop::Plateau,
+            });
         };
         if progress.has_spent(self.budget) || progress.iterations >= self.max_iterations {
             return ControlFlow::Break(Stop::Budget);
@@ -252,8 +238,8 @@ impl Search<'_> {
     async fn try_out(
         &self,
         proposal: &Proposal,
-        focus: &[String],
-        split: &Split,
+        focus: &Focus,
+        training: &[Value],
         progress: &mut Progress,
     ) -> Result<Decision> {
         if let Some(why) = &proposal.refused {
@@ -261,8 +247,9 @@ impl Search<'_> {
                 "the rewrite was refused, since {why}"
             )));
         }
-        let overlay = words::with(&progress.overlay, &proposal.suggestions);
-        if let Some(screened) = self.screen(split, progress, focus, &overlay).await?
+        let overlay = proposal.over(&progress.overlay);
+        if let Focus::Tools(names) = focus
+            && let Some(screened) = self.screen(training, progress, names, &overlay).await?
             && !evidence::fixes_any(&progress.results, &screened)
         {
             progress.pay_for_trial(&screened);
@@ -270,7 +257,7 @@ impl Search<'_> {
             return Ok(Decision::Reject(why.into()));
         }
         let results = self
-            .trial(progress.iterations, RESULTS, &split.training, &overlay)
+            .trial(progress.iterations, RESULTS, training, &overlay)
             .await?;
         progress.pay_for_trial(&results);
         Ok(match evidence::objection(&progress.results, &results) {
@@ -279,31 +266,24 @@ impl Search<'_> {
         })
     }
 
-    fn folder(&self, iteration: usize) -> PathBuf {
-        self.out.join(format!("iteration-{iteration}"))
-    }
-
-    fn seal(&self) -> PathBuf {
-        self.out.join("held-out/seal.json")
-    }
-
     /// Tries a rewrite on the failures that it was written for, when they are a small part of the
     /// tests. If the whole trial follows, it replays them for free.
     async fn screen(
         &self,
-        split: &Split,
+        training: &[Value],
         progress: &Progress,
         focus: &[String],
         overlay: &Overlay,
     ) -> Result<Option<Results>> {
-        let failing = evidence::failing(&progress.results, &split.training, self.tools, focus);
-        if failing.len() * 2 > split.training.len()
-            || self.folder(progress.iterations).join(RESULTS).exists()
+        let iteration = progress.iterations;
+        let failing = evidence::failing(&progress.results, training, self.tools, focus);
+        if failing.len() * 2 > training.len()
+            || self.folder.iteration(iteration).join(RESULTS).exists()
         {
             return Ok(None);
         }
         let results = self
-            .trial(progress.iterations, "screening.json", &failing, overlay)
+            .trial(iteration, "screening.json", &failing, overlay)
             .await?;
         Ok(Some(results))
     }
@@ -312,10 +292,10 @@ impl Search<'_> {
         &self,
         iteration: usize,
         name: &str,
-        tests: &[serde_json::Value],
+        tests: &[Value],
         overlay: &Overlay,
     ) -> Result<Results> {
-        let folder = self.folder(iteration);
+        let folder = self.folder.iteration(iteration);
         files::write_json(
             &folder.join("lint.json"),
             words::lint(words::shown(self.tools, overlay))?,
@@ -324,134 +304,18 @@ impl Search<'_> {
         self.runner.run(&folder, name, tests, overlay).await
     }
 
-    async fn proposal(&self, iteration: usize, brief: &Brief<'_>) -> Result<Proposal> {
-        let path = self.folder(iteration).join("proposal.json");
-        if let Some(proposal) = stored(&path)? {
-            return Ok(proposal);
-        }
-        let (answer, usage) = rewrite::propose(self.rewriter, brief).await?;
-        let proposal = Proposal {
-            refused: answer.as_ref().err().cloned(),
-            suggestions: answer.unwrap_or_default(),
-            usage,
-        };
-        files::write_json(
-            &path.with_file_name("suggestions.json"),
-            &proposal.suggestions,
-            Readers::Anyone,
-        )?;
-        files::write_json(&path, &proposal, Readers::Anyone).map(|()| proposal)
+    async fn judge(&self, claim: &Claim, split: &Split, progress: &Progress) -> Result<Proof> {
+        (self.say)("Running the held-out tests, before and after.".into());
+        let tests = orders::in_each(&split.held_out, claim.orders());
+        let [before, after] = ["before", "after"].map(|side| self.folder.held_out(side));
+        let before = self
+            .runner
+            .run(&before, RESULTS, &tests, &self.start)
+            .await?;
+        let after = self
+            .runner
+            .run(&after, RESULTS, &tests, &progress.overlay)
+            .await?;
+        Proof::of(before, after, &progress.results, claim.orders())
     }
-
-    /// Makes sure that the folder is empty, or holds an earlier attempt at this same search.
-    fn claim_folder(&self, split: &Split) -> Result<()> {
-        let suite = self.runner.suite;
-        let columns: Vec<_> = suite
-            .columns
-            .iter()
-            .map(|column| (&column.label, column.config.get("model")))
-            .collect();
-        let inputs = json::digest((
-            self.tools,
-            &self.start,
-            &split.training,
-            &split.held_out,
-            columns,
-            &suite.raw["prompts"],
-            self.runner.allow_writes,
-        ));
-        let path = self.out.join("search.json");
-        let claim = Claim {
-            version: VERSION,
-            seed: self.seed,
-            inputs,
-            settings: Some(claim::settings(suite, &self.server_instructions)),
-        };
-        let earlier = stored::<Claim>(&path).unwrap_or_default();
-        let earlier = earlier.filter(|old| {
-            (old.version, old.seed, &old.inputs) == (VERSION, self.seed, &claim.inputs)
-        });
-        let is_empty =
-            std::fs::read_dir(&self.out).map_or(true, |mut entries| entries.next().is_none());
-        if !is_empty && earlier.is_none() {
-            return Err(Failure::config(format!(
-                "{} holds other files, or a search on other tools, tests or settings",
-                self.out.display()
-            ))
-            .hint("Choose another folder with --out."));
-        }
-        if let Some(setting) = earlier
-            .and_then(|old| old.changed_setting(&claim, suite, &self.folder(0).join(RESULTS)))
-        {
-            return Err(Failure::config(format!(
-                "{} holds a search on other tools, tests or settings: `{setting}` has changed since", self.out.display()
-            )).hint("Change it back, or choose another folder with --out."));
-        }
-        files::write_json(&path, claim, Readers::Anyone)?;
-        files::write_json(
-            &self.out.join("tools.json"),
-            json!({"tools": self.tools.iter().map(|tool| &tool.listed).collect::<Vec<_>>()}),
-            Readers::Anyone,
-        )
-    }
-
-    /// The last words for each place, beside the server's own.
-    fn net_changes(&self, kept: &[Suggestion]) -> Vec<Suggestion> {
-        let is_last = |(index, one): &(usize, &Suggestion)| {
-            !kept[index + 1..]
-                .iter()
-                .any(|later| (&later.tool, &later.parameter) == (&one.tool, &one.parameter))
-        };
-        let from_the_server = |(_, one): (usize, &Suggestion)| {
-            let own = self
-                .tools
-                .iter()
-                .find(|tool| tool.name() == one.tool)
-                .and_then(|tool| words::of(tool, one.parameter.as_deref()));
-            Suggestion {
-                before: own.unwrap_or_default().to_owned(),
-                ..one.clone()
-            }
-        };
-        kept.iter()
-            .enumerate()
-            .filter(is_last)
-            .map(from_the_server)
-            .collect()
-    }
-}
-
-/// Written before the held-out part is first run.
-#[derive(Serialize, Deserialize)]
-struct Seal {
-    stop: Stop,
-    iterations: usize,
-}
-
-fn stored<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    path.exists()
-        .then(|| {
-            decode("", files::read_data(path)?).map_err(|failure| failure.within(path.display()))
-        })
-        .transpose()
-}
-
-fn for_pasting(changes: &[Suggestion]) -> String {
-    let block = |one: &Suggestion| {
-        let place = one.parameter.as_ref().map_or_else(
-            || one.tool.clone(),
-            |name| format!("{}, parameter {name}", one.tool),
-        );
-        format!(
-            "{place}\n\nBefore:\n{}\n\nAfter:\n{}\n\nWhy: {}\n",
-            one.before, one.after, one.reason
-        )
-    };
-    text::visible(
-        &changes
-            .iter()
-            .map(block)
-            .collect::<Vec<_>>()
-            .join("\n----------\n\n"),
-    )
 }

@@ -1,9 +1,10 @@
 //! Where a search stands: its best words so far, what it has tried, and what it has spent.
 
 use std::collections::HashMap;
+use std::fmt;
 
-use super::evidence;
 use super::words::Suggestion;
+use super::{evidence, instructions};
 use crate::catalog::Tool;
 use crate::config::{Budget, Overlay};
 use crate::report::results::Results;
@@ -13,16 +14,36 @@ use crate::trace::Usage;
 const TRIES_EACH: usize = 2;
 const REJECTIONS_IN_A_ROW: usize = 3;
 
+/// What one iteration rewrites.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Focus {
+    /// One tool, or a confused pair.
+    Tools(Vec<String>),
+    Instructions,
+    Everything,
+}
+
+impl fmt::Display for Focus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tools(names) => f.write_str(&names.join(", ")),
+            Self::Instructions => f.write_str("the instructions"),
+            Self::Everything => f.write_str("all that has failures"),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Progress {
     pub overlay: Overlay,
     /// Of the training tests under `overlay`.
     pub results: Results,
     pub kept: Vec<Suggestion>,
+    pub instructions: Option<instructions::Change>,
+    pub has_kept_any: bool,
     pub rejected: Vec<Suggestion>,
     pub iterations: usize,
-    /// By the tool, or the pair.
-    pub tries: HashMap<Vec<String>, usize>,
+    tries: HashMap<Focus, usize>,
     rejections_in_a_row: usize,
     tokens: f64,
     cost: f64,
@@ -47,14 +68,22 @@ impl Progress {
         }
     }
 
-    /// The tool or pair with the most failures, of those that may be tried again.
-    pub fn worst_open_trouble(&self, tools: &[Tool]) -> Option<Vec<String>> {
+    /// The tool or pair with the most failures, of those that may be tried again. The instructions get
+    /// one try, once a tool's words have not helped: they may be what overrules those.
+    pub fn next_focus(&self, tools: &[Tool], has_instructions: bool) -> Option<Focus> {
         let trouble = evidence::trouble(&self.results, tools).into_iter();
-        trouble.map(|(names, _)| names).find(|names| {
-            self.tries
-                .get(names)
-                .is_none_or(|tries| *tries < TRIES_EACH)
-        })
+        let worst = trouble
+            .map(|(names, _)| Focus::Tools(names))
+            .find(|focus| self.tries(focus) < TRIES_EACH);
+        let is_stuck = worst.is_none() || self.rejections_in_a_row > 0;
+        if has_instructions && is_stuck && self.tries(&Focus::Instructions) == 0 {
+            return Some(Focus::Instructions);
+        }
+        worst
+    }
+
+    pub fn tries(&self, focus: &Focus) -> usize {
+        self.tries.get(focus).copied().unwrap_or(0)
     }
 
     pub fn has_stalled(&self) -> bool {
@@ -68,9 +97,9 @@ impl Progress {
             || budget.cost.is_some_and(|limit| self.cost >= limit)
     }
 
-    pub fn start_iteration(&mut self, focus: &[String]) {
+    pub fn start_iteration(&mut self, focus: &Focus) {
         self.iterations += 1;
-        *self.tries.entry(focus.to_vec()).or_default() += 1;
+        *self.tries.entry(focus.clone()).or_default() += 1;
     }
 
     pub fn pay_for_rewriter(&mut self, usage: Usage) {
@@ -86,12 +115,19 @@ impl Progress {
     }
 
     /// Returns what to tell the user.
-    pub fn record(&mut self, decision: Decision, suggestions: Vec<Suggestion>) -> String {
+    pub fn record(
+        &mut self,
+        decision: Decision,
+        suggestions: Vec<Suggestion>,
+        instructions: Option<instructions::Change>,
+    ) -> String {
         match decision {
             Decision::Keep { overlay, results } => {
                 self.overlay = overlay;
                 self.results = results;
                 self.kept.extend(suggestions);
+                self.instructions = instructions.or(self.instructions.take());
+                self.has_kept_any = true;
                 self.rejections_in_a_row = 0;
                 format!(
                     "kept, now {:.1}%",

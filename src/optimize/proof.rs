@@ -2,20 +2,92 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::Serialize;
+
 use crate::failure::{Failure, Result};
-use crate::report::compare::{self, Comparison, Question};
-use crate::report::results::Results;
+use crate::report::compare::{self, Change, Comparison, Question};
+use crate::report::results::{Column, Results};
 use crate::report::stats;
+use crate::trace::ToolOrder;
 
 /// The gain that we size a held-out part for when none was seen.
 const GAIN_WORTH_PROVING: f64 = 0.15;
 
+#[derive(Default, Serialize)]
+pub struct Proof {
+    /// A request's pass rate here is its mean over the orders.
+    pub providers: Vec<Comparison>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<InOrder>,
+}
+
+#[derive(Serialize)]
+pub struct InOrder {
+    pub order: ToolOrder,
+    pub providers: Vec<Comparison>,
+}
+
+impl Proof {
+    pub fn of(
+        mut before: Results,
+        mut after: Results,
+        training: &Results,
+        orders: &[ToolOrder],
+    ) -> Result<Self> {
+        keep_new_requests(&mut before, &mut after, training)?;
+        let mut proof = Self {
+            providers: compare(&before, &after)?,
+            orders: Vec::new(),
+        };
+        for &order in orders {
+            let providers = compare(&only(order, &before), &only(order, &after))?;
+            proof.orders.push(InOrder { order, providers });
+        }
+        Ok(proof)
+    }
+
+    /// Significantly better on some model, and worse on none in any order.
+    pub fn is_proven(&self) -> bool {
+        self.providers
+            .iter()
+            .any(|one| one.verdict == Change::Better)
+            && !self.is_worse_anywhere()
+    }
+
+    pub fn is_worse_anywhere(&self) -> bool {
+        let in_orders = self.orders.iter().flat_map(|one| &one.providers);
+        self.providers
+            .iter()
+            .chain(in_orders)
+            .any(|one| one.verdict == Change::Worse)
+    }
+
+    pub fn more_tests_needed(&self) -> Option<usize> {
+        let needed = self.providers.iter().map(more_tests_needed);
+        needed.min().filter(|_| !self.is_proven())
+    }
+}
+
+fn only(order: ToolOrder, results: &Results) -> Results {
+    let part = |column: &Column| Column {
+        provider: column.provider.clone(),
+        prompt: column.prompt.clone(),
+        label: column.label.clone(),
+        runs: column
+            .runs
+            .iter()
+            .filter(|run| run.order.kind == order)
+            .cloned()
+            .collect(),
+    };
+    Results {
+        columns: results.columns.iter().map(part).collect(),
+        ..Results::default()
+    }
+}
+
 /// Tests that make the same request count as one, and not at all if training had that request.
-pub fn compare(
-    mut before: Results,
-    mut after: Results,
-    training: &Results,
-) -> Result<Vec<Comparison>> {
+fn keep_new_requests(before: &mut Results, after: &mut Results, training: &Results) -> Result<()> {
     let runs = training.columns.iter().flat_map(|column| &column.runs);
     let trained: HashSet<_> = runs.filter_map(|run| run.request.as_ref()).collect();
     let mut requests = HashMap::new();
@@ -33,7 +105,11 @@ pub fn compare(
         )
         .hint("Add tests with other requests, for example with `intents`."));
     }
-    let (mut comparisons, _) = compare::compare(&before, &after, Question::NewRequests)?;
+    Ok(())
+}
+
+fn compare(before: &Results, after: &Results) -> Result<Vec<Comparison>> {
+    let (mut comparisons, _) = compare::compare(before, after, Question::NewRequests)?;
     if let [only] = &mut comparisons[..] {
         only.adjusted_p_value = None;
     }
@@ -42,7 +118,7 @@ pub fn compare(
 
 /// How many more held-out tests would make the observed rates significant. With no gain observed,
 /// how many more it takes to be able to prove a worthwhile one.
-pub fn more_tests_needed(seen: &Comparison) -> usize {
+fn more_tests_needed(seen: &Comparison) -> usize {
     let at = |size: usize| {
         [seen.fixed, seen.broken]
             .map(|count| (count as f64 * size as f64 / seen.paired as f64).round() as usize)

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 
-use super::brief::{BLANK, Brief};
+use super::brief::{BLANK, Brief, quotation};
 use super::words::{self, Suggestion, lint, shown, tokens, with};
 use crate::catalog::{self, Tool};
 use crate::config::{ToolOverlay, decode};
@@ -18,28 +17,40 @@ use crate::trace::Usage;
 use crate::{json, text};
 
 const TRIES: usize = 3;
-/// A tool may grow to twice its tokens, or by this many.
+/// Words may grow to twice their tokens, or by this many.
 const GROWTH: usize = 60;
 
-/// The suggestions, or why the last try was refused; and what asking used.
-pub async fn propose(
-    model: &Model,
-    brief: &Brief<'_>,
-) -> Result<(Result<Vec<Suggestion>, String>, Usage)> {
+/// What was accepted, or why the last try was refused.
+pub type Answer<T> = Result<T, String>;
+
+pub async fn propose(model: &Model, brief: &Brief<'_>) -> Result<(Answer<Vec<Suggestion>>, Usage)> {
     let current = shown(brief.tools, brief.overlay);
-    let (groups, mut usage) = match brief.groups_prompt() {
+    let (groups, for_groups) = match brief.groups_prompt() {
         Some(prompt) => model.complete(&[Message::user(prompt)]).await?,
         None => Default::default(),
     };
-    let mut messages = vec![Message::user(brief.rewrite_prompt(&current, &groups)?)];
+    let (answer, usage) = ask(model, brief.rewrite_prompt(&current, &groups)?, |reply| {
+        let suggestions = read(reply, brief, &current)?;
+        vet(&suggestions, brief).map(|()| suggestions)
+    })
+    .await?;
+    Ok((answer, for_groups.plus(usage)))
+}
+
+/// Asks until `accept` takes a reply, and tells the model each refusal.
+pub async fn ask<T>(
+    model: &Model,
+    prompt: String,
+    accept: impl Fn(&str) -> Answer<T>,
+) -> Result<(Answer<T>, Usage)> {
+    let mut messages = vec![Message::user(prompt)];
+    let mut usage = Usage::default();
     let mut refusal = String::new();
     for _ in 0..TRIES {
         let (reply, used) = model.complete(&messages).await?;
         usage = usage.plus(used);
-        refusal = match read(&reply, brief, &current)
-            .and_then(|suggestions| vet(&suggestions, brief).map(|()| suggestions))
-        {
-            Ok(suggestions) => return Ok((Ok(suggestions), usage)),
+        refusal = match accept(&reply) {
+            Ok(accepted) => return Ok((Ok(accepted), usage)),
             Err(why) => why,
         };
         messages.extend([
@@ -52,7 +63,48 @@ pub async fn propose(
     Ok((Err(refusal), usage))
 }
 
-fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Result<Vec<Suggestion>, String> {
+/// The text that a server has already, which a rewrite may repeat.
+pub struct Known(String);
+
+impl Known {
+    pub fn new<'a>(tools: impl Iterator<Item = &'a Tool>, instructions: &str) -> Self {
+        let words = catalog::words(tools);
+        Self(format!(
+            "{}\n{instructions}",
+            json::strings(&words).join("\n")
+        ))
+    }
+
+    /// Refuses new words that quote a request, or name what does not exist.
+    pub fn vet(&self, new: &str, owner: &str, requests: &[String]) -> Answer<()> {
+        static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b").expect("a valid pattern")
+        });
+        if let Some(run) = quotation(new, requests, &text::words(&self.0)) {
+            return Err(format!("{owner} quote a test request (\"{run}\")"));
+        }
+        let mut names = IDENTIFIER
+            .captures_iter(new)
+            .filter_map(|found| found.get(1).or(found.get(2)))
+            .map(|name| name.as_str());
+        match names.find(|name| !text::mentions(&self.0, name)) {
+            Some(name) => Err(format!("{owner} name `{name}`, which does not exist")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub fn vet_growth(owner: &str, [was, is]: [usize; 2]) -> Answer<()> {
+    let most = was + was.max(GROWTH);
+    if is > most {
+        return Err(format!(
+            "it bloats {owner} from {was} tokens to {is}; stay under {most}"
+        ));
+    }
+    Ok(())
+}
+
+fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Answer<Vec<Suggestion>> {
     let answer = json::objects_in(reply)
         .pop()
         .filter(|answer| answer["tools"].is_object())
@@ -115,10 +167,7 @@ fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Result<Vec<Suggestion>,
     }
 }
 
-fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
-    static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b").expect("a valid pattern")
-    });
+fn vet(suggestions: &[Suggestion], brief: &Brief) -> Answer<()> {
     let was_tried = |new: &Suggestion| {
         brief.attempts.iter().any(|old| {
             (&old.tool, &old.parameter, &old.after) == (&new.tool, &new.parameter, &new.after)
@@ -129,9 +178,7 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
     }
     let old = shown(brief.tools, brief.overlay);
     let new = shown(brief.tools, &with(brief.overlay, suggestions));
-    let known: Value = catalog::words(brief.tools.iter().chain(&old));
-    let known = json::strings(&known).join("\n");
-    let known_words = text::words(&known);
+    let known = Known::new(brief.tools.iter().chain(&old), "");
     for Suggestion {
         tool,
         before,
@@ -139,20 +186,7 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
         ..
     } in suggestions
     {
-        if let Some(run) = brief.quotation(after, &known_words) {
-            return Err(format!(
-                "the words for {tool} quote a test request (\"{run}\")"
-            ));
-        }
-        let mut names = IDENTIFIER
-            .captures_iter(after)
-            .filter_map(|found| found.get(1).or(found.get(2)))
-            .map(|name| name.as_str());
-        if let Some(name) = names.find(|name| !text::mentions(&known, name)) {
-            return Err(format!(
-                "the words for {tool} name `{name}`, which does not exist"
-            ));
-        }
+        known.vet(after, &format!("the words for {tool}"), brief.requests)?;
         let sibling = brief
             .focus
             .iter()
@@ -178,14 +212,8 @@ fn vet(suggestions: &[Suggestion], brief: &Brief) -> Result<(), String> {
         .zip(&new)
         .filter(|(tool, _)| brief.focus.iter().any(|name| name == tool.name()))
     {
-        let [was, is] = [original, rewritten].map(|tool| tokens(std::slice::from_ref(tool)));
-        if is > was + was.max(GROWTH) {
-            return Err(format!(
-                "it bloats {} from {was} tokens to {is}; stay under {}",
-                original.name(),
-                was + was.max(GROWTH)
-            ));
-        }
+        let sizes = [original, rewritten].map(|tool| tokens(std::slice::from_ref(tool)));
+        vet_growth(original.name(), sizes)?;
     }
     let grave = |tools| {
         let findings = lint(tools)

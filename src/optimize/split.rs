@@ -37,9 +37,7 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
     };
     let mut owed = 0.0;
     for group in groups {
-        let is_critical = group
-            .iter()
-            .any(|test| json::as_text(&test["metadata"]["critical"]) == "true");
+        let is_critical = group.iter().any(is_critical);
         owed += if is_critical { 0.0 } else { share };
         if !is_critical && owed >= 1.0 - 1e-9 {
             owed -= 1.0;
@@ -49,6 +47,10 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
         }
     }
     split
+}
+
+pub fn is_critical(test: &Value) -> bool {
+    json::as_text(&test["metadata"]["critical"]) == "true"
 }
 
 fn expected_tool(test: &Value) -> Option<Vec<String>> {

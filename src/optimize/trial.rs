@@ -1,7 +1,6 @@
 //! Runs part of the user's suite through promptfoo, under an overlay.
 
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -11,27 +10,21 @@ use crate::files::{self, Readers};
 use crate::json;
 use crate::report::results::Results;
 use crate::suite::Suite;
+use crate::suite::promptfoo::Promptfoo;
 
 pub struct Runner<'a> {
     pub suite: &'a Suite,
-    pub promptfoo: PathBuf,
+    pub promptfoo: Promptfoo,
     pub allow_writes: bool,
 }
 
-/// The promptfoo that is installed beside the suite, or else on PATH.
-pub fn find_promptfoo(folder: &Path) -> Result<PathBuf> {
-    let beside = folder.ancestors().find_map(|folder| {
-        which::which_in("promptfoo", Some(folder.join("node_modules/.bin")), folder).ok()
-    });
-    beside
-        .or_else(|| which::which("promptfoo").ok())
-        .ok_or_else(|| {
-            Failure::config("promptfoo is neither beside the suite nor on PATH")
-                .hint("Run `npm install --save-dev promptfoo`.")
-        })
-}
-
 impl Runner<'_> {
+    /// How many requests the suite allows at a time. promptfoo's default is 4.
+    pub fn concurrency(&self) -> usize {
+        let own = self.suite.raw["evaluateOptions"]["maxConcurrency"].as_u64();
+        own.map_or(4, |own| own.max(1) as usize)
+    }
+
     /// The results called `name` in `folder`, from a run now unless they are there already. Replies
     /// are recorded as they come, so an interrupted run is not paid for twice.
     pub async fn run(
@@ -46,44 +39,12 @@ impl Runner<'_> {
         if done.exists() {
             return Results::read(&[done]);
         }
-        // Beside the suite, so that its relative paths and packages are found.
-        let config = self
-            .suite
-            .folder
-            .join(format!(".mcp-eval-optimize-{}.json", json::digest(folder)));
-        files::write_json(&config, self.config(folder, tests), Readers::Owner)?;
-        files::write_json(&folder.join("overlay.json"), overlay, Readers::Anyone)?;
-        let _ = std::fs::remove_file(&draft);
-        let mut command = tokio::process::Command::new(&self.promptfoo);
-        command
-            .args(["eval", "--no-table", "--no-share", "--no-cache", "-c"])
-            .arg(&config)
-            .arg("-o")
-            .arg(&draft);
-        let ran = command
-            .env_remove("MCP_EVAL_RECORDING")
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .output()
-            .await;
-        let _ = std::fs::remove_file(&config);
-
         let resume = "Run the same command again to go on from here.";
-        let output = ran.map_err(|error| {
-            Failure::config(format!(
-                "cannot start {}: {error}",
-                self.promptfoo.display()
-            ))
-        })?;
-        if !draft.exists() {
-            let said =
-                String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-            return Err(Failure::config(format!(
-                "promptfoo wrote no results:\n{}",
-                crate::text::clip(said.trim(), 2_000)
-            ))
-            .hint(resume));
-        }
+        files::write_json(&folder.join("overlay.json"), overlay, Readers::Anyone)?;
+        self.promptfoo
+            .eval(self.config(folder, tests), &["--no-cache"], &draft)
+            .await
+            .map_err(|failure| failure.hint(resume))?;
         let results = Results::read(std::slice::from_ref(&draft))?;
         if let Some(lost) = results
             .columns

@@ -73,3 +73,19 @@ pub fn of<'a>(tool: &'a Tool, parameter: Option<&str>) -> Option<&'a str> {
         .pointer(&overlay::place_of(tool.schema(), path)?)
         .map(|property| json::str_of(&property["description"]))
 }
+
+/// The last words for each place, beside the server's own.
+pub fn net_changes(kept: &[Suggestion], tools: &[Tool]) -> Vec<Suggestion> {
+    let mut changes: Vec<Suggestion> = Vec::new();
+    for one in kept {
+        changes
+            .retain(|earlier| (&earlier.tool, &earlier.parameter) != (&one.tool, &one.parameter));
+        let tool = tools.iter().find(|tool| tool.name() == one.tool);
+        let own = tool.and_then(|tool| of(tool, one.parameter.as_deref()));
+        changes.push(Suggestion {
+            before: own.unwrap_or_default().to_owned(),
+            ..one.clone()
+        });
+    }
+    changes
+}

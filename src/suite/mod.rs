@@ -1,6 +1,7 @@
 //! Reads a promptfoo config file, for the commands that look at a suite without running it.
 
 mod csv;
+pub mod promptfoo;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ pub struct Suite {
     pub raw: Value,
     /// The providers that are ours.
     pub columns: Vec<Column>,
+    pub default_test: Value,
     /// With `defaultTest` laid under each.
     pub tests: Vec<Value>,
     /// What only promptfoo can read, such as a script that writes tests.
@@ -58,6 +60,7 @@ impl Suite {
             folder,
             raw: raw.clone(),
             columns: Vec::new(),
+            default_test: Value::Null,
             tests: Vec::new(),
             unread: Vec::new(),
         };
@@ -108,6 +111,7 @@ impl Suite {
             );
         }
         suite.tests = tests.iter().map(|test| over(&default, test)).collect();
+        suite.default_test = default;
         Ok(suite)
     }
 

@@ -1,0 +1,44 @@
+//! Spreads tests over the orders of the tools, so that no words win by a tool's place in the list.
+//! With no orders, the tests stay as they are.
+
+use serde_json::Value;
+
+use super::split::is_critical;
+use crate::json;
+use crate::trace::ToolOrder;
+
+/// Every test in every order.
+pub fn in_each(tests: &[Value], orders: &[ToolOrder]) -> Vec<Value> {
+    spread(tests, orders, |_, _| true)
+}
+
+/// The tests take the orders in turn, which costs no more than one order. A critical test must hold
+/// in each.
+pub fn in_turn(tests: &[Value], orders: &[ToolOrder]) -> Vec<Value> {
+    spread(tests, orders, |test, order| {
+        test % orders.len() == order || is_critical(&tests[test])
+    })
+}
+
+/// One order after the other, since a model's API caches a catalog that it has just read.
+/// `runs_in` takes the index of a test and that of an order.
+fn spread(
+    tests: &[Value],
+    orders: &[ToolOrder],
+    runs_in: impl Fn(usize, usize) -> bool,
+) -> Vec<Value> {
+    if orders.is_empty() {
+        return tests.to_vec();
+    }
+    let mut all = Vec::new();
+    for (order_index, order) in orders.iter().enumerate() {
+        for (test_index, test) in tests.iter().enumerate() {
+            if runs_in(test_index, order_index) {
+                let mut test = test.clone();
+                test["options"]["toolOrder"] = json::to_value(order);
+                all.push(test);
+            }
+        }
+    }
+    all
+}

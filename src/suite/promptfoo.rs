@@ -1,0 +1,69 @@
+//! Runs promptfoo on a config that a command has made.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::failure::{Failure, Result};
+use crate::files::{self, Readers};
+use crate::{json, text};
+
+pub struct Promptfoo {
+    program: PathBuf,
+    /// Where configs are put, so that a suite's relative paths and packages are found.
+    folder: PathBuf,
+}
+
+impl Promptfoo {
+    /// The one that is installed beside the suite in `folder`, or else on PATH.
+    pub fn find(folder: &Path) -> Result<Self> {
+        let beside = folder.ancestors().find_map(|folder| {
+            which::which_in("promptfoo", Some(folder.join("node_modules/.bin")), folder).ok()
+        });
+        let program = beside.or_else(|| which::which("promptfoo").ok());
+        let program = program.ok_or_else(|| {
+            Failure::config("promptfoo is neither beside the suite nor on PATH")
+                .hint("Run `npm install --save-dev promptfoo`.")
+        })?;
+        Ok(Self {
+            program,
+            folder: folder.to_owned(),
+        })
+    }
+
+    /// `promptfoo eval`, with its results in the file `out`.
+    pub async fn eval(&self, config: Value, flags: &[&str], out: &Path) -> Result<()> {
+        let path = self
+            .folder
+            .join(format!(".mcp-eval-run-{}.json", json::digest(out)));
+        files::write_json(&path, config, Readers::Owner)?;
+        let _ = std::fs::remove_file(out);
+        let ran = tokio::process::Command::new(&self.program)
+            .args(["eval", "--no-table", "--no-share"])
+            .args(flags)
+            .arg("-c")
+            .arg(&path)
+            .arg("-o")
+            .arg(out)
+            .env_remove("MCP_EVAL_RECORDING")
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await;
+        let _ = std::fs::remove_file(&path);
+
+        let output = ran.map_err(|error| {
+            Failure::config(format!("cannot start {}: {error}", self.program.display()))
+        })?;
+        if out.exists() {
+            return Ok(());
+        }
+        let said = [output.stdout, output.stderr].concat();
+        let said = String::from_utf8_lossy(&said);
+        Err(Failure::config(format!(
+            "promptfoo wrote no results:\n{}",
+            text::clip(said.trim(), 2_000)
+        )))
+    }
+}
