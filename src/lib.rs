@@ -17,6 +17,7 @@ mod content;
 mod driver;
 mod editor;
 mod files;
+mod grader;
 mod host;
 mod http;
 mod intents;

@@ -5,6 +5,7 @@ mod compare;
 mod comparisons;
 mod exec;
 mod gate;
+mod grader;
 mod import;
 mod init;
 mod intents;
@@ -50,6 +51,7 @@ enum Command {
     Compare(compare::Args),
     Gate(gate::Args),
     Optimize(optimize::Args),
+    Grader(grader::Args),
     Prune(prune::Args),
     Exec(exec::Args),
     Schema(schema::Args),
@@ -111,6 +113,7 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
         Command::Compare(args) => args.run(),
         Command::Gate(args) => args.run(),
         Command::Optimize(args) => args.run().await,
+        Command::Grader(args) => args.run().await,
         Command::Prune(args) => args.run().await,
         Command::Exec(args) => args.run().await,
         Command::Schema(args) => args.run(),
