@@ -77,11 +77,44 @@ pub fn notices<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Vec<Notice<'a
     all.filter(|notice| notice.runs > 0).collect()
 }
 
-/// A call that `execute: false` or `readOnly` kept from running has not failed.
+/// A call that `execute: false` or `readOnly` kept from running has not failed. Beside such calls, a
+/// slip of the model's, such as a made-up name, does not stand for them all: only an error does.
 pub fn has_every_call_failed<'a>(runs: impl Iterator<Item = &'a Run>) -> bool {
-    let mut calls = runs
-        .flat_map(|run| &run.tool_calls)
-        .filter(|call| !matches!(call.outcome, Outcome::NotExecuted | Outcome::Blocked))
-        .peekable();
-    calls.peek().is_some() && !calls.any(ToolCall::has_succeeded)
+    let calls: Vec<&ToolCall> = runs.flat_map(|run| &run.tool_calls).collect();
+    if calls.is_empty() || calls.iter().any(|call| call.has_succeeded()) {
+        return false;
+    }
+    let was_held_back =
+        |call: &&ToolCall| matches!(call.outcome, Outcome::NotExecuted | Outcome::Blocked);
+    !calls.iter().any(was_held_back) || calls.iter().any(|call| call.error.is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::has_every_call_failed;
+    use crate::report::testing::{results, row};
+
+    #[test]
+    fn a_slip_among_calls_that_never_ran_is_not_the_failure_of_all() {
+        for (outcomes, expected) in [
+            (["not_executed", "unknown_tool"], false),
+            (["blocked", "invalid_json"], false),
+            (["blocked", "not_executed"], false),
+            (["ok", "tool_error"], false),
+            (["blocked", "tool_error"], true),
+            (["unknown_tool", "invalid_json"], true),
+        ] {
+            let calls = outcomes.map(|outcome| json!({"name": "a", "outcome": outcome}));
+            let metadata = json!({"traceVersion": 1, "events": [], "toolCalls": calls});
+            let run = row("a", true, json!({"response": {"metadata": metadata}}));
+            let results = results([vec![run]]);
+            assert_eq!(
+                has_every_call_failed(results.runs()),
+                expected,
+                "{outcomes:?}"
+            );
+        }
+    }
 }
