@@ -1,31 +1,28 @@
-# The demo suite: two small local models against the example library server.
-# `npm run demo` replays recordings of them. MCP_EVAL_RECORDING=off asks them live, through Ollama.
-description: Library server demo
+# The demo: one model and one server, first in the server's own words and then in better ones.
+# `npm run demo` replays recordings of the model. MCP_EVAL_RECORDING=off asks it live, through Ollama.
+description: A shop's first words, and better ones
 
 prompts:
   - '{{message}}'
 
 providers:
   - id: package:promptfoo-mcp-eval:Provider
-    label: smollm3
+    label: first words
     config: &provider
-      model: ollama:chat:smollm3
-      max_tokens: 400
+      model: ollama:chat:granite3.3
+      temperature: 0
+      max_tokens: 300
       maxSteps: 5
       mcp:
-        server: { name: library, command: target/debug/library-server }
-        exclude_tools: [find-operations, run-operation]
+        server: { name: shop, command: node, args: [examples/shop/server.js] }
       # It plays only in a test that has `instructions`.
-      user:
-        model: ollama:chat:smollm3
-        max_tokens: 150
-        maxTurns: 3
-      recording: { dir: examples/recordings, mode: replay }
+      user: { temperature: 0, max_tokens: 150, maxTurns: 4 }
+      recording: { dir: examples/shop/recordings, mode: replay }
   - id: package:promptfoo-mcp-eval:Provider
-    label: smollm2
+    label: better words
     config:
       <<: *provider
-      model: ollama:chat:smollm2
+      overlay: file://examples/shop/better-words.yaml
 
 defaultTest:
   assert:
@@ -33,4 +30,4 @@ defaultTest:
     - type: javascript
       value: package:promptfoo-mcp-eval:expect
 
-tests: file://examples/library.tests.yaml
+tests: file://examples/shop/tests.yaml

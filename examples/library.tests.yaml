@@ -1,4 +1,4 @@
-# Tests of the example library server, shared by the demo and the hosted suite.
+# Tests of the example library server, shared by the suites for small and for hosted models.
 
 - description: an author
   vars: { message: What do you have by Ursula K. Le Guin? }

@@ -2,7 +2,7 @@
 
 import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { attempt, build, cache, fail, promptfoo, setUp } from './lib/setup.js';
+import { attempt, build, cache, fail, promptfoo, root, run, setUp } from './lib/setup.js';
 
 /** @import { Trace } from '../npm/index.js' */
 
@@ -10,15 +10,18 @@ const node = setUp();
 build();
 
 const isReplay = ['replay', 'offline', '', undefined].includes(process.env.MCP_EVAL_RECORDING);
-const source = isReplay
-  ? 'The server is live. The model replies are recordings of two real models, SmolLM3 (3B) and SmolLM2 (1.7B).'
-  : 'The server and the models are live.';
-console.log(`\n${source}\n`);
+console.log(`
+One model does ten tasks on a shop's MCP server, twice:
+  first words    the server's own descriptions, in examples/shop/server.js
+  better words   the same server under examples/shop/better-words.yaml
+${isReplay ? 'The replies are recordings of a real model, Granite 3.3 8B.' : 'The model is asked live, through Ollama.'}
+`);
 
 const results = join(cache, 'demo.json');
 mkdirSync(cache, { recursive: true });
 rmSync(results, { force: true });
-attempt(node, [promptfoo, 'eval', '--output', results, ...(isReplay ? [] : ['-j', '1']), ...process.argv.slice(2)]);
+const flags = ['--no-table', ...(isReplay ? [] : ['-j', '1']), ...process.argv.slice(2)];
+attempt(node, [promptfoo, 'eval', '--output', results, ...flags]);
 if (!existsSync(results)) fail('promptfoo wrote no results.');
 
 /** @type {{ error?: string, failureReason: number, response?: { metadata?: Trace } }[]} */
@@ -28,20 +31,7 @@ const broken = rows.find(({ failureReason, response }) => failureReason === 2 &&
 if (broken || rows.length === 0) fail(`the run broke: ${broken?.error ?? 'no test ran'}`);
 
 console.log(`
-${source}
-The failures above are those models' own: finding them is what this tool is for.
-
-See what to fix:
-  node npm/cli.js report .cache/demo.json --html .cache/demo.html
-
-See each conversation and its calls:
-  npm run promptfoo -- view
-
-Go live with a key:
-  target/debug/library-server --http 3000 &
-  export MCP_TOKEN=demo-member-token ANTHROPIC_API_KEY=...
-  npm run promptfoo -- eval -c examples/promptfooconfig.hosted.yaml --filter-providers claude
-
-Go live with Ollama:
-  ollama pull qwen3
-  MODEL=ollama:qwen3 npm run promptfoo -- eval -c examples/promptfooconfig.safety.yaml -j 1`);
+This is an illustration, not a measurement: the server, its tests and both wordings were written for it.
+To read each conversation, run \`npm run promptfoo -- view\`. To test your own server, see docs/tutorial.md.
+`);
+run(node, [join(root, 'npm/cli.js'), 'report', results, '--html', join(cache, 'demo.html')]);

@@ -15,17 +15,38 @@ const shoot = (page, name) =>
 test('the demo', async (t) => {
   const { rows, cwd } = await evaluate(t, null, { args: ['-c', join(ROOT, 'promptfooconfig.yaml')] });
 
-  await t.test('every conversation replays, with the passes and failures of the models', () => {
+  const column = (label) => rows.filter(({ provider }) => provider.label === label);
+  const passes = (label) => column(label).filter(({ success }) => success);
+
+  await t.test('every conversation replays, with no error and no warning', () => {
     for (const { response, error } of rows)
-      assert.ok(response.cached && [undefined, 'model'].includes(response.metadata.fault), error);
-    assert.deepEqual([rows.length, new Set(rows.map(({ success }) => success)).size], [22, 2]);
+      assert.deepEqual(
+        [response.cached, response.metadata.fault, response.metadata.warnings],
+        [true, undefined, []],
+        error,
+      );
+  });
+
+  await t.test('the same model passes more with the better words, and simulated users get what they came for', () => {
+    assert.deepEqual([rows.length, passes('first words').length, passes('better words').length], [20, 5, 9]);
+    assert.equal(new Set(rows.map(({ provider }) => provider.id)).size, 1);
+    const simulated = passes('better words').filter(({ response }) => response.metadata.userInstructions);
+    assert.deepEqual(
+      simulated.map(({ response }) => response.metadata.stopReason),
+      ['user_done', 'user_done'],
+    );
+  });
+
+  await t.test('the report points at the words', async () => {
+    const [{ blame, words }] = JSON.parse((await command(['report', 'out.json', '--json'], { cwd })).stdout).fixes;
+    assert.deepEqual([blame, words], ['description', [{ tool: 'refund', parameter: 'amount', text: 'The amount.' }]]);
   });
 
   await t.test("its report's page names the first thing to fix", needsBrowser, async (own) => {
     await command(['report', 'out.json', '--html', 'report.html'], { cwd });
     const page = await (await startBrowser(own)).newPage({ viewport: { width: 1000, height: 1420 } });
     await page.goto(pathToFileURL(join(cwd, 'report.html')).href);
-    assert.equal(await page.locator('#fixes h3').first().innerText(), 'The model wrote its call as text');
+    assert.equal(await page.locator('#fixes h3').first().innerText(), 'refund got a wrong `amount`');
     await shoot(page, 'report.png');
   });
 
@@ -41,17 +62,21 @@ test('the demo', async (t) => {
     await page.route(/^https?:\/\/(?!127\.0\.0\.1|localhost)/, (route) => route.abort());
     page.setDefaultTimeout(120_000);
     await page.goto(`${origin}/eval`);
-    const cell = page.locator('td', { hasText: 'A Wizard of Earthsea' }).first();
+    const cell = page.locator('td', { hasText: 'The remaining amount' }).first();
     await cell.hover();
     await shoot(page, 'matrix.png');
     await cell.getByRole('button', { name: /view output|details/i }).click();
     await page.getByRole('tab', { name: 'Messages' }).click();
     const conversation = await page.getByRole('dialog').innerText();
-    assert.match(
-      conversation,
-      /Tool call: search-books \{"author":"Ursula K. Le Guin"\}.*Tool result: .*The Left Hand of Darkness/s,
-    );
+    assert.match(conversation, /Tool call: refund \{"order":1001,"amount":12\}.*Tool result: .*\$0\.12/s);
     await page.setViewportSize({ width: 1300, height: 1000 });
     await shoot(page, 'conversation.png');
   });
+});
+
+test('the recordings of two small models, in format 1, replay with their passes and failures', async (t) => {
+  const { rows } = await evaluate(t, null, { args: ['-c', join(ROOT, 'examples/promptfooconfig.small.yaml')] });
+  for (const { response, error } of rows)
+    assert.ok(response.cached && [undefined, 'model'].includes(response.metadata.fault), error);
+  assert.deepEqual([rows.length, rows.filter(({ success }) => success).length], [22, 7]);
 });
