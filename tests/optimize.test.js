@@ -147,6 +147,18 @@ test('a rewrite that fixes none of its failures is dropped before the other test
   assert.match(third, /those words were tried/);
 });
 
+test('no rewrite is spent on calls that were written as text, unless the folder is in format 1', async (t) => {
+  const understands = (request) => (late(request) ? '{"name": "get_notice", "arguments": {}}' : undefined);
+  const { optimize, read, cwd, rewriter } = await workshop(t, understands, [rewriting(GOOD)]);
+  const { iterations, advice, stderr } = await optimize('--method', 'search');
+  assert.deepEqual([iterations, rewriter.requests.length, advice.length], [0, 0, 1], stderr);
+  assert.match(advice[0], /^No words can cure 8 training failures/);
+
+  const released = { ...JSON.parse(read('search.json')), version: 1, method: undefined };
+  writeFileSync(join(cwd, 'optimized/search.json'), JSON.stringify(released));
+  assert.match((await optimize('--max-iterations', '1')).stderr, /iteration 1 \(get_notice\)/);
+});
+
 test('a rewrite that points to the wrong tool is refused, and the second try is not the first again', async (t) => {
   const rewrites = [rewriting('Gets a notice. For a receipt, use get_map.')];
   const { optimize, rewriter } = await workshop(t, () => undefined, rewrites, { others: ['get_map'] });

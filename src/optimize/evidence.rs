@@ -53,8 +53,25 @@ fn chose_wrongly(run: &Run) -> bool {
         })
 }
 
-/// The tool, or the confused pair, that a run is about.
+/// A failure that `report` does not lay on the words either, such as a call written as text.
+fn is_beyond_words(run: &Run) -> bool {
+    run.verdict == Verdict::Failed && (run.handicap.is_some() || !run.is_about_the_model())
+}
+
+/// Format 1 searched on every failure, and its stored steps can only be retraced that way.
+pub fn lay_all_on_words(results: &mut Results) {
+    for run in results.columns.iter_mut().flat_map(|one| &mut one.runs) {
+        run.handicap = None;
+        run.server_erred = false;
+        run.user_strayed = false;
+    }
+}
+
+/// The tool, or the confused pair, whose words a run is about.
 fn subject(run: &Run, tools: &[Tool]) -> Vec<String> {
+    if is_beyond_words(run) {
+        return Vec::new();
+    }
     let chosen = run
         .selection
         .iter()
@@ -269,9 +286,14 @@ pub fn advice(results: &Results, tools: &[Tool]) -> Vec<String> {
             ),
         }
     };
-    trouble(results, tools)
-        .into_iter()
-        .take(5)
-        .map(advise)
-        .collect()
+    let beyond_words = runs(results).filter(|run| is_beyond_words(run)).count();
+    let left_aside = (beyond_words > 0).then(|| {
+        format!(
+            "No words can cure {}, so no rewrite was tried there. `report` on an iteration's \
+             results.json says why.",
+            text::count(beyond_words, "training failure")
+        )
+    });
+    let worst = trouble(results, tools).into_iter().take(5);
+    worst.map(advise).chain(left_aside).collect()
 }

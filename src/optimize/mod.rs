@@ -169,6 +169,9 @@ impl Search<'_> {
             concurrency: self.runner.concurrency(),
         };
         loop {
+            if claim.is_version_1() {
+                evidence::lay_all_on_words(&mut progress.results);
+            }
             let focus = match claim.method() {
                 Method::Once => (progress.iterations == 0).then_some(Focus::Everything),
                 Method::Search => progress.next_focus(self.tools, proposer.instructions.is_some()),
