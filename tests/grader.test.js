@@ -44,11 +44,16 @@ test('each kind has its own share, a copied verdict is no catch, and a rerun ask
 });
 
 test("a suite's own grader is measured, and one that never answers has no figures", async (t) => {
-  const grader = await startModel(t, () => 'Looks good to me!');
+  // It answers only once six requests are open, which is more than promptfoo allows by default.
+  const crowd = Promise.withResolvers();
+  const grader = await startModel(t, () => {
+    if (grader.requests.length === 6) crowd.resolve('Looks good to me!');
+    return crowd.promise;
+  });
   const suite = { providers: [{ id: PROVIDER, config: { model: 'none' } }] };
   const provider = { id: 'openai:chat:grader', config: { apiKey: KEY, apiBaseUrl: `${grader.url}/v1` } };
   const cwd = project(t, { 'bare.json': suite, 'suite.json': { ...suite, defaultTest: { options: { provider } } } });
-  const { status, stdout, stderr } = await measure(cwd, ['-c', 'suite.json']);
+  const { status, stdout, stderr } = await measure(cwd, ['-c', 'suite.json', '-j', '6']);
   assert.deepEqual([status, stdout], [2, '']);
   assert.match(stderr, /no verdict at all.*Looks good to me/s);
   assert.match((await measure(cwd, ['-c', 'bare.json'])).stderr, /has no `defaultTest.options.provider`\n.*--model/);

@@ -9,6 +9,8 @@ use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::{json, text};
 
+const CONNECTIONS: &str = "PROMPTFOO_FETCH_CONNECTIONS";
+
 pub struct Promptfoo {
     program: PathBuf,
     /// Where configs are put, so that a suite's relative paths and packages are found.
@@ -34,9 +36,14 @@ impl Promptfoo {
 
     /// `promptfoo eval`, with its results in the file `out`.
     pub async fn eval(&self, config: Value, flags: &[&str], out: &Path) -> Result<()> {
+        // Named by its content, so that running the command again removes what an interruption left.
         let path = self
             .folder
-            .join(format!(".mcp-eval-run-{}.json", json::digest(out)));
+            .join(format!(".mcp-eval-run-{}.json", json::digest(&config)));
+        // A judge loads promptfoo a second time, and that copy opens four connections unless it is told.
+        let connections = config["evaluateOptions"]["maxConcurrency"]
+            .as_u64()
+            .filter(|_| std::env::var_os(CONNECTIONS).is_none());
         files::write_json(&path, config, Readers::Owner)?;
         let _ = std::fs::remove_file(out);
         let ran = tokio::process::Command::new(&self.program)
@@ -46,6 +53,7 @@ impl Promptfoo {
             .arg(&path)
             .arg("-o")
             .arg(out)
+            .envs(connections.map(|most| (CONNECTIONS, most.to_string())))
             .env_remove("MCP_EVAL_RECORDING")
             .stdin(Stdio::null())
             .kill_on_drop(true)
