@@ -137,6 +137,10 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
     let (failing, passing): (Vec<_>, Vec<_>) =
         cells.iter().partition(|cell| cell.score.passed == 0);
     if failing.is_empty() {
+        if !cells.iter().any(Cell::has_repeats_that_disagree) {
+            let evidence = format!("only some orders of the tools fail ({tally})");
+            return (Blame::Unknown, evidence);
+        }
         let is_shuffled = cells.iter().any(|cell| cell.order() == ToolOrder::Shuffled);
         let how = if is_shuffled {
             ", each with the tools in its own order"
@@ -211,6 +215,13 @@ impl Cell<'_> {
         self.runs[0].order.kind
     }
 
+    fn has_repeats_that_disagree(&self) -> bool {
+        let disagree = |a: &Run, b: &Run| a.order.kind == b.order.kind && a.verdict != b.verdict;
+        self.runs
+            .iter()
+            .any(|a| self.runs.iter().any(|b| disagree(a, b)))
+    }
+
     fn model(&self) -> Option<&str> {
         self.runs[0].model.as_deref()
     }
@@ -223,22 +234,22 @@ impl Cell<'_> {
     }
 }
 
-/// Whether no column passes on the words that the failing ones read, and the model cannot be the
-/// difference: the same one passes on other words, or several fail together.
+/// Whether no column passes on the words that the failing ones read, and neither the order nor the
+/// model can be the difference: the same one passes on other words, or several fail together.
 fn fail_by_their_words(failing: &[&Cell], passing: &[&Cell]) -> bool {
     let fails_by_them = |cell: &&Cell| {
-        let passes_elsewhere = cell.model().is_some()
-            && passing
-                .iter()
-                .any(|other| other.model() == cell.model() && other.order() == cell.order());
+        let in_its_order = || passing.iter().filter(|other| other.order() == cell.order());
+        let passes_elsewhere =
+            cell.model().is_some() && in_its_order().any(|other| other.model() == cell.model());
         let together = failing
             .iter()
             .filter(|other| other.words() == cell.words())
             .count();
         passing.iter().all(|other| other.words() != cell.words())
+            && in_its_order().count() > 0
             && (passes_elsewhere || together > 1)
     };
-    !passing.is_empty() && failing.iter().any(fails_by_them)
+    failing.iter().any(fails_by_them)
 }
 
 /// One that most of the columns make.
@@ -314,6 +325,30 @@ mod tests {
                 expected,
                 "{big} {small}"
             );
+        }
+    }
+
+    #[test]
+    fn what_the_order_could_explain_is_blamed_on_nothing_else() {
+        let listed = |model, words, outcomes| column(model, words, outcomes, &chose("renew"));
+        let reversed = |model, words, outcomes| {
+            let mut rows = listed(model, words, outcomes);
+            for row in &mut rows {
+                row["response"]["metadata"]["catalog"]["order"] = "reversed".into();
+            }
+            rows
+        };
+        for columns in [
+            vec![listed("a", "w", "+"), reversed("a", "w", "-")],
+            vec![listed("a", "w", "+"), reversed("b", "w", "-")],
+            vec![
+                listed("a", "old", "-"),
+                listed("b", "old", "-"),
+                reversed("a", "new", "+"),
+            ],
+        ] {
+            let (blame, evidence) = blame(columns).unwrap();
+            assert_eq!(blame, Blame::Unknown, "{evidence}");
         }
     }
 

@@ -131,10 +131,13 @@ mod tests {
     #[test]
     fn another_model_prompt_or_wording_is_not_put_down_to_the_order() {
         let trace = |trace: Value| json!({"response": {"metadata": trace}});
+        let same = trace(json!({"traceVersion": 1}));
+        assert_eq!(found("+", "-", same), Some(false));
         for difference in [
             json!({"provider": {"id": "another"}}),
             json!({"prompt": {"label": "another"}}),
             trace(json!({"catalog": {"hash": "another"}})),
+            trace(json!({"traceVersion": 1, "client": {"name": "codex", "version": "1"}})),
             trace(json!({"traceVersion": 1, "events": [{"type": "system", "text": "Be brief."}]})),
         ] {
             assert_eq!(found("+", "-", difference.clone()), None, "{difference}");

@@ -153,6 +153,7 @@ impl RowReader {
         let setting = (
             &test.key_in_any_order,
             &row.provider.id,
+            &trace.client,
             prompt,
             system_prompt(&trace),
             &words,
