@@ -133,7 +133,7 @@ fn more_tests_needed(seen: &Comparison) -> usize {
         } else {
             1.0
         };
-    let enough = if seen.fixed > seen.broken {
+    let enough = if seen.fixed > seen.broken && seen.delta > 0.0 {
         (seen.paired..)
             .step_by(seen.paired / 50 + 1)
             .find(|size| stats::mcnemar(at(*size)[0], at(*size)[1]) < level)

@@ -187,6 +187,8 @@ impl Comparison {
                 p_value: stats::SIGNIFICANT..,
                 ..
             } => Change::Unclear,
+            // More requests gained than lost, but by so little that the rate has not risen.
+            _ if has_risen && delta < 1e-9 => Change::Unclear,
             _ if has_risen => Change::Better,
             _ => Change::Worse,
         };
@@ -433,6 +435,19 @@ mod tests {
             ],
             [Change::Worse, Change::TooLittleData]
         );
+    }
+
+    #[test]
+    fn many_small_gains_are_no_gain_when_the_rate_falls() {
+        let side = |gaining, losing| {
+            let outcomes = |id| if id < 36 { gaining } else { losing };
+            (0..55)
+                .map(|id| repeats("m", &id.to_string(), outcomes(id)))
+                .collect()
+        };
+        let seen = &of_rows(side("--", "++"), side("+-", "--"), Question::NewRequests)[0];
+        assert!(seen.p_value < 0.05 && seen.delta < 0.0);
+        assert_eq!(seen.verdict, Change::Unclear);
     }
 
     #[test]
