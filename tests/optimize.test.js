@@ -149,7 +149,7 @@ test('a rewrite that fixes none of its failures is dropped before the other test
 
 test('no rewrite is spent on calls that were written as text, unless the folder is in format 1', async (t) => {
   const understands = (request) => (late(request) ? '{"name": "get_notice", "arguments": {}}' : undefined);
-  const { optimize, read, cwd, rewriter } = await workshop(t, understands, [rewriting(GOOD)]);
+  const { optimize, read, cwd, rewriter } = await workshop(t, understands, [rewriting(GOOD)], { instructions: 'Hi.' });
   const { iterations, advice, stderr } = await optimize('--method', 'search');
   assert.deepEqual([iterations, rewriter.requests.length, advice.length], [0, 0, 1], stderr);
   assert.match(advice[0], /^No words can cure 8 training failures/);

@@ -2,7 +2,7 @@
 
 mod rules;
 pub mod siblings;
-pub mod words;
+mod words;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

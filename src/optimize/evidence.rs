@@ -58,6 +58,10 @@ fn is_beyond_words(run: &Run) -> bool {
     run.verdict == Verdict::Failed && (run.handicap.is_some() || !run.is_about_the_model())
 }
 
+pub fn words_may_help(results: &Results) -> bool {
+    runs(results).any(|run| run.verdict == Verdict::Failed && !is_beyond_words(run))
+}
+
 /// Format 1 searched on every failure, and its stored steps can only be retraced that way.
 pub fn lay_all_on_words(results: &mut Results) {
     for run in results.columns.iter_mut().flat_map(|one| &mut one.runs) {

@@ -225,6 +225,9 @@ impl Search<'_> {
         if evidence::lowest_accuracy(&progress.results) >= self.target {
             return ControlFlow::Break(Stop::Target);
         }
+        if !evidence::words_may_help(&progress.results) {
+            return ControlFlow::Break(Stop::Plateau);
+        }
         let Some(focus) = focus.filter(|_| !progress.has_stalled()) else {
             return ControlFlow::Break(match method {
                 Method::Once => Stop::Once,

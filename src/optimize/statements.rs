@@ -1,10 +1,9 @@
 //! Finds what a rewrite says that the server never did. A rewriter learns from requests, not from the
 //! server's code, so any of it may be false.
 //!
-//! This compares words, and asks no model: one that made up a fact would vouch for it too. A mere
+//! This compares whole sentences, since even a small word that is dropped or moved can change a fact.
+//! It asks no model: one that made up a fact would vouch for it too. A mere
 //! paraphrase is therefore pointed out as well.
-
-use std::collections::HashSet;
 
 use serde::Serialize;
 use unicode_segmentation::UnicodeSegmentation;
@@ -12,11 +11,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::instructions;
 use super::words::{self, Suggestion};
 use crate::catalog::Tool;
-use crate::lint::words::terms;
 use crate::text;
-
-/// To drop one of these changes a fact as much as to add it. `t` is what is left of "doesn't".
-const LIMITS: &str = "no not never cannot t without only except unless if";
 
 #[derive(Serialize)]
 pub struct Statement {
@@ -77,24 +72,16 @@ pub fn new_in(
 }
 
 fn new_sentences(text: &str, said: &str) -> Vec<String> {
-    let is_new = |sentence: &&str| !said.unicode_sentences().any(|old| repeats(sentence, old));
+    let plain = |sentence| {
+        text::one_line(sentence)
+            .trim_end_matches('.')
+            .to_lowercase()
+    };
+    let old: Vec<_> = said.unicode_sentences().map(plain).collect();
     text.unicode_sentences()
-        .filter(is_new)
+        .filter(|sentence| !old.contains(&plain(sentence)))
         .map(text::one_line)
         .collect()
-}
-
-/// Whether `old` has the words of `new` in the same order, and the same limits.
-fn repeats(new: &str, old: &str) -> bool {
-    let limits = |sentence: &str| -> HashSet<_> {
-        let words = text::words(sentence).into_iter();
-        words.filter(|word| text::is_among(LIMITS, word)).collect()
-    };
-    let mut old_terms = terms(old).into_iter();
-    limits(new) == limits(old)
-        && terms(new)
-            .iter()
-            .all(|term| old_terms.any(|old| old == *term))
 }
 
 #[cfg(test)]
@@ -105,11 +92,7 @@ mod tests {
 
     #[test]
     fn what_the_server_said_is_not_new() {
-        for text in [
-            SAID,
-            "Use this tool to copy a file.",
-            "Does not delete them. At most 10 files.",
-        ] {
+        for text in [SAID, "At most 10 files,  of 5 mb.\nIt does not delete them"] {
             assert_eq!(new_sentences(text, SAID), [""; 0], "{text}");
         }
     }
@@ -123,11 +106,13 @@ mod tests {
             "It deletes them.",
             "It doesn't copy files.",
             "Copies files from the server to the laptop.",
-            "Copies only files.",
+            "Copies files to the laptop from the server.",
+            "At most 5 MB.",
+            "Copies one file from the laptop to the server.",
             "Copia archivos.",
         ] {
             assert_eq!(
-                new_sentences(&format!("Copies files. {sentence}"), SAID),
+                new_sentences(&format!("It does not delete them. {sentence}"), SAID),
                 [sentence]
             );
         }
