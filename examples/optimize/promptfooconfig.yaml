@@ -1,4 +1,4 @@
-# Three pairs of sibling tools whose descriptions do not tell them apart. docs/optimize.md has the result.
+# Three pairs of sibling tools whose descriptions do not tell them apart. The catalog is made up, to try `optimize` on.
 description: An intranet server with vague words
 
 prompts: ['{{message}}']
