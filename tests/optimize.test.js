@@ -147,6 +147,13 @@ test('a rewrite that fixes none of its failures is dropped before the other test
   assert.match(third, /those words were tried/);
 });
 
+test('a tool that requires nothing is not told to require less', async (t) => {
+  const understands = (request) => (late(request) ? 'I cannot help with that.' : undefined);
+  const { optimize } = await workshop(t, understands, [rewriting('Gets a slip.')], { size: [4, 2] });
+  const { advice, stderr } = await optimize();
+  assert.deepEqual(advice, ['get_notice is still missed or misused (2 failures). Rename it for what it does.'], stderr);
+});
+
 test('no rewrite is spent on calls that were written as text, unless the folder is in format 1', async (t) => {
   const understands = (request) => (late(request) ? '{"name": "get_notice", "arguments": {}}' : undefined);
   const { optimize, read, cwd, rewriter } = await workshop(t, understands, [rewriting(GOOD)], { instructions: 'Hi.' });

@@ -273,6 +273,10 @@ pub fn advice(results: &Results, tools: &[Tool]) -> Vec<String> {
             .filter(|run| run.verdict == Verdict::Failed)
             .flat_map(|run| &run.wrong_arguments)
             .filter(|wrong| names.contains(&wrong.tool));
+        let requires_an_argument = |tool: &Tool| {
+            names.iter().any(|name| name == tool.name())
+                && tool.parameters().any(|(name, _)| tool.requires(name))
+        };
         match (&names[..], wrong.next()) {
             ([a, b], _) => format!(
                 "{a} and {b} are still confused ({failures}). Rename them, or merge them into \
@@ -283,9 +287,13 @@ pub fn advice(results: &Results, tools: &[Tool]) -> Vec<String> {
                  `enum`, or make it optional.",
                 wrong.argument, wrong.tool
             ),
-            (names, None) => format!(
+            (names, None) if tools.iter().any(requires_an_argument) => format!(
                 "{} is still missed or misused ({failures}). Rename it, or make a \
                  required parameter optional.",
+                names.join(", ")
+            ),
+            (names, None) => format!(
+                "{} is still missed or misused ({failures}). Rename it for what it does.",
                 names.join(", ")
             ),
         }
