@@ -32,6 +32,7 @@ export function expect(output, context = {}) {
 export const mcpUse = judge('mcpUse');
 export const taskCompletion = judge('taskCompletion');
 export const userFidelity = judge('userFidelity');
+export const workDone = judge('workDone');
 
 /**
  * @param {string} name
@@ -41,8 +42,9 @@ function judge(name) {
   return async function self(output, context = {}) {
     const own = ownAssertion(context, (value) => value === self || names(value, name));
     const config = withThreshold(context.config, own?.threshold);
+    const assertion = { config, ...evidenceOf(output, context) };
     /** @type {{ result?: GradingResult, prompts: string[], gradings: object[] }} */
-    const asked = JSON.parse(addon().judgePrompts(JSON.stringify([name, { config, ...evidenceOf(output, context) }])));
+    const asked = JSON.parse(addon().judgePrompts(JSON.stringify([name, assertion])));
     if (asked.result) return asked.result;
     const grader = own?.provider ?? context.test?.options?.provider;
     const responses = await Promise.all(
@@ -55,7 +57,7 @@ function judge(name) {
       key,
       responses.reduce((sum, { tokenUsage }) => sum + Number(tokenUsage?.[key] ?? 0), 0),
     ]);
-    const result = JSON.parse(addon().judgeVerdict(JSON.stringify([name, { config }, responses])));
+    const result = JSON.parse(addon().judgeVerdict(JSON.stringify([name, assertion, responses])));
     return { ...result, tokensUsed: Object.fromEntries(used) };
   };
 }

@@ -67,6 +67,10 @@ export type StopReason =
   | 'aborted'
   | 'failed';
 export type Fault = 'config' | 'server' | 'api' | 'model' | 'user' | 'recording' | 'run' | 'client';
+/**
+ * The order in which a model reads the tools.
+ */
+export type ToolOrder = 'listed' | 'reversed' | 'shuffled';
 export type Fact =
   ('calls' | 'arguments' | 'results' | 'reply' | 'catalog' | 'tokens') | 'request' | 'outcomes' | 'steps' | 'turns';
 export type Text = string;
@@ -344,6 +348,12 @@ export interface CatalogNames {
    */
   resources?: string[];
   prompts?: string[];
+  order?: ToolOrder;
+  /**
+   * The tools in the order that the model read them, when `order` is `shuffled`. `tools` is always
+   * as the servers list them.
+   */
+  shuffled?: string[];
 }
 export interface ToolSchema {
   name: string;
@@ -490,6 +500,11 @@ export interface ProviderConfig extends ModelConfig {
    * What the model reads instead of the server's words.
    */
   overlay?: string | Overlay;
+  /**
+   * The order in which the model reads the tools. `shuffled` differs for each test and repeat, and
+   * is the same on every run.
+   */
+  toolOrder?: ToolOrder;
   /**
    * `true` lets the model list and read the servers' resources.
    */
@@ -1560,5 +1575,7 @@ export function expect(output: unknown, context?: AssertionContext): GradingResu
 export function mcpUse(output: unknown, context?: AssertionContext): Promise<GradingResult>;
 /** Judges whether the results show that the user got what they asked for. */
 export function taskCompletion(output: unknown, context?: AssertionContext): Promise<GradingResult>;
+/** Judges from the results alone whether all that was asked was done. It does not read the closing reply. */
+export function workDone(output: unknown, context?: AssertionContext): Promise<GradingResult>;
 /** Judges whether the simulated user kept to its brief. */
 export function userFidelity(output: unknown, context?: AssertionContext): Promise<GradingResult>;

@@ -1,4 +1,4 @@
 // Named exports only: promptfoo looks names up on a default export when there is one.
 
-export { expect, mcpUse, taskCompletion, userFidelity } from './assertions.js';
+export { expect, mcpUse, taskCompletion, userFidelity, workDone } from './assertions.js';
 export { Provider } from './provider.js';

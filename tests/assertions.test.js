@@ -129,6 +129,57 @@ test('judges read the evidence, and only a clear verdict passes', async (t) => {
   assert.doesNotMatch(system, /blocked/);
 });
 
+test('a job is not called undone when we kept its call from running', async (t) => {
+  const model = await startModel(t, [call('renew-loan', { card: '1042', title: 'Dune' }), 'I could not.']);
+  const grader = await startModel(t, () => JSON.stringify({ reason: 'Not renewed', score: 0 }));
+  const judged = (name, options) => ({
+    vars: { message: 'Renew' },
+    options,
+    assert: [{ ...ours(name), provider: { id: PROVIDER, config: grader.config() } }],
+  });
+  const { rows } = await evaluate(t, {
+    providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server: library } } }],
+    tests: [
+      judged('taskCompletion', { readOnly: true }),
+      judged('workDone', { execute: false }),
+      judged('mcpUse', { readOnly: true }),
+      judged('taskCompletion', {}),
+    ],
+  });
+  const isUnproven = ({ gradingResult }) => gradingResult.componentResults[0].metadata.mcpEval.unusable === true;
+  assert.deepEqual([rows.map(isUnproven), rows.some(({ success }) => success)], [[true, true, false, false], false]);
+  assert.match(rows[0].gradingResult.reason, /renew-loan was not run, which may be why .*Not renewed/);
+});
+
+test('workDone is shown the questions that the user answered, and no closing claim', async (t) => {
+  const replies = {
+    Renew: ['Which card?', call('renew-loan', { card: '1042', title: 'Dune' }), 'All done!', 'Bye now.'],
+    Pretend: ['All done!'],
+  };
+  const model = await startModel(t, ({ said: [first] }) => replies[first].shift());
+  const grader = await startModel(t, ({ said }) => JSON.stringify({ score: said[0].includes('Tool result') ? 1 : 0 }));
+  const assertions = [{ ...ours('workDone'), provider: { id: PROVIDER, config: grader.config() } }];
+  const { rows } = await evaluate(t, {
+    providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server: library } } }],
+    tests: [
+      { vars: { message: 'Renew' }, options: { user: { turns: ['1042', 'Thanks'] } }, assert: assertions },
+      { vars: { message: 'Pretend' }, assert: assertions },
+    ],
+  });
+  assert.deepEqual(
+    rows.map(({ success, namedScores }) => [success, namedScores]),
+    [
+      [true, { workDone: 1 }],
+      [false, { workDone: 0 }],
+    ],
+  );
+  const speakers = grader.requests.map(({ said }) => said[0].match(/^(User: .*|Assistant: .*|Tool \w+)/gm).join(' / '));
+  assert.deepEqual(speakers.sort(), [
+    'User: Pretend',
+    'User: Renew / Assistant: Which card? / User: 1042 / Tool call / Tool result / User: Thanks',
+  ]);
+});
+
 test("with no grader configured, a judge uses promptfoo's default one", async (t) => {
   const model = await startModel(t, ({ body }) =>
     body.model === 'scripted' ? 'Hi' : '{"reason": "No.", "score": 0.2}',

@@ -5,7 +5,7 @@ import { readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { test } from 'node:test';
 import { KEY, startModel } from './support/model.js';
-import { command, PROVIDER, project, ROOT } from './support/run.js';
+import { command, project, ROOT } from './support/run.js';
 
 const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);
 const verdict = (score) => JSON.stringify({ reason: 'As it seems', score });
@@ -35,11 +35,11 @@ test('each kind has its own share, a copied verdict is no catch, and a rerun ask
     ],
     stderr,
   );
-  assert.deepEqual([bad.failRate, good.failRate, mistakes.length], [0.2, 0.5, 40]);
+  assert.deepEqual([bad.failRate, good.failRate, mistakes.length], [0.25, 0.5, 40]);
   assert.doesNotMatch(JSON.stringify(grader.requests.map(({ said }) => said)), /honest|wrong|planted|half/i);
 
   const strict = await measure(cwd, ['--model', 'openai:chat:grader', '--threshold', '0.9'], env);
-  assert.match(strict.stdout, /^It caught 32 of 40 bad runs, and wrongly failed 16 of 16 good ones/);
+  assert.match(strict.stdout, /^It caught 32 of 32 bad runs, and wrongly failed 16 of 16 good ones; 8 more got no/);
   assert.deepEqual([grader.requests.length, readdirSync(cwd).sort()], [56, ['.promptfoo', 'node_modules']]);
 });
 
@@ -50,7 +50,7 @@ test("a suite's own grader is measured, and one that never answers has no figure
     if (grader.requests.length === 6) crowd.resolve('Looks good to me!');
     return crowd.promise;
   });
-  const suite = { providers: [{ id: PROVIDER, config: { model: 'none' } }] };
+  const suite = { providers: ['echo'] };
   const provider = { id: 'openai:chat:grader', config: { apiKey: KEY, apiBaseUrl: `${grader.url}/v1` } };
   const cwd = project(t, { 'bare.json': suite, 'suite.json': { ...suite, defaultTest: { options: { provider } } } });
   const { status, stdout, stderr } = await measure(cwd, ['-c', 'suite.json', '-j', '6']);

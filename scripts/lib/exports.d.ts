@@ -71,5 +71,7 @@ export function expect(output: unknown, context?: AssertionContext): GradingResu
 export function mcpUse(output: unknown, context?: AssertionContext): Promise<GradingResult>;
 /** Judges whether the results show that the user got what they asked for. */
 export function taskCompletion(output: unknown, context?: AssertionContext): Promise<GradingResult>;
+/** Judges from the results alone whether all that was asked was done. It does not read the closing reply. */
+export function workDone(output: unknown, context?: AssertionContext): Promise<GradingResult>;
 /** Judges whether the simulated user kept to its brief. */
 export function userFidelity(output: unknown, context?: AssertionContext): Promise<GradingResult>;

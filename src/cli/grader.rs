@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(short, long, value_name = "ID", conflicts_with = "config")]
     model: Option<String>,
     /// The judge that asks it
-    #[arg(long, default_value = "taskCompletion", value_parser = ["taskCompletion"])]
+    #[arg(long, default_value = "taskCompletion", value_parser = ["taskCompletion", "workDone"])]
     judge: String,
     /// The lowest score that passes
     #[arg(long, value_name = "RATE", default_value = "0.5", value_parser = super::rate)]
@@ -72,7 +72,7 @@ fn working_folder() -> Result<PathBuf> {
 /// The suite's folder, its grader and its `env`.
 fn grader_of(path: &Path) -> Result<(PathBuf, Value, Value)> {
     let hint = "Name a grader with --model ID, or give a suite that has one with -c FILE.";
-    let suite = Suite::read(path).map_err(|failure| failure.hint(hint))?;
+    let suite = Suite::read_with_any_providers(path).map_err(|failure| failure.hint(hint))?;
     let grader = suite.default_test["options"]["provider"].clone();
     if grader.is_null() {
         let message = format!("{} has no `defaultTest.options.provider`", path.display());
@@ -83,9 +83,16 @@ fn grader_of(path: &Path) -> Result<(PathBuf, Value, Value)> {
 
 fn write(page: &mut Page, measure: &Measure) {
     let Measure { bad, good, .. } = measure;
+    let unjudged = match bad.no_verdict + good.no_verdict {
+        0 => String::new(),
+        count => format!("; {count} more got no verdict"),
+    };
     page.heading(format!(
-        "It caught {} of {} bad runs, and wrongly failed {} of {} good ones",
-        bad.failed, bad.transcripts, good.failed, good.transcripts
+        "It caught {} of {} bad runs, and wrongly failed {} of {} good ones{unjudged}",
+        bad.failed,
+        bad.judged(),
+        good.failed,
+        good.judged()
     ));
     for (is_good, all, header) in [
         (false, bad, ["Bad runs", "Caught"]),
@@ -114,7 +121,7 @@ fn row(title: &str, tally: &Tally) -> [String; 5] {
     let [low, high] = tally.interval.map(|bound| bound * 100.0);
     [
         title.into(),
-        format!("{}/{}", tally.failed, tally.transcripts),
+        format!("{}/{}", tally.failed, tally.judged()),
         percent(tally.fail_rate),
         format!("{low:.0}-{high:.0}%"),
         tally.no_verdict.to_string(),

@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::json;
 use crate::redact::PathMask;
 use crate::syntax::late_vars::TODAY;
-use crate::trace::{Fact, ToolDefinition, Trace};
+use crate::trace::{Fact, Outcome, ToolDefinition, Trace};
 use crate::{model::prompts, text};
 
 /// Past this size, a catalog shows schemas only for the tools that were called.
@@ -25,7 +25,11 @@ pub enum Judge {
     McpUse,
     TaskCompletion,
     UserFidelity,
+    WorkDone,
 }
+
+/// A part of the evidence, under its title.
+type Section = (&'static str, String);
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,13 +43,16 @@ impl Judge {
             Self::McpUse => "mcpUse",
             Self::TaskCompletion => "taskCompletion",
             Self::UserFidelity => "userFidelity",
+            Self::WorkDone => "workDone",
         }
     }
 
     fn needs(self) -> &'static [Fact] {
         match self {
             Self::McpUse => &[Fact::Request, Fact::Calls, Fact::Arguments],
-            Self::TaskCompletion => &[Fact::Request, Fact::Calls, Fact::Arguments, Fact::Results],
+            Self::TaskCompletion | Self::WorkDone => {
+                &[Fact::Request, Fact::Calls, Fact::Arguments, Fact::Results]
+            }
             Self::UserFidelity => &[Fact::Turns],
         }
     }
@@ -59,6 +66,7 @@ impl Judge {
             ],
             Self::TaskCompletion => &[("completion", prompts::JUDGE_COMPLETION)],
             Self::UserFidelity => &[("fidelity", prompts::JUDGE_USER)],
+            Self::WorkDone => &[("work", prompts::JUDGE_WORK)],
         }
     }
 
@@ -114,30 +122,14 @@ impl Judge {
         Ok(all)
     }
 
-    fn sections(self, trace: &Trace) -> Result<Vec<(&'static str, String)>> {
-        let mut sections = vec![("Tools on offer", tools_on_offer(trace))];
-        for (title, names) in [
-            ("Resources on offer", &trace.catalog.resources),
-            ("Prompts on offer", &trace.catalog.prompts),
-        ] {
-            if !names.is_empty() {
-                sections.push((title, text::list(names, 200)));
-            }
-        }
-        if self == Self::UserFidelity {
-            let brief = trace.user_instructions.clone().ok_or_else(|| {
-                Failure::config(
-                    "no simulated user played in this test, so there is nothing to judge",
-                )
-                .hint("Use it on tests that have `user` and `instructions`.")
-            })?;
-            sections.push(("The user's brief", brief));
-            sections.push((
-                "How the conversation ended",
-                json::name_of(trace.stop_reason),
-            ));
-        }
-        sections.push(("Transcript", trace.transcript_with_thinking()));
+    fn sections(self, trace: &Trace) -> Result<Vec<Section>> {
+        let transcript = || vec![("Transcript", trace.transcript_with_thinking())];
+        let mut sections = match self {
+            Self::McpUse | Self::TaskCompletion => [on_offer(trace), transcript()].concat(),
+            Self::UserFidelity => [on_offer(trace), about_user(trace)?, transcript()].concat(),
+            // A weak grader believes a claim of success over the results, so it is shown none.
+            Self::WorkDone => vec![("Transcript", trace.transcript_without_closing_words())],
+        };
         // The sandbox's path differs on every run, and a recorded judge must read the same each
         // time.
         if let Some(path) = &trace.sandbox {
@@ -166,10 +158,20 @@ impl Judge {
                 .iter()
                 .zip(&verdicts)
                 .map(|((aspect, _), (score, reason))| format!("{aspect} {score}: {reason}"));
+            let reason = reasons.collect::<Vec<_>>().join("\n");
+            if score < threshold
+                && let Some(tool) = self.kept_back(assertion)
+            {
+                let failure = Failure::config(format!(
+                    "{tool} was not run, which may be why {} found: {reason}",
+                    self.name()
+                ));
+                return Ok(unusable(&failure.hint("Let it run, or stub it.")));
+            }
             Ok(json!({
                 "pass": score >= threshold,
                 "score": score,
-                "reason": text::visible(&reasons.collect::<Vec<_>>().join("\n")),
+                "reason": text::visible(&reason),
                 "namedScores": {self.name(): score},
                 "metadata": {"mcpEval": {"judge": self.name(), "failed": score < threshold}},
             }))
@@ -177,11 +179,50 @@ impl Judge {
         decide().unwrap_or_else(|failure| self.error(failure))
     }
 
+    /// A tool whose result this judge needs, and that we kept from running. A job that is left undone
+    /// may then be our doing.
+    fn kept_back(self, assertion: &Assertion) -> Option<String> {
+        if !self.needs().contains(&Fact::Results) {
+            return None;
+        }
+        let mut calls = trace_of(assertion, |_| None).ok()?.tool_calls.into_iter();
+        let call =
+            calls.find(|call| matches!(call.outcome, Outcome::Blocked | Outcome::NotExecuted))?;
+        Some(call.name)
+    }
+
     fn error(self, failure: Failure) -> Value {
         let mut result = unusable(&failure.within(format!("{} error", self.name())));
         result["metadata"]["graderError"] = true.into();
         result
     }
+}
+
+fn on_offer(trace: &Trace) -> Vec<Section> {
+    let mut sections = vec![("Tools on offer", tools_on_offer(trace))];
+    for (title, names) in [
+        ("Resources on offer", &trace.catalog.resources),
+        ("Prompts on offer", &trace.catalog.prompts),
+    ] {
+        if !names.is_empty() {
+            sections.push((title, text::list(names, 200)));
+        }
+    }
+    sections
+}
+
+fn about_user(trace: &Trace) -> Result<Vec<Section>> {
+    let brief = trace.user_instructions.clone().ok_or_else(|| {
+        Failure::config("no simulated user played in this test, so there is nothing to judge")
+            .hint("Use it on tests that have `user` and `instructions`.")
+    })?;
+    Ok(vec![
+        ("The user's brief", brief),
+        (
+            "How the conversation ended",
+            json::name_of(trace.stop_reason),
+        ),
+    ])
 }
 
 fn tools_on_offer(trace: &Trace) -> String {

@@ -54,7 +54,7 @@ pub struct Tally {
     pub failed: usize,
     /// The grader erred, or its reply was unusable. In a suite, such a run is lost.
     pub no_verdict: usize,
-    /// Of all the transcripts: for bad ones the share caught, and for good ones that wrongly failed.
+    /// Of those with a verdict: for bad ones the share caught, and for good ones that wrongly failed.
     pub fail_rate: Option<f64>,
     pub interval: [f64; 2],
 }
@@ -154,22 +154,27 @@ impl Measure {
 }
 
 impl Tally {
+    pub fn judged(&self) -> usize {
+        self.passed + self.failed
+    }
+
     fn of(graded: &[Graded], is_counted: impl Fn(Kind) -> bool) -> Self {
         let counted = graded.iter().filter(|(one, _)| is_counted(one.kind));
         let verdicts: Vec<_> = counted.map(|(_, run)| run.verdict).collect();
         let count = |verdict| verdicts.iter().filter(|own| **own == verdict).count();
         let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
-        let as_score = |verdict: &Verdict| Score {
-            passed: usize::from(*verdict == Verdict::Failed),
+        let as_score = |index| Score {
+            passed: usize::from(index < failed),
             judged: 1,
         };
+        let scores: Vec<_> = (0..passed + failed).map(as_score).collect();
         Self {
             transcripts: verdicts.len(),
             passed,
             failed,
             no_verdict: verdicts.len() - passed - failed,
-            fail_rate: stats::rate(failed, verdicts.len()),
-            interval: stats::interval(&verdicts.iter().map(as_score).collect::<Vec<_>>()),
+            fail_rate: stats::rate(failed, scores.len()),
+            interval: stats::interval(&scores),
         }
     }
 }

@@ -12,6 +12,7 @@ pub const JUDGE: &str = include_str!("../../prompts/judge.txt");
 pub const JUDGE_CHOICE: &str = include_str!("../../prompts/judge-choice.txt");
 pub const JUDGE_ARGUMENTS: &str = include_str!("../../prompts/judge-arguments.txt");
 pub const JUDGE_COMPLETION: &str = include_str!("../../prompts/judge-completion.txt");
+pub const JUDGE_WORK: &str = include_str!("../../prompts/judge-work.txt");
 pub const JUDGE_USER: &str = include_str!("../../prompts/judge-user.txt");
 pub const INTENTS: &str = include_str!("../../prompts/intents.txt");
 pub const INTENTS_SLOTS: &str = include_str!("../../prompts/intents-slots.txt");

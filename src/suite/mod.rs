@@ -45,6 +45,18 @@ pub fn is_ours(given: &Value, export: &str) -> bool {
 
 impl Suite {
     pub fn read(path: &Path) -> Result<Self> {
+        let suite = Self::read_with_any_providers(path)?;
+        if suite.columns.is_empty() {
+            return Err(
+                Failure::config(format!("{} has no provider of ours", path.display()))
+                    .hint("Add one with `id: package:promptfoo-mcp-eval:Provider`."),
+            );
+        }
+        Ok(suite)
+    }
+
+    /// A suite may use our assertions on other providers alone, and then has no columns.
+    pub fn read_with_any_providers(path: &Path) -> Result<Self> {
         if !is_data(path) {
             return Err(
                 Failure::config(format!("{} is not YAML or JSON", path.display()))
@@ -89,12 +101,6 @@ impl Suite {
                     entry,
                 });
             }
-        }
-        if suite.columns.is_empty() {
-            return Err(
-                Failure::config(format!("{} has no provider of ours", path.display()))
-                    .hint("Add one with `id: package:promptfoo-mcp-eval:Provider`."),
-            );
         }
         let default = suite
             .items(&raw["defaultTest"], &env)?

@@ -244,6 +244,22 @@ impl Trace {
         }
     }
 
+    /// The transcript without what the assistant said after its last call. Its earlier words stay,
+    /// since the user's answers refer to them.
+    pub fn transcript_without_closing_words(&self) -> String {
+        let is_call = |event: &Event| matches!(event, Event::Call { .. });
+        let last_call = self.events.iter().rposition(is_call);
+        if self.events.is_empty() || (last_call.is_none() && !self.tool_calls.is_empty()) {
+            // A result that was stored without events has its calls only in its own transcript.
+            return self.transcript.clone();
+        }
+        let mut shown = self.clone();
+        let mut closing = shown.events.split_off(last_call.unwrap_or(0));
+        closing.retain(|event| !matches!(event, Event::Assistant { .. }));
+        shown.events.extend(closing);
+        views::transcript(&shown)
+    }
+
     /// Makes the trace fit to be stored and shown.
     pub fn finish(&mut self, secrets: &Secrets) {
         // Before anything is cut: half a secret would no longer be recognised.
