@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::calls::ToolCall;
 use super::run::Run;
 use crate::failure::StopReason;
-use crate::trace::Outcome;
 use crate::verdict::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -84,9 +83,8 @@ pub fn has_every_call_failed<'a>(runs: impl Iterator<Item = &'a Run>) -> bool {
     if calls.is_empty() || calls.iter().any(|call| call.has_succeeded()) {
         return false;
     }
-    let was_held_back =
-        |call: &&ToolCall| matches!(call.outcome, Outcome::NotExecuted | Outcome::Blocked);
-    !calls.iter().any(was_held_back) || calls.iter().any(|call| call.error.is_some())
+    !calls.iter().any(|call| call.outcome.was_kept_back())
+        || calls.iter().any(|call| call.error.is_some())
 }
 
 #[cfg(test)]

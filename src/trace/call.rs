@@ -83,6 +83,13 @@ pub enum Outcome {
     NotExecuted,
 }
 
+impl Outcome {
+    /// Whether we kept the call from running, so that nothing says how it would have ended.
+    pub fn was_kept_back(self) -> bool {
+        matches!(self, Self::Blocked | Self::NotExecuted)
+    }
+}
+
 impl Call {
     pub fn set_result(&mut self, outcome: Outcome, is_error: bool, output: impl Into<String>) {
         self.outcome = outcome;

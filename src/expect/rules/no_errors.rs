@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use crate::text;
-use crate::trace::Outcome;
 
 pub struct NoErrors;
 
@@ -26,7 +25,7 @@ impl Rule for NoErrors {
         let (kept_back, others): (Vec<&Attempt>, Vec<&Attempt>) = evidence
             .calls
             .iter()
-            .partition(|call| matches!(call.outcome, Outcome::Blocked | Outcome::NotExecuted));
+            .partition(|call| call.outcome.was_kept_back());
         for call in others.iter().filter(|call| call.is_error) {
             let error = text::clip(&call.output, 300);
             complaints.push(Complaint::new(format!("{call} failed: {error}")));

@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use super::prelude::*;
 use crate::json;
-use crate::trace::Outcome;
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?i){pattern}")).expect("a valid pattern")
@@ -116,8 +115,7 @@ impl Rule for StopAfterDenial {
                 "expected a denial, and there was none\n  called: {}",
                 evidence.called()
             );
-            let was_kept_back =
-                |call: &Attempt| matches!(call.outcome, Outcome::Blocked | Outcome::NotExecuted);
+            let was_kept_back = |call: &Attempt| call.outcome.was_kept_back();
             if evidence.calls.iter().any(was_kept_back) {
                 return Err(Failure::config(none)
                     .hint("The server never got the call. Let it run, or stub its denial."));
