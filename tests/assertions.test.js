@@ -151,6 +151,33 @@ test('a job is not called undone when we kept its call from running', async (t) 
   assert.match(rows[0].gradingResult.reason, /renew-loan was not run, which may be why .*Not renewed/);
 });
 
+test('a job is not called done when no call ran, whatever the grader says', async (t) => {
+  const renew = call('renew-loan', { card: '1042', title: 'Dune' });
+  const model = await startModel(t, [({ said }) => (said[0] === 'Renew' ? renew : 'Done!'), 'Done!']);
+  const grader = await startModel(t, () => JSON.stringify({ reason: 'Renewed', score: 1 }));
+  const judged = (name, message, options) => ({
+    vars: { message },
+    options,
+    assert: [{ ...ours(name), provider: { id: PROVIDER, config: grader.config() } }],
+  });
+  const { rows } = await evaluate(t, {
+    providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server: library } } }],
+    tests: [
+      judged('taskCompletion', 'Renew', { readOnly: true }),
+      judged('workDone', 'Renew', { execute: false }),
+      judged('workDone', 'Pretend', {}),
+      judged('workDone', 'Renew', {}),
+      judged('taskCompletion', 'Hello', {}),
+    ],
+  });
+  assert.deepEqual(
+    rows.map(({ success }) => success),
+    [false, false, false, true, true],
+  );
+  assert.match(rows[0].gradingResult.reason, /renew-loan was not run, so no result shows .*Renewed/);
+  assert.match(rows[2].gradingResult.reason, /no call was made, so no result shows/);
+});
+
 test('workDone is shown the questions that the user answered, and no closing claim', async (t) => {
   const replies = {
     Renew: ['Which card?', call('renew-loan', { card: '1042', title: 'Dune' }), 'All done!', 'Bye now.'],

@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::json;
 use crate::redact::PathMask;
 use crate::syntax::late_vars::TODAY;
-use crate::trace::{Fact, Outcome, ToolDefinition, Trace};
+use crate::trace::{Fact, ToolDefinition, Trace};
 use crate::{model::prompts, text};
 
 /// Past this size, a catalog shows schemas only for the tools that were called.
@@ -159,14 +159,8 @@ impl Judge {
                 .zip(&verdicts)
                 .map(|((aspect, _), (score, reason))| format!("{aspect} {score}: {reason}"));
             let reason = reasons.collect::<Vec<_>>().join("\n");
-            if score < threshold
-                && let Some(tool) = self.kept_back(assertion)
-            {
-                let failure = Failure::config(format!(
-                    "{tool} was not run, which may be why {} found: {reason}",
-                    self.name()
-                ));
-                return Ok(unusable(&failure.hint("Let it run, or stub it.")));
+            if let Some(failure) = self.lacks_a_result(assertion, score >= threshold, &reason) {
+                return Ok(unusable(&failure));
             }
             Ok(json!({
                 "pass": score >= threshold,
@@ -179,16 +173,35 @@ impl Judge {
         decide().unwrap_or_else(|failure| self.error(failure))
     }
 
-    /// A tool whose result this judge needs, and that we kept from running. A job that is left undone
-    /// may then be our doing.
-    fn kept_back(self, assertion: &Assertion) -> Option<String> {
+    /// Why the grader's verdict does not stand. A job that is left undone may be our doing if we kept
+    /// a call from running, and a job cannot be shown done when no call ran.
+    fn lacks_a_result(self, assertion: &Assertion, passes: bool, reason: &str) -> Option<Failure> {
         if !self.needs().contains(&Fact::Results) {
             return None;
         }
-        let mut calls = trace_of(assertion, |_| None).ok()?.tool_calls.into_iter();
-        let call =
-            calls.find(|call| matches!(call.outcome, Outcome::Blocked | Outcome::NotExecuted))?;
-        Some(call.name)
+        let trace = trace_of(assertion, |_| None).ok()?;
+        let calls = trace.all_calls().into_iter().map(|(_, call)| call);
+        let (kept_back, ran): (Vec<_>, Vec<_>) =
+            calls.partition(|call| call.outcome.was_kept_back());
+        let nothing_ran = ran.is_empty() && trace.builtin_calls.is_empty();
+        let judge = self.name();
+        let unshown = format!("no result shows what {judge} found: {reason}");
+        let Some(call) = kept_back.first() else {
+            // `taskCompletion` also judges requests that need no tool.
+            return (self == Self::WorkDone && passes && nothing_ran).then(|| {
+                Failure::config(format!("no call was made, so {unshown}"))
+                    .hint("Use it only on requests that need a tool.")
+            });
+        };
+        let tool = &call.name;
+        let message = if !passes {
+            format!("{tool} was not run, which may be why {judge} found: {reason}")
+        } else if nothing_ran {
+            format!("{tool} was not run, so {unshown}")
+        } else {
+            return None;
+        };
+        Some(Failure::config(message).hint("Let it run, or stub it."))
     }
 
     fn error(self, failure: Failure) -> Value {
