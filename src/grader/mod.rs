@@ -163,11 +163,9 @@ impl Tally {
         let verdicts: Vec<_> = counted.map(|(_, run)| run.verdict).collect();
         let count = |verdict| verdicts.iter().filter(|own| **own == verdict).count();
         let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
-        let as_score = |index| Score {
-            passed: usize::from(index < failed),
-            judged: 1,
-        };
-        let scores: Vec<_> = (0..passed + failed).map(as_score).collect();
+        // The interval is of the share that the grader failed, so here a failure scores.
+        let score = |passed| Score { passed, judged: 1 };
+        let scores = [vec![score(1); failed], vec![score(0); passed]].concat();
         Self {
             transcripts: verdicts.len(),
             passed,

@@ -2,8 +2,8 @@
 //! server's code, so any of it may be false.
 //!
 //! This compares whole sentences, since even a small word that is dropped or moved can change a fact.
-//! It asks no model: one that made up a fact would vouch for it too. A mere
-//! paraphrase is therefore pointed out as well.
+//! It asks no model: one that made up a fact would vouch for it too. A mere paraphrase is
+//! therefore pointed out as well.
 
 use serde::Serialize;
 use unicode_segmentation::UnicodeSegmentation;
