@@ -14,7 +14,8 @@ build();
 
 /** @param {string} folder */
 const testsIn = (folder) =>
-  readdirSync(join(root, folder)).flatMap((name) => (name.endsWith('.test.js') ? `${folder}/${name}` : []));
+  readdirSync(join(root, 'tests', folder)).flatMap((name) => (name.endsWith('.test.js') ? `tests/${folder}/${name}` : []));
+const everyday = readdirSync(join(root, 'tests')).filter((name) => !/^(install|real-clients)$|\./.test(name));
 
 // The tests start promptfoo about a hundred times, and much of a start is compiling its JavaScript.
 process.env.NODE_COMPILE_CACHE ??= join(cache, 'node-compiled');
@@ -22,10 +23,10 @@ process.env.NODE_COMPILE_CACHE ??= join(cache, 'node-compiled');
 const chosen = process.argv.slice(2);
 const flags = ['--test', '--test-reporter=spec'];
 if (chosen[0] === '--install') {
-  run(node, [...flags, '--test-concurrency=1', '--test-timeout=3600000', ...testsIn('tests/install')]);
+  run(node, [...flags, '--test-concurrency=1', '--test-timeout=3600000', ...testsIn('install')]);
 } else if (chosen[0] === '--clients') {
-  runWithClients(node, [...flags, '--test-timeout=1200000', ...testsIn('tests/clients')], chosen.slice(1));
+  runWithClients(node, [...flags, '--test-timeout=1200000', ...testsIn('real-clients')], chosen.slice(1));
 } else {
   if (chosen.length === 0) run('cargo', ['test', '--locked', '--workspace', '--quiet']);
-  run(node, [...flags, '--test-concurrency=2', '--test-timeout=600000', ...(chosen[0] ? chosen : testsIn('tests'))]);
+  run(node, [...flags, '--test-concurrency=2', '--test-timeout=600000', ...(chosen[0] ? chosen : everyday.flatMap(testsIn))]);
 }

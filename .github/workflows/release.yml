@@ -49,7 +49,7 @@ jobs:
           npx napi build --release --platform --binary-only --output-dir npm --target "$TARGET"
           --package promptfoo-mcp-eval-binding ${IMAGE:+--cross-compile} -- --locked
       - name: Run the loop, and start and stop servers, on this addon
-        run: ${IMAGE:+docker run --rm --volume "$PWD:/package" --workdir /package "$IMAGE"} node --test tests/prestart.test.js
+        run: ${IMAGE:+docker run --rm --volume "$PWD:/package" --workdir /package "$IMAGE"} node --test tests/mcp/prestart.test.js
       - uses: actions/upload-artifact@v4
         with:
           name: addon-${{ matrix.target }}

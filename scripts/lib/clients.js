@@ -5,7 +5,7 @@ import { delimiter, join } from 'node:path';
 import { attempt, cache, fail, once, root, run } from './setup.js';
 
 /** @type {Record<string, Record<string, string>>} */
-const VERSIONS = JSON.parse(readFileSync(join(root, 'tests/clients/versions.json'), 'utf8'));
+const VERSIONS = JSON.parse(readFileSync(join(root, 'tests/real-clients/versions.json'), 'utf8'));
 
 /** What the clients' launchers need beside Node. Any other program on PATH could be one of the user's own clients. */
 const SYSTEM_PROGRAMS = ['/bin/sh', '/usr/bin/env'];

@@ -1,0 +1,211 @@
+// `import` on conversations that took place, and on mcp-builder's questions.
+
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { expect } from 'promptfoo-mcp-eval';
+import { stdio, tool } from '../support/mcp.js';
+import { call, startModel } from '../support/model.js';
+import { command, evaluate, folder, PROVIDER } from '../support/run.js';
+
+const importing = (t, name, content, ...flags) =>
+  command(['import', name, '--json', ...flags], { cwd: folder(t, { [name]: content }) });
+
+async function testsFrom(...args) {
+  const { stdout, stderr, status } = await importing(...args);
+  assert.equal(status, 0, stderr);
+  return JSON.parse(stdout);
+}
+
+const essence = ({ vars, options, assert: [{ config }] }) => [vars.prompt, options?.user?.turns, config];
+const EXPECTED = [
+  'Find vpn',
+  ['Close it'],
+  {
+    must_call: [
+      { tool: 'search', args: { word: 'vpn' } },
+      { tool: 'close', args: { id: 17 } },
+    ],
+  },
+];
+
+/** The same conversation in any form. */
+const logged = (said, calling) => [
+  said('user', 'Find vpn'),
+  ...calling('a', 'search', { word: 'vpn' }, '17'),
+  said('assistant', 'It is 17.'),
+  said('user', 'Close it'),
+  ...calling('b', 'close', { id: 17 }, 'Closed'),
+  said('assistant', 'Done.'),
+];
+const plain = (role, content) => ({ role, content });
+const openai = logged(plain, (id, name, input, content) => [
+  {
+    role: 'assistant',
+    content: null,
+    tool_calls: [{ id, type: 'function', function: { name, arguments: JSON.stringify(input) } }],
+  },
+  { role: 'tool', tool_call_id: id, content },
+]);
+const anthropic = logged(plain, (id, name, input, content) => [
+  { role: 'assistant', content: [{ type: 'thinking' }, { type: 'tool_use', id: `${id}0`, name, input: { oops: 1 } }] },
+  { role: 'user', content: [{ type: 'tool_result', tool_use_id: `${id}0`, content: 'Bad', is_error: true }] },
+  { role: 'assistant', content: [{ type: 'tool_use', id, name: `mcp__desk__${name}`, input }] },
+  { role: 'user', content: [{ type: 'tool_result', tool_use_id: id, content }] },
+]);
+const responses = logged(plain, (id, name, input, output) => [
+  { type: 'function_call', call_id: id, name, arguments: JSON.stringify(input) },
+  { type: 'function_call_output', call_id: id, output },
+]);
+const withParts = (role, content) => ({ role, parts: [{ type: 'text', content }] });
+const genai = logged(withParts, (id, name, input, response) => [
+  { role: 'assistant', parts: [{ type: 'tool_call', id, name, arguments: input }] },
+  { role: 'tool', parts: [{ type: 'tool_call_response', id, response }] },
+]);
+
+function otlp(...spans) {
+  const text = (value) => ({ stringValue: typeof value === 'string' ? value : JSON.stringify(value) });
+  const span = ([traceId, attributes], index) => ({
+    traceId,
+    startTimeUnixNano: `${1000 + index}`,
+    attributes: Object.entries(attributes).map(([key, value]) => ({
+      key,
+      value: value.kvlistValue ? value : text(value),
+    })),
+  });
+  return { resourceSpans: [{ scopeSpans: [{ spans: spans.map(span).reverse() }] }] };
+}
+const asked = (messages) => ({
+  'gen_ai.conversation.id': 'c1',
+  'gen_ai.input.messages': messages.slice(0, -1),
+  'gen_ai.output.messages': messages.slice(-1),
+});
+const mcpSpan = (name, input) => ({
+  'mcp.method.name': 'tools/call',
+  'gen_ai.tool.name': name,
+  ...(input && { 'gen_ai.tool.call.arguments': input }),
+});
+const id17 = { kvlistValue: { values: [{ key: 'id', value: { intValue: '17' } }] } };
+const lines = (values) => values.map((value) => JSON.stringify(value)).join('\n');
+
+test('one conversation gives one test, in every form', async (t) => {
+  for (const [name, content] of Object.entries({
+    openai,
+    lines: lines(openai),
+    twice: lines([{ messages: openai }, { messages: openai }]),
+    exchange: { request: { messages: openai.slice(0, 5) }, response: { choices: [{ message: openai[5] }] } },
+    dumped: { request: { body: { messages: openai.slice(0, 5) } }, response: { body: { message: openai[5] } } },
+    anthropic: { system: 'Be brief.', messages: anthropic },
+    responses: { input: responses.slice(0, 5), output: responses.slice(5) },
+    genai: otlp(
+      ['t1', asked(genai.slice(0, 2))],
+      ['t1', mcpSpan('search')],
+      ['t1', asked(genai.slice(0, 4))],
+      ['t2', asked(genai)],
+    ),
+    mcp: lines([
+      otlp(['t1', asked([genai[0], genai[3]])], ['t1', mcpSpan('search', { word: 'vpn' })], ['t1', mcpSpan('search')]),
+      otlp(
+        ['t0', {}],
+        ['t0', {}],
+        ['t0', {}],
+        ['t2', asked([genai[4], genai[7]])],
+        ['t2', mcpSpan('close')],
+        ['t2', mcpSpan('close', id17)],
+      ),
+    ]),
+  })) {
+    assert.deepEqual((await testsFrom(t, 'log.json', content)).map(essence), [EXPECTED], name);
+  }
+});
+
+test('an imported log runs as it is, and a row of its results gives the same test', async (t) => {
+  const odd = { id: '{{x}} file://y', filter: { $gt: 1 } };
+  const log = [
+    plain('system', 'Be {{brief}}.'),
+    plain('user', 'Find {{7*7}}'),
+    { role: 'assistant', content: [{ type: 'tool_use', id: 'a', name: 'search', input: odd }] },
+    plain('user', 'file://thanks'),
+  ];
+  const history = [plain('user', 'Hi {{you}}'), plain('assistant', 'Hello')];
+  const files = {
+    'log.json': log,
+    'case.json': { id: 'greeted', history, prompt: 'Find it', expected: { must_call: 'search' } },
+  };
+  const { stdout } = await command(['import', 'log.json', 'case.json'], { cwd: folder(t, files) });
+  const model = await startModel(t, ({ history }) =>
+    history.some(({ result }) => result) ? 'Done.' : call('search', odd),
+  );
+  const mcp = { server: stdio({ tools: [tool('search', { id: {}, filter: {} })] }) };
+  const suite = { providers: [{ id: PROVIDER, config: { ...model.config(), mcp } }], tests: 'file://tests.yaml' };
+  const run = async (tests) => {
+    model.requests.length = 0;
+    const { rows, cwd } = await evaluate(t, suite, { files: { 'tests.yaml': tests }, args: ['-j', '1'] });
+    for (const { success, error } of rows) assert.ok(success, error);
+    assert.deepEqual(model.requests.at(-1).said, ['Hi {{you}}', 'Find it']);
+    return join(cwd, 'out.json');
+  };
+  const results = await run(stdout);
+  assert.deepEqual(
+    [model.requests[2].system, model.requests[2].said],
+    ['Be {{brief}}.', ['Find {{7*7}}', 'file://thanks']],
+  );
+  await run((await command(['import', results])).stdout);
+  assert.deepEqual(
+    [model.requests[2].system, model.requests[2].said],
+    ['Be {{brief}}.', ['Find {{7*7}}', 'file://thanks']],
+  );
+  assert.equal(JSON.parse((await command(['import', results, '--test', 'greeted', '--json'])).stdout).length, 1);
+  assert.match((await command(['import', results, '--test', 'greted'])).stderr, /Did you mean `greeted`/);
+});
+
+test("mcp-builder's answers are found only as whole words", async (t) => {
+  const xml = `<?xml version="1.0"?>\r\n<evaluation><!-- two -->
+    <qa_pair><question> How many are R&amp;D's? </question><answer>3</answer></qa_pair>
+    <qa_pair><question><![CDATA[Which <b>?]]></question><answer>C++ (new)</answer></qa_pair></evaluation>`;
+  const tests = await testsFrom(t, 'evaluation.xml', xml);
+  assert.deepEqual(
+    tests.map(({ vars }) => vars.prompt),
+    ["How many are R&D's?", 'Which <b>?'],
+  );
+  const passes = (index) => (output) => expect(output, { config: tests[index].assert[0].config }).pass;
+  assert.deepEqual(['3', 'There are **3**.', '13', '3.5', '-3', '3,000'].map(passes(0)), [
+    true,
+    true,
+    false,
+    false,
+    false,
+    false,
+  ]);
+  assert.deepEqual(['It is c++ (new).', 'C new'].map(passes(1)), [true, false]);
+});
+
+test('a file that cannot be imported says why', async (t) => {
+  for (const [name, content, pattern] of [
+    ['a.csv', 'prompt,tool\n"a: b": [c,d\n', /a.csv: its format is not supported/],
+    ['a.txt', '[12:00] User: hi\n[12:01] Bot: hello', /its format is not supported/],
+    ['a.html', '<html><p>a: b', /its format is not supported/],
+    ['a.har', { log: { entries: [] } }, /its format is not supported/],
+    ['a.xml', '<evaluation><qa_pair><question>a & b', /not valid XML/],
+    ['a.xml', '<evaluation><qa_pair><question>a</question></qa_pair></evaluation>', /pair 1: it has no <answer>/],
+    ['a.json', otlp(['t1', mcpSpan('search')]), /trace t1: no span has the user's words/],
+    ['a.json', [plain('user', 'Hi')], /it has no reply/],
+    ['a.json', { prompt: 'p', history: 'Hi', expected: { no_calls: true } }, /`history` must be a list/],
+  ]) {
+    const { status, stdout, stderr } = await importing(t, name, content);
+    assert.deepEqual([status, stdout], [2, ''], stderr);
+    assert.match(stderr, pattern);
+  }
+  const mixed = await importing(t, 'a.jsonl', lines([{ messages: openai }, { messages: [plain('user', 'Hi')] }]));
+  assert.match(mixed.stderr, /Left out conversation 2: it has no reply.*\nImported 1 test/);
+});
+
+test('no rule is made for a last message that got no answer', async (t) => {
+  const log = [plain('user', 'Hi'), plain('assistant', 'Hello.'), plain('user', 'Close 17')];
+  const { stdout } = await command(['import', 'a.json', '--json'], { cwd: folder(t, { 'a.json': log }) });
+  const [imported] = JSON.parse(stdout);
+  assert.deepEqual(
+    [imported.options.user.turns, imported.assert[0].config],
+    [['Close 17'], { turns: { 1: { no_calls: true } } }],
+  );
+});
