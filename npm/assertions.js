@@ -14,14 +14,12 @@ import { assertionsOf, names } from './testcase.js';
  * @returns {GradingResult}
  */
 export function expect(output, context = {}) {
-  const rules = { config: context.config, expected: context.test?.metadata?.expected };
-  const haveRules = assertionsOf(context.test)
+  const configs = assertionsOf(context.test)
     .filter(({ value }) => value === expect || names(value, 'expect'))
-    .map(({ config }) => Object.keys(config ?? {}).length > 0);
+    .map(({ config }) => config ?? null);
+  const rules = { config: context.config, configs, expected: context.test?.metadata?.expected };
   const assertion = {
     ...rules,
-    hasOwn: haveRules.includes(true),
-    hasPlain: haveRules.includes(false),
     vars: context.vars ?? undefined,
     env: JSON.stringify(rules).match(/env[.[]/) ? process.env : undefined,
     ...evidenceOf(output, context),

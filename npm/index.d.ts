@@ -138,7 +138,7 @@ export interface CompletionDetails {
  * A response's `metadata`.
  */
 export interface Trace {
-  traceVersion: 1;
+  traceVersion: 2;
   /**
    * The same for a test's repeats and runs. promptfoo redacts the vars in its export, so they
    * cannot serve.
@@ -218,6 +218,10 @@ export interface Trace {
    */
   recording?: string;
   /**
+   * The recording answered for the servers too.
+   */
+  offline?: boolean;
+  /**
    * The recording's patterns for values that differ on every run. A recorded judge needs them too.
    */
   volatile?: string[];
@@ -229,6 +233,12 @@ export interface Trace {
    * What could not be seen, in a trace from `proxy` or from another provider.
    */
   unreported?: Fact[];
+  /**
+   * On an error: the bans that the model had broken by then, as an assertion of ours would have them.
+   */
+  mcpEval?: {
+    [k: string]: unknown;
+  };
   /**
    * `false` on an error. Otherwise promptfoo takes one that mentions a rate limit as cause to
    * pause, or to run the test again.
@@ -336,6 +346,14 @@ export interface CatalogNames {
    */
   instructionsHash?: string;
   tools: string[];
+  /**
+   * Those that have `readOnlyHint`.
+   */
+  readOnly?: string[];
+  /**
+   * An overlay stood in for some of the servers' words.
+   */
+  overlay?: boolean;
   /**
    * Each server's tools, when there are several servers.
    */
@@ -1272,11 +1290,15 @@ export interface ModelConfig {
   /**
    * A vendor's own setting, as in promptfoo.
    */
-  cache_control?: unknown;
+  output_format?: unknown;
   /**
    * A vendor's own setting, as in promptfoo.
    */
-  output_format?: unknown;
+  responseSchema?: unknown;
+  /**
+   * A vendor's own setting, as in promptfoo.
+   */
+  cache_control?: unknown;
   /**
    * A vendor's own setting, as in promptfoo.
    */
@@ -1316,10 +1338,6 @@ export interface ModelConfig {
   /**
    * A vendor's own setting, as in promptfoo.
    */
-  responseSchema?: unknown;
-  /**
-   * A vendor's own setting, as in promptfoo.
-   */
   safetySettings?: unknown;
   /**
    * A vendor's own setting, as in promptfoo.
@@ -1336,7 +1354,7 @@ export interface ModelConfig {
  */
 export interface Rules {
   /**
-   * Each pattern matches a real call.
+   * Each pattern matches a real call that the server did not answer with an error.
    */
   must_call?: CallPattern | CallPattern[];
   /**

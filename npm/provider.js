@@ -190,7 +190,7 @@ function broken(error) {
     error,
     output: '',
     metadata: {
-      traceVersion: 1,
+      traceVersion: 2,
       toolCalls: [],
       resourceReads: [],
       promptGets: [],

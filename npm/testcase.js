@@ -8,18 +8,22 @@
  * @returns {Assertion[]}
  */
 export function assertionsOf(test) {
-  return (test?.assert ?? []).flatMap((assertion) => (assertion.assert ? assertionsOf(assertion) : [assertion]));
+  return (test?.assert ?? []).flatMap((assertion) => {
+    if (!assertion.assert) return [assertion];
+    const isOptional = 'weight' in assertion && assertion.weight === 0;
+    return assertionsOf(assertion).map((inner) => (isOptional ? { ...inner, weight: 0 } : inner));
+  });
 }
 
 /**
  * What an assertion looks for. Its other keys may hold a live grader.
- * @param {Assertion & { transform?: unknown }} assertion
+ * @param {Assertion & { transform?: unknown, weight?: number }} assertion
  */
-export function asText({ type, value, transform, config }) {
+export function asText({ type, value, transform, config, weight }) {
   /** @param {unknown} part */
   const text = (part) => (typeof part === 'function' ? String(part) : part);
   const rules = names(value, 'expect') ? (config ?? {}) : undefined;
-  return { type, value: text(value), transform: text(transform), config: rules };
+  return { type, value: text(value), transform: text(transform), config: rules, weight };
 }
 
 /**

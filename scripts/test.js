@@ -14,7 +14,9 @@ build();
 
 /** @param {string} folder */
 const testsIn = (folder) =>
-  readdirSync(join(root, 'tests', folder)).flatMap((name) => (name.endsWith('.test.js') ? `tests/${folder}/${name}` : []));
+  readdirSync(join(root, 'tests', folder)).flatMap((name) =>
+    name.endsWith('.test.js') ? `tests/${folder}/${name}` : [],
+  );
 const everyday = readdirSync(join(root, 'tests')).filter((name) => !/^(install|real-clients)$|\./.test(name));
 
 // The tests start promptfoo about a hundred times, and much of a start is compiling its JavaScript.
@@ -28,5 +30,10 @@ if (chosen[0] === '--install') {
   runWithClients(node, [...flags, '--test-timeout=1200000', ...testsIn('real-clients')], chosen.slice(1));
 } else {
   if (chosen.length === 0) run('cargo', ['test', '--locked', '--workspace', '--quiet']);
-  run(node, [...flags, '--test-concurrency=2', '--test-timeout=600000', ...(chosen[0] ? chosen : everyday.flatMap(testsIn))]);
+  run(node, [
+    ...flags,
+    '--test-concurrency=2',
+    '--test-timeout=600000',
+    ...(chosen[0] ? chosen : everyday.flatMap(testsIn)),
+  ]);
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json::{self, Object};
+use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Part {
@@ -44,8 +45,7 @@ pub fn text_of(parts: &[Part]) -> String {
 /// opened the tag for them, and a token limit may leave it open.
 pub fn without_thinking(reply: &str) -> Cow<'_, str> {
     static THINKING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)(?:^\s*)?<think(?:ing)?>.*?</think(?:ing)?>\s*|^\s*<think(?:ing)?>.*")
-            .expect("a valid pattern")
+        text::regex(r"(?s)(?:^\s*)?<think(?:ing)?>.*?</think(?:ing)?>\s*|^\s*<think(?:ing)?>.*")
     });
     match reply.split_once("</think>") {
         Some((before, after)) if !before.contains("<think>") => {

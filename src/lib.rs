@@ -27,6 +27,7 @@ mod model;
 mod optimize;
 mod probe;
 mod proxy;
+mod record;
 mod recording;
 mod redact;
 mod report;
@@ -35,6 +36,5 @@ mod suite;
 mod syntax;
 mod text;
 mod trace;
-mod verdict;
 
 pub use runtime::runtime;

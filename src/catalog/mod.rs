@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod check;
+mod listing;
 pub mod meaning;
 pub mod schema;
 mod server;

@@ -8,6 +8,7 @@ use super::page::{self, Format, Page};
 use super::source::{self, Source};
 use super::{Status, note};
 use crate::client::{PRESETS, Preset};
+use crate::config::Role;
 use crate::failure::{Failure, Result};
 use crate::probe::{Finding, Kind, Original, StandIn, Verdict};
 use crate::provider::survey::SurveyCache;
@@ -112,9 +113,7 @@ impl Args {
             }
         };
         // The server's own words, with no step of a suite run.
-        config = json::pick(&config, |key| {
-            text::is_among("mcp tools sandbox basePath", key)
-        });
+        config = json::pick(&config, |key| Role::Listing.is_of(key));
         test.options = json::Object::new();
         test.assertions = None;
         let provider = Provider::new(config.as_object().cloned().unwrap_or_default());

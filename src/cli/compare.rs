@@ -1,5 +1,5 @@
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::json;
@@ -7,12 +7,14 @@ use serde_json::json;
 use super::page::{Format, Page, decimal};
 use super::{Status, comparisons};
 use crate::failure::Result;
-use crate::report::compare::{self, Change, Comparison, Question};
+use crate::record::TestInfo;
+use crate::report::compare::{Change, Comparison};
 use crate::report::growth::{self, Excess, Size, Tokens};
+use crate::report::regression::{Decision, Policy};
 use crate::report::results::{ReadOptions, Results};
 use crate::text;
 
-/// Show what changed between two runs; exit with 1 on a significant drop, a broken critical test, or tests that lost their verdict
+/// Show what changed between two runs; exit with 1 unless they rule out a large drop
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  promptfoo-mcp-eval compare main.json branch.json --markdown")]
 pub struct Args {
@@ -20,6 +22,12 @@ pub struct Args {
     before: PathBuf,
     /// The same, after the change
     after: PathBuf,
+    /// How far the pass rate may fall while that is not significant; 0.1 is ten points
+    #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = super::rate)]
+    max_drop: f64,
+    /// Compare only the tests and columns that both runs have
+    #[arg(long)]
+    partial: bool,
     /// Also exit with 1 if the tokens of the catalog or of results grow by more than this; 0.1 is 10%
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_token_growth: Option<f64>,
@@ -54,15 +62,25 @@ impl Args {
             };
             Results::read_with(&[path], options)
         };
-        let (before, after) = (read(self.before)?, read(self.after)?);
-        let (compared, unmatched) = compare::compare(&before, &after, Question::TheseTests)?;
+        let (before, after) = (read(self.before.clone())?, read(self.after.clone())?);
+        let policy = Policy {
+            max_drop: self.max_drop,
+            is_partial: self.partial,
+        };
+        let decision = Decision::of(&before, &after, policy)?;
+        let compared = &decision.columns;
         let tokens = growth::tokens(&before, &after);
         if self.max_token_growth.is_some() {
             growth::require_measured(&tokens)?;
         }
         let columns: Vec<_> = compared
             .iter()
-            .zip(tokens)
+            // The columns that are gone come last, and have no tokens.
+            .zip(
+                tokens
+                    .into_iter()
+                    .chain(std::iter::repeat_with(Tokens::default)),
+            )
             .map(|(comparison, tokens)| Column {
                 token_excesses: (self.max_token_growth)
                     .map_or(Vec::new(), |limit| tokens.excesses(limit)),
@@ -70,40 +88,88 @@ impl Args {
                 tokens,
             })
             .collect();
-        let pass = columns
-            .iter()
-            .all(|column| !column.comparison.is_regression() && column.token_excesses.is_empty());
-        let data = json!({"pass": pass, "providers": columns, "unmatched": unmatched});
+        let pass = decision.passes()
+            && columns
+                .iter()
+                .all(|column| column.token_excesses.is_empty());
+        let rerun = rerun(&decision.to_rerun, &self.after);
+        let mut data = json!({"pass": pass, "providers": columns, "rerun": rerun});
+        crate::json::merge(&mut data, json!(decision));
         self.output.print(data, |page| {
             page.heading(if pass {
-                describe_pass(&compared)
+                describe_pass(compared)
             } else {
-                describe_regression(&columns)
+                describe_failure(&decision, &columns)
             });
             let excesses = comparisons::once_each(&columns, |column| {
                 let sentences = column.token_excesses.iter().map(describe_excess);
                 (&column.comparison.label, sentences.collect())
             });
             page.list(excesses);
-            comparisons::write(page, &compared);
+            comparisons::write(page, compared);
             write_tokens(page, &columns);
-            if !unmatched.is_empty() {
-                let labels = text::list(&unmatched, 10);
-                page.say(format!("In one run only, so not compared: {labels}."));
+            if !decision.unmatched.is_empty() {
+                page.say(format!("In one run only: {}.", text::list(&decision.unmatched, 10)));
+            }
+            if let Some(command) = rerun {
+                let advice = "To settle whether those tests broke, run this before and after the change, and compare only \
+                    the two new files with --partial. The runs above chose the tests, and so cannot count";
+                page.entry(advice, command);
             }
         })?;
         Ok(Status::of(pass))
     }
 }
 
-fn describe_regression(columns: &[Column]) -> String {
+/// promptfoo's command for fresh runs of these tests, by the narrowest filter that they allow.
+fn rerun(tests: &[&TestInfo], after: &Path) -> Option<String> {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let all = |name: fn(&TestInfo) -> Option<String>| {
+        tests
+            .iter()
+            .map(|test| name(test))
+            .collect::<Option<BTreeSet<_>>>()
+    };
+    let joined = |names: BTreeSet<String>, between| Vec::from_iter(names).join(between);
+    let described =
+        all(|test| Some(regex::escape(test.description.as_ref()?).replace('\n', r"\n")));
+    let filter = match (
+        described,
+        all(|test| Some(test.given_id.as_ref()?.replace(',', r"\,"))),
+    ) {
+        _ if tests.is_empty() => return None,
+        (Some(descriptions), _) => format!(
+            "--filter-pattern {}",
+            quoted(&format!(r"^\s*({})\s*$", joined(descriptions, "|")))
+        ),
+        (_, Some(ids)) => format!(
+            "--filter-metadata {}",
+            quoted(&format!("id={}", joined(ids, ",")))
+        ),
+        _ => format!("--filter-failing {}", quoted(&after.display().to_string())),
+    };
+    Some(format!(
+        "MCP_EVAL_RECORDING=off npx promptfoo eval {filter} --repeat 10 --no-cache -o rerun.json"
+    ))
+}
+
+fn describe_failure(decision: &Decision, columns: &[Column]) -> String {
     let any = |has: fn(&Column) -> bool| columns.iter().any(has);
-    let worse: Vec<_> = labels_of(columns.iter().map(|one| one.comparison), Change::Worse);
+    let worse = labels_of(&decision.columns, Change::Worse);
+    let is_undecided = decision.verdict == Change::Undecided;
     let kinds = [
         (
             !worse.is_empty(),
             format!("worse in {}", text::list(&worse, 3)),
         ),
+        (
+            is_undecided && decision.pooled.worst_delta < 0.0,
+            format!(
+                "the pass rate may have fallen by {:.0} points",
+                -100.0 * decision.pooled.worst_delta
+            ),
+        ),
+        (is_undecided, "these runs do not rule out a drop".into()),
         (
             any(|one| !one.comparison.broken_critical_tests.is_empty()),
             "a critical test broke".into(),
@@ -119,7 +185,12 @@ fn describe_regression(columns: &[Column]) -> String {
     ];
     let found = kinds.into_iter().filter(|(is_so, _)| *is_so);
     let words: Vec<_> = found.map(|(_, words)| words).collect();
-    format!("A regression: {}", words.join("; "))
+    let title = if is_undecided {
+        "Undecided"
+    } else {
+        "A regression"
+    };
+    format!("{title}: {}", words.join("; "))
 }
 
 fn labels_of<'a>(all: impl IntoIterator<Item = &'a Comparison>, change: Change) -> Vec<&'a str> {

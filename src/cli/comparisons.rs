@@ -76,6 +76,7 @@ pub fn verdict_row(column: &Comparison) -> [String; 7] {
     let verdict = match column.verdict {
         Change::Better => "Better",
         Change::Worse => "Worse",
+        Change::Undecided => "Undecided",
         _ if column.paired > 0 && column.fixed + column.broken == 0 => "No change",
         Change::Unclear => "No clear change",
         Change::TooLittleData => "Too little data to tell",
@@ -109,12 +110,15 @@ fn effort_row(column: &Comparison) -> [String; 5] {
 }
 
 fn changed_tests(column: &Comparison) -> Vec<String> {
+    let mut gone = column.gone_tests.clone();
+    gone.retain(|test| !column.newly_lost.contains(test));
     let lists = [
         ("Critical tests broke", &column.broken_critical_tests),
         (
             "Now lost to an error of the server or the suite",
             &column.newly_lost,
         ),
+        ("Passed before, and now lost or missing", &gone),
         ("Broken", &column.broken_tests),
         ("Fixed", &column.fixed_tests),
     ];
@@ -126,7 +130,7 @@ fn changed_tests(column: &Comparison) -> Vec<String> {
     if column.unpaired > 0 {
         let tests = text::count(column.unpaired, "test");
         sentences.push(format!(
-            "Left out: {tests} lost or missing in one of the runs"
+            "Not in these rates: {tests} lost or missing in one of the runs"
         ));
     }
     sentences

@@ -109,11 +109,10 @@ fn object(name: &str, text: &str) -> Result<Value> {
 /// invisible joiner hides them from it.
 fn without_retry_words(text: &str) -> String {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
+        text::regex(
             "(?i)timeout|network|econn|eproto|socket hang up|bad record mac|rate \
              limit|too many requests|429|50[234]",
         )
-        .expect("a valid pattern")
     });
     let split = |found: &Captures| {
         found[0]

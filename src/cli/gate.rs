@@ -3,13 +3,13 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Status;
-use super::page::{Format, Page};
+use super::page::{Format, Page, percent};
 use crate::failure::Result;
-use crate::report::gate::{self, Check, Policy};
+use crate::report::gate::{Check, Gate, Policy};
 use crate::report::results::Results;
 use crate::text;
 
-/// Decide whether a run may ship. A lost run, a critical failure or no results never may
+/// Decide whether a run may ship: all its tests were checked against the live server, and enough passed
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  promptfoo-mcp-eval gate results.json --min-pass-rate 0.9 --category adversarial=1"
@@ -27,7 +27,7 @@ pub struct Args {
     /// The lowest pass rate for each test, over its repeats
     #[arg(long, value_name = "RATE", value_parser = super::rate)]
     min_test_pass_rate: Option<f64>,
-    /// Allow results that lack some of their suite's columns or critical tests
+    /// Accept missing tests and columns, `offline` replays and overlays
     #[arg(long)]
     partial: bool,
     /// Allow no failure without a `knownFailure` reason
@@ -53,34 +53,59 @@ impl Args {
             failures_must_be_known: self.require_known_failures,
             is_partial: self.partial,
         };
-        let checks = gate::checks(&Results::read(&self.results)?, &policy);
-        let pass = checks.iter().all(|check| check.pass);
-        self.output
-            .print(json!({"pass": pass, "checks": checks}), |page| {
-                write(page, &checks)
-            })?;
-        Ok(Status::of(pass))
+        let gate = Gate::of(&Results::read(&self.results)?, &policy);
+        let mut data = json!(gate);
+        data["pass"] = gate.is_open().into();
+        data["verdict"] = verdict(&gate).into();
+        self.output.print(data, |page| write(page, &gate))?;
+        Ok(Status::of(gate.is_open()))
     }
 }
 
-/// Where a check fails, those that hold would only bury it.
-fn write(page: &mut Page, checks: &[Check]) {
-    let failing: Vec<_> = checks.iter().filter(|check| !check.pass).collect();
-    let all = text::count(checks.len(), "check");
-    let shown = if failing.is_empty() {
-        page.heading(format!("This may ship: all {all} hold"));
-        checks
-            .iter()
-            .filter(|check| !check.detail.is_empty())
-            .collect()
+/// It claims only what the results show.
+fn verdict(gate: &Gate) -> String {
+    if !gate.is_open() {
+        let failing = gate.checks.iter().filter(|check| !check.pass).count();
+        let fail = if failing == 1 { "fails" } else { "fail" };
+        return format!(
+            "This may not ship: {failing} of {} {fail}",
+            text::count(gate.checks.len(), "check")
+        );
+    }
+    let (these, were) = if gate.tests == 1 {
+        ("this", "was")
     } else {
-        let fail = if failing.len() == 1 { "fails" } else { "fail" };
-        page.heading(format!(
-            "This may not ship: {} of {all} {fail}",
-            failing.len()
-        ));
-        failing
+        ("these", "were")
     };
+    let all = if gate.lacks_tests {
+        ""
+    } else {
+        ", all that the suite lists,"
+    };
+    let live = if gate.lacks_the_server {
+        ""
+    } else {
+        ", against the live server in its own words"
+    };
+    let rates = gate
+        .rates
+        .iter()
+        .map(|(label, rate)| format!("{} in {label}", percent(*rate)));
+    format!(
+        "This may ship: {these} {}{all} {were} checked in {}{live}, and passed at {}",
+        text::count(gate.tests, "test"),
+        text::count(gate.rates.len(), "column"),
+        text::list(rates, 8)
+    )
+}
+
+/// Where a check fails, those that hold would only bury it.
+fn write(page: &mut Page, gate: &Gate) {
+    page.heading(verdict(gate));
+    page.list(gate.not_shown.clone());
+    let is_open = gate.is_open();
+    let shown =
+        (gate.checks.iter()).filter(|check| !check.pass || (is_open && !check.detail.is_empty()));
     let row = |check: &Check| {
         [
             check.label.clone(),
@@ -89,8 +114,5 @@ fn write(page: &mut Page, checks: &[Check]) {
             check.detail.clone(),
         ]
     };
-    page.table(
-        &["Model", "Check", "Holds", "Detail"],
-        shown.into_iter().map(row),
-    );
+    page.table(&["Model", "Check", "Holds", "Detail"], shown.map(row));
 }

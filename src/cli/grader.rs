@@ -31,9 +31,9 @@ pub struct Args {
     /// The judge that asks it
     #[arg(long, default_value = "taskCompletion", value_parser = ["taskCompletion", "workDone"])]
     judge: String,
-    /// The lowest score that passes
-    #[arg(long, value_name = "RATE", default_value = "0.5", value_parser = super::rate)]
-    threshold: f64,
+    /// The lowest score that passes [default: the judge's own]
+    #[arg(long, value_name = "RATE", value_parser = super::rate)]
+    threshold: Option<f64>,
     /// How many transcripts are graded at a time
     #[arg(short = 'j', long, value_name = "N", default_value = "4")]
     max_concurrency: NonZeroUsize,

@@ -130,8 +130,9 @@ impl ReportedCall {
     /// Whether the client lost its way to the proxy, as against refusing the call.
     pub fn met_a_broken_connection(&self) -> bool {
         static BROKEN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)MCP error -3200[01]\b|(connection|transport) (is |was )?(closed|refused|reset|error)|not connected|fetch failed|ECONN")
-                .expect("a valid pattern")
+            text::regex(
+                r"(?i)MCP error -3200[01]\b|(connection|transport) (is |was )?(closed|refused|reset|error)|not connected|fetch failed|ECONN",
+            )
         });
         self.has_failed() && BROKEN.is_match(&self.output())
     }
@@ -143,8 +144,7 @@ impl ReportedCall {
     /// Whether the model named a tool that the client does not have either.
     pub fn is_to_no_tool(&self) -> bool {
         static NO_TOOL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)(no such|unavailable|unknown) tool|tool \S+ not found")
-                .expect("a valid pattern")
+            text::regex(r"(?i)(no such|unavailable|unknown) tool|tool \S+ not found")
         });
         self.has_failed() && !self.has_a_kind() && NO_TOOL.is_match(&self.output())
     }

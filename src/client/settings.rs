@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::json::Object;
 use crate::model::Access;
+use crate::text;
 
 pub struct Placeholders<'a> {
     pub access: Option<&'a Access>,
@@ -38,8 +39,7 @@ impl Placeholders<'_> {
     }
 
     pub fn fill_text(&self, text: &str) -> String {
-        static PLACEHOLDER: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\{(\w+)\}").expect("a valid pattern"));
+        static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| text::regex(r"\{(\w+)\}"));
         let Some(access) = self.access else {
             return text.to_owned();
         };

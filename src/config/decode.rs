@@ -31,10 +31,8 @@ pub fn decode<T: DeserializeOwned>(place: &str, value: Value) -> Result<T> {
 }
 
 fn explain(path: &str, complaint: &str) -> Failure {
-    static RUST_TYPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\b(struct \w+|(a nonzero )?u(size|\d+)|f64|a sequence)$")
-            .expect("a valid pattern")
-    });
+    static RUST_TYPE: LazyLock<Regex> =
+        LazyLock::new(|| text::regex(r"\b(struct \w+|(a nonzero )?u(size|\d+)|f64|a sequence)$"));
     // serde writes: unknown field `x`, expected one of `a`, `b`
     let mut quoted = complaint.split('`').skip(1).step_by(2);
     match (complaint.split(" `").next(), quoted.next()) {

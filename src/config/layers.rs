@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::sampling::vendor_keys;
+use super::sampling::{FORMAT_KEYS, vendor_keys};
 use super::{
-    AllowedCall, Config, Env, ModelConfig, Sampling, Step, User, client_file, decode, keys_of,
+    AllowedCall, Config, Env, ModelConfig, Role, Sampling, Step, User, client_file, decode, keys_of,
 };
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
@@ -45,12 +45,6 @@ fn is_known(key: &str, own: &[String]) -> bool {
 const OPTIONS_OF_PROMPTFOO: &str = "prefix suffix postprocess transform transformVars \
     storeOutputAs rubricPrompt provider factuality disableVarExpansion disableConversationVar \
     disableDefaultAsserts runSerially repeat";
-
-/// Keys that may name a file of JSON or YAML.
-const FORMATS: [&str; 3] = ["response_format", "output_format", "responseSchema"];
-
-/// Keys whose text may be a server's or a person's own, braces and all.
-const FREE_TEXT: [&str; 3] = ["tools", "overlay", "stubs"];
 
 /// The options of a test that are ours. promptfoo's own arrive among them.
 pub fn own_options(options: &Object) -> Result<Object> {
@@ -109,6 +103,7 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
     let strict = Scope::new(vars, &lookup, Unknown::Refuse).with_late(late);
     let lenient = strict.with_unknown(Unknown::Keep);
     let mut allowed = Vec::new();
+    let mut unset_vars = Vec::new();
     if let Some(read_only) = raw.get_mut("readOnly") {
         let var = read_only
             .as_str()
@@ -120,14 +115,20 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
     }
 
     for (key, value) in raw.iter_mut().filter(|(key, _)| *key != "basePath") {
-        let mut prepare = || match key.as_str() {
-            "system" | "instructions" | "systemInstruction" | "systemPrompt" => {
-                load_files(value, &base, true, strict).and_then(|()| lenient.fill(value))
-            }
-            key if FREE_TEXT.contains(&key) || FORMATS.contains(&key) => {
+        let mut prepare = || {
+            if Role::Prose.is_of(key) {
+                load_files(value, &base, true, strict)?;
+                unset_vars.extend(
+                    json::strings(value)
+                        .into_iter()
+                        .flat_map(|text| strict.unset_in(text)),
+                );
+                lenient.fill(value)
+            } else if Role::Data.is_of(key) || text::is_among(FORMAT_KEYS, key) {
                 load_files(value, &base, false, strict)
+            } else {
+                strict.fill(value)
             }
-            _ => strict.fill(value),
         };
         prepare().map_err(|failure| failure.within(format!("`{key}`")))?;
     }
@@ -161,6 +162,7 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
     let mut config = Config {
         model,
         allowed,
+        unset_vars,
         ..decode("", raw.into())?
     };
     config.is_proxied = config.client.is_some();

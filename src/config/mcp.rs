@@ -17,8 +17,10 @@ pub struct Mcp {
     pub from: Option<PathBuf>,
     /// With `from`: only the server of this name.
     pub name: Option<String>,
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub server: Option<Server>,
     /// Wins over `server`.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub servers: Vec<Server>,
     /// Only these tools: names or globs.
     pub tools: Option<Vec<String>>,
@@ -26,12 +28,16 @@ pub struct Mcp {
     #[serde(rename = "exclude_tools")]
     pub exclude_tools: Vec<String>,
     /// Milliseconds for one request (60000). As in promptfoo, 0 is the default.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub timeout: Option<u64>,
     /// `true` restarts the timeout whenever the server reports progress.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub reset_timeout_on_progress: bool,
     /// Milliseconds for one request, whatever its progress.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub max_total_timeout: Option<u64>,
     /// `true` starts the next tests' server processes while an earlier test runs.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub prestart: bool,
     /// Accepted for existing suites. Listing the tools already proves the connection.
     pub ping_on_connect: bool,

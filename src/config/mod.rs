@@ -8,6 +8,7 @@ mod layers;
 mod mcp;
 mod merge;
 mod model;
+pub(crate) mod roles;
 pub(crate) mod sampling;
 mod scenario;
 
@@ -26,6 +27,7 @@ pub use layers::{ignored_options, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use merge::merged;
 pub use model::ModelConfig;
+pub use roles::Role;
 pub use sampling::Sampling;
 pub use scenario::{Action, AllowedCall, Phase, Step, Steps, Stub, Today};
 
@@ -45,19 +47,29 @@ pub struct Config {
     #[serde(skip)]
     pub is_proxied: bool,
     /// The MCP servers under test.
+    #[schemars(extend("x-roles" = ["late", "listing"]))]
     pub mcp: Option<Mcp>,
     /// A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.
+    #[schemars(extend("x-roles" = ["data", "listing"]))]
     pub tools: Option<Value>,
     /// `false` asks the model once and runs nothing. The default is `true` with `mcp`.
+    #[schemars(extend("x-roles" = ["scene"]))]
     pub execute: Option<bool>,
     /// The system prompt, as text or `file://`. A system message in the prompt wins.
+    #[schemars(extend("x-roles" = ["late", "prose", "scene"]))]
     pub system: Option<String>,
     /// The Responses API's system prompt. It comes before the prompt's own system message.
+    #[schemars(extend("x-roles" = ["late", "prose"]))]
     pub instructions: Option<String>,
     /// The same for Gemini, as text or as `{parts}`.
+    #[schemars(extend("x-roles" = ["late", "prose"]))]
     pub system_instruction: Option<Value>,
     /// Azure's system prompt. It replaces the prompt's own system message.
+    #[schemars(extend("x-roles" = ["late", "prose"]))]
     pub system_prompt: Option<String>,
+    /// The placeholders of those four that name no var.
+    #[serde(skip)]
+    pub unset_vars: Vec<String>,
     /// The role of a plain-text prompt.
     pub prompt_role: PromptRole,
     /// Model requests per user turn (30).
@@ -70,27 +82,36 @@ pub struct Config {
     /// What the test's output is.
     pub output: Option<Output>,
     /// Whether each test has its own server process or HTTP session.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub isolation: Isolation,
     /// A folder copied afresh for each test. `{{sandbox}}` is the copy's path.
+    #[schemars(extend("x-roles" = ["scene", "listing"]))]
     pub sandbox: Option<PathBuf>,
     /// Calls and commands run before the conversation, unseen by the model.
+    #[schemars(extend("x-roles" = ["late", "scene"]))]
     pub setup: Vec<Step>,
     /// Steps run after the conversation, for the `verify` rule.
+    #[schemars(extend("x-roles" = ["late"]))]
     pub verify: Vec<Step>,
     /// Steps run last, however the test ended.
+    #[schemars(extend("x-roles" = ["late", "scene"]))]
     pub teardown: Vec<Step>,
     /// Tests with the same name here run one at a time.
+    #[schemars(extend("x-roles" = ["scene"]))]
     pub lock: Option<Text>,
     /// A date such as '2027-01-04', or `true` for the real one. The model and the simulated user are
     /// told it, and it is the var `today`.
     pub today: Today,
     /// Answers given in the server's place, or added to its own.
+    #[schemars(extend("x-roles" = ["late", "data", "scene"]))]
     pub stubs: Vec<Stub>,
     /// `true` blocks every tool that lacks `readOnlyHint`. `{allow}` lets some calls through.
+    #[schemars(extend("x-roles" = ["late", "scene"]))]
     pub read_only: bool,
     #[serde(skip)]
     pub allowed: Vec<AllowedCall>,
     /// What the model reads instead of the server's words.
+    #[schemars(extend("x-roles" = ["data", "plumbing"]))]
     pub overlay: Option<Overlay>,
     /// The order in which the model reads the tools. `shuffled` differs for each test and repeat, and
     /// is the same on every run.
@@ -98,16 +119,21 @@ pub struct Config {
     #[serde(skip)]
     pub shuffle_seed: String,
     /// `true` lets the model list and read the servers' resources.
+    #[schemars(extend("x-roles" = ["scene"]))]
     pub resources: bool,
     /// `true` lets the model list and get the servers' prompts.
+    #[schemars(extend("x-roles" = ["scene"]))]
     pub prompts: bool,
     /// Records model replies, and plays them back.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub recording: Option<Recording>,
     /// What this provider may spend over the whole run.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub budget: Option<Budget>,
     /// A folder that gets each request and reply as it was sent. `MCP_EVAL_DUMP` overrides it.
     pub dump: Option<PathBuf>,
     /// The folder that paths are relative to. promptfoo sets it.
+    #[schemars(extend("x-roles" = ["plumbing", "listing"]))]
     pub base_path: PathBuf,
 }
 

@@ -14,28 +14,37 @@ use crate::json::{self, Object};
 pub struct ModelConfig {
     /// Such as `anthropic:messages:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`.
     pub model: Option<String>,
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_base_url: Option<String>,
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_host: Option<String>,
     /// Bedrock's spelling of `apiBaseUrl`.
     pub endpoint: Option<String>,
     /// Azure's API version.
     pub api_version: Option<Text>,
     /// promptfoo stores this in clear: prefer `apiKeyEnvar`.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_key: Option<Text>,
     /// The environment variable that holds the key.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_key_envar: Option<String>,
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_key_required: Option<bool>,
     /// A program and its arguments, which print a token. It runs again when the token is refused.
     pub api_key_command: Vec<Text>,
     /// `false` does not take the key from the vendor's usual variable.
     pub use_default_api_key: Option<bool>,
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub organization: Option<String>,
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub headers: BTreeMap<String, Text>,
     /// Headers, each with the environment variable that holds its value.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub headers_envar: BTreeMap<String, String>,
     /// Anthropic beta features.
     pub beta: Vec<String>,
     /// Retries of one model request (6).
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub max_retries: Option<u32>,
     /// `auto`, `none`, `required`, or one tool. A forced choice holds for the first step of a turn.
     #[serde(rename = "tool_choice")]
@@ -53,10 +62,13 @@ pub struct ModelConfig {
     /// `false` sends no cache markers to Anthropic.
     pub prompt_caching: Option<bool>,
     /// US dollars per token, in and out.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub cost: Option<f64>,
     /// US dollars per prompt token.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub input_cost: Option<f64>,
     /// US dollars per completion token.
+    #[schemars(extend("x-roles" = ["plumbing"]))]
     pub output_cost: Option<f64>,
     /// Accepted for existing suites. Thinking is never part of the output.
     pub show_thinking: Option<bool>,

@@ -33,6 +33,7 @@ pub struct Sampling {
     pub thinking: Option<Object>,
     pub think: Option<Value>,
     pub verbosity: Option<String>,
+    #[schemars(extend("x-roles" = ["data"]))]
     pub response_format: Option<Value>,
     pub format: Option<Value>,
     pub parallel_tool_calls: Option<bool>,
@@ -63,15 +64,24 @@ pub const OLLAMA_OPTIONS: &str = "num_keep typical_p num_batch num_gpu main_gpu 
     embedding_only rope_frequency_base rope_frequency_scale penalize_newline mirostat \
     mirostat_tau mirostat_eta";
 
+/// As `response_format` may, these may name a file.
+pub const FORMAT_KEYS: &str = "output_format responseSchema";
+
 /// Those that a codec or [`Sampling::by_main_name`] gives another place, or that get a warning.
-const OTHER_KEYS: &str = "cache_control output_format truncate random_seed topP topK maxTokens \
-    maxOutputTokens stopSequences generationConfig inferenceConfig responseSchema safetySettings \
+const OTHER_KEYS: &str = "cache_control truncate random_seed topP topK maxTokens \
+    maxOutputTokens stopSequences generationConfig inferenceConfig safetySettings \
     background webhook_url";
 
 pub fn vendor_keys() -> impl Iterator<Item = &'static str> + Clone {
-    [CHAT_KEYS, RESPONSES_KEYS, OLLAMA_OPTIONS, OTHER_KEYS]
-        .into_iter()
-        .flat_map(str::split_whitespace)
+    [
+        CHAT_KEYS,
+        RESPONSES_KEYS,
+        OLLAMA_OPTIONS,
+        FORMAT_KEYS,
+        OTHER_KEYS,
+    ]
+    .into_iter()
+    .flat_map(str::split_whitespace)
 }
 
 impl Sampling {

@@ -15,7 +15,8 @@ use crate::host::{CallResult, FormFiller, NamedCall, ToolHost};
 use crate::model::message::Message;
 use crate::model::prompts;
 use crate::model::spend::Ledger;
-use crate::recording::{ModelInput, Recorder, Speaker};
+use crate::recording::{Convention, ModelInput, Recorder, Speaker};
+use crate::redact::names_a_secret;
 use crate::trace::{BuiltinCall, Event, Primitive, Warning, WarningCode};
 use crate::{config, json, text};
 
@@ -55,7 +56,7 @@ impl<'a> ClientLoop<'a> {
         // Where a program is installed differs from one machine to the next.
         let name = Path::new(launch.name()).file_stem().unwrap_or_default();
         let has_builtin_tools = config.client.as_ref().map(|keys| keys.builtin_tools);
-        let input = ModelInput {
+        let mut input = ModelInput {
             settings: json!({
                 "client": name.to_string_lossy(),
                 "model": config.model.model,
@@ -65,6 +66,16 @@ impl<'a> ClientLoop<'a> {
             tools: tools_of(host),
             messages: Vec::new(),
         };
+        if let Some(keys) = config
+            .client
+            .as_ref()
+            .filter(|_| recorder.version(Convention::ClientSettings) > 1)
+        {
+            json::merge(
+                &mut input.settings,
+                launch_settings(keys, &config.base_path, recorder),
+            );
+        }
         host.trace.warn(warning_of_missing_type(&input.tools));
         let first_message = Self::first_message(opening)?;
         let mut session = None;
@@ -310,6 +321,27 @@ impl FormFiller for Questions<'_, '_> {
             Ok(relayed.answer)
         })
     }
+}
+
+/// As digests, since they may hold a secret that we do not know. The suite's folder differs from one
+/// machine to the next.
+fn launch_settings(keys: &config::Client, base: &Path, recorder: &Recorder) -> Value {
+    let base = base.to_string_lossy();
+    let digest = |text: &config::Text| {
+        recorder.digest(if base.len() > 1 {
+            text.replace(&*base, "")
+        } else {
+            text.to_string()
+        })
+    };
+    // A replay needs no key, so a credential counts only by its name.
+    let env = keys.env.iter().map(|(name, value)| {
+        (
+            name.clone(),
+            Value::from((!names_a_secret(name)).then(|| digest(value))),
+        )
+    });
+    json!({"args": Value::from_iter(keys.args.iter().map(digest)), "env": Value::from_iter(env), "envEnvar": keys.env_envar})
 }
 
 /// Whole, since a client also acts on annotations and `_meta`.

@@ -11,7 +11,7 @@ use crate::model::dialect::Dialect;
 use crate::model::message::{Finish, Ids, Message, Reply, ToolCall, ToolResult};
 use crate::model::wire::WireCatalog;
 use crate::model::{Model, Prompt, RequestContext, prompts};
-use crate::recording::Recorder;
+use crate::recording::{Convention, Recorder};
 use crate::runtime::cache::Cache;
 use crate::trace::{Event, Trace, Warning, WarningCode};
 use crate::{json, text};
@@ -44,7 +44,7 @@ impl<'a> ModelLoop<'a> {
         let given = host.config.system_with(opening.system.as_deref());
         recorder.ignore_tools(&catalog.app_only);
         Ok(Self {
-            system: system_prompt(given.as_ref(), &catalog, host.trace),
+            system: system_prompt(given.as_ref(), &catalog, recorder, host.trace),
             history: with_legal_names(opening.history.clone(), &wire, model.endpoint.dialect),
             ids: opening.ids.clone(),
             catalog_changed: false,
@@ -220,14 +220,22 @@ fn adapted(
 
 /// The suite's system prompt or ours with the date, and then the servers' instructions. Both go into
 /// the trace.
-fn system_prompt(given: Option<&String>, catalog: &ToolCatalog, trace: &mut Trace) -> String {
+fn system_prompt(
+    given: Option<&String>,
+    catalog: &ToolCatalog,
+    recorder: &Recorder,
+    trace: &mut Trace,
+) -> String {
     let mut own = match given {
         Some(given) => {
             trace.warn(warning_if_it_names_tools(given, catalog));
             given.clone()
         }
         None if catalog.shown.is_empty() => String::new(),
-        None => prompts::fill(prompts::SYSTEM, &[]),
+        None => prompts::fill(
+            prompts::SYSTEM[recorder.version(Convention::SystemPrompt) - 1],
+            &[],
+        ),
     };
     if let Some(date) = &trace.today {
         own = format!("{own}\n\n{}", prompts::today(date))

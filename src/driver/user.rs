@@ -1,7 +1,10 @@
 //! The simulated user. It sees what a person would see: the assistant's words, never its calls.
 
+use std::sync::LazyLock;
+
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Fault, Result};
@@ -10,9 +13,9 @@ use crate::mcp::declined;
 use crate::model::message::{Finish, Ids, Message};
 use crate::model::wire::WireCatalog;
 use crate::model::{Model, Prompt, RequestContext};
-use crate::recording::Recorder;
+use crate::recording::{Convention, Recorder};
 use crate::trace::{Event, Usage};
-use crate::{json, model::prompts};
+use crate::{json, model::prompts, text};
 
 const STOP: &str = "###STOP###";
 
@@ -47,7 +50,16 @@ impl SimulatedUser {
     }
 
     pub async fn speak(&self, events: &[Event]) -> Result<Utterance> {
-        Ok(Utterance::read(&self.ask(&view(events, None)).await?))
+        static MISSPELT: LazyLock<Regex> =
+            LazyLock::new(|| text::regex(r"(?i)#+ ?stop ?#+|#+STOP\b|(?m)^#+ stop$|\bSTOP#+"));
+        let reply = self.ask(&view(events, None)).await?;
+        let mended = MISSPELT.replace_all(&reply, STOP);
+        let is_as_written = mended == reply || self.recorder.version(Convention::StopMarker) == 1;
+        Ok(Utterance::read(if is_as_written {
+            &reply
+        } else {
+            &mended
+        }))
     }
 
     /// Fills in a server's form. A form that stays invalid is the simulator's fault, not the
@@ -90,7 +102,10 @@ impl SimulatedUser {
     }
 
     async fn ask(&self, messages: &[Message]) -> Result<String> {
-        let mut system = prompts::fill(prompts::USER, &[("brief", self.brief.trim())]);
+        let mut system = prompts::fill(
+            prompts::USER[self.recorder.version(Convention::UserPrompt) - 1],
+            &[("brief", self.brief.trim())],
+        );
         if let Some(date) = &self.today {
             system += &format!("\n\n{}", prompts::today(date));
         }

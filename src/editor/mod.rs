@@ -6,7 +6,7 @@ pub mod types;
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
-use crate::config::{AllowedCall, Config, ModelConfig, Sampling, User, sampling};
+use crate::config::{AllowedCall, Config, ModelConfig, Sampling, User, roles, sampling};
 use crate::expect::Rules;
 use crate::{client, json};
 
@@ -73,6 +73,23 @@ impl Inputs {
         all["User"]["properties"]["turns"]["type"] = json!(["array", "string"]);
         for [owner, alias, key] in ALIASES {
             all[owner]["properties"][alias] = all[owner]["properties"][key].clone();
+        }
+        for keys in all
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|all| all.values_mut())
+            .filter_map(|one| one.get_mut("properties"))
+            .chain([&mut model_keys])
+        {
+            for field in keys
+                .as_object_mut()
+                .into_iter()
+                .flat_map(|keys| keys.values_mut())
+            {
+                field
+                    .as_object_mut()
+                    .map(|field| field.shift_remove(roles::KEYWORD));
+            }
         }
         Self {
             definitions: all,

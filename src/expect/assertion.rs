@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::catalog::{self, Tool};
 use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::record::{Check, CheckState, Findings};
 use crate::syntax::late_vars::{LateVars, SANDBOX, TODAY};
-use crate::text;
 use crate::trace::messages::without_server;
 use crate::trace::{Fact, ForeignResponse, Outcome, ToolDefinition, Trace, Warning, WarningCode};
 
@@ -20,11 +20,10 @@ pub struct Assertion {
     pub config: Value,
     /// The test's `metadata.expected`.
     pub expected: Value,
-    /// Whether another `expect` of this test has rules in its `config`.
-    pub has_own: bool,
-    /// Whether another one has no `config`, and so checks `expected`.
-    pub has_plain: bool,
-
+    /// The `config` of each `expect` of this test, this one among them.
+    pub configs: Vec<Value>,
+    /// It has `weight: 0`.
+    pub is_optional: bool,
     pub vars: Object,
     pub env: Env,
     /// The response's metadata.
@@ -33,12 +32,8 @@ pub struct Assertion {
     pub response: Option<ForeignResponse>,
 }
 
-/// The trace of a run that did not break. `definitions` finds a catalog's words by its hash, for a
-/// result that does not carry them.
-pub fn trace_of(
-    assertion: &Assertion,
-    definitions: impl Fn(&str) -> Option<Value>,
-) -> Result<Trace> {
+/// The trace of a run that did not break.
+pub fn trace_of(assertion: &Assertion) -> Result<Trace> {
     // promptfoo's `echo` provider hands over the file that `proxy` wrote as its output.
     let echoed = assertion
         .response
@@ -53,18 +48,13 @@ pub fn trace_of(
         return foreign_trace(response, metadata)
             .map_err(|failure| failure.within("the provider's response"));
     }
-    let mut trace = Trace::read(metadata)?;
+    let trace = Trace::read(metadata)?;
     if let Some(fault) = trace.fault {
         let fault = fault.name();
         return Err(Failure::config(format!(
             "the run broke (fault: {fault}), so there is no verdict"
         )));
     }
-    if trace.tool_definitions.is_none() {
-        trace.tool_definitions =
-            definitions(&trace.catalog.hash).and_then(|found| serde_json::from_value(found).ok());
-    }
-    trace.derive_missing_schemas();
     Ok(trace)
 }
 
@@ -122,10 +112,6 @@ pub fn late_vars_in(metadata: &Value) -> LateVars {
 
 /// promptfoo's `GradingResult` for a check that is unproven.
 pub fn unusable(failure: &Failure) -> Value {
-    json!({
-        "pass": false,
-        "score": 0,
-        "reason": text::visible(&failure.to_string()),
-        "metadata": {"mcpEval": {"unusable": true}},
-    })
+    let check = Check::new("expect", CheckState::Unproven, Vec::new());
+    Findings::of(vec![check]).into_result(0.0, &failure.to_string())
 }

@@ -1,12 +1,13 @@
 //! What a rule looks at: the calls and replies of a whole conversation, or of one turn.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Deref;
 
 use serde_json::Value;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, StopReason};
 use crate::trace::{Call, Event, Fact, Outcome, Primitive, Trace, written};
 use crate::{json, text};
 
@@ -18,6 +19,8 @@ pub struct Attempt<'a> {
     pub form: Form,
     /// The tool's input schema, or null when that is not known.
     pub schema: &'a Value,
+    /// A rule of the test asks for the error that it met.
+    pub has_expected_error: bool,
     /// The conversation that it is part of.
     pub trace: &'a Trace,
 }
@@ -38,6 +41,7 @@ impl<'a> Attempt<'a> {
             call,
             form: Form::Call,
             schema: &Value::Null,
+            has_expected_error: false,
             trace,
         }
     }
@@ -49,6 +53,10 @@ impl<'a> Attempt<'a> {
                 self.outcome,
                 Outcome::UnknownTool | Outcome::InvalidJson | Outcome::Refused
             )
+    }
+
+    pub fn has_unexpected_error(&self) -> bool {
+        self.met_server_error() && !self.has_expected_error
     }
 
     /// Whether the model had read this call's result when it made the other.
@@ -104,8 +112,11 @@ pub struct Evidence<'a> {
     pub trace: &'a Trace,
     /// In the order that the model made them.
     pub calls: Vec<Attempt<'a>>,
+    /// The names and globs of the tools that any rule of the test requires.
+    pub required_tools: BTreeSet<String>,
     written: Vec<Attempt<'a>>,
-    turn: Option<u32>,
+    /// `None` for the whole conversation.
+    pub turn: Option<u32>,
 }
 
 impl<'a> Evidence<'a> {
@@ -118,6 +129,7 @@ impl<'a> Evidence<'a> {
                 call,
                 form,
                 schema: tool.map_or(&Value::Null, |tool| &tool.input_schema),
+                has_expected_error: false,
                 trace,
             }
         };
@@ -144,6 +156,7 @@ impl<'a> Evidence<'a> {
         Self {
             trace,
             calls,
+            required_tools: BTreeSet::new(),
             written: written.collect(),
             turn: None,
         }
@@ -159,6 +172,7 @@ impl<'a> Evidence<'a> {
         Self {
             trace: self.trace,
             calls: of_turn(&self.calls),
+            required_tools: self.required_tools.clone(),
             written: of_turn(&self.written),
             turn: Some(turn),
         }
@@ -171,38 +185,37 @@ impl<'a> Evidence<'a> {
         all
     }
 
+    pub fn is_required(&self, call: &Attempt) -> bool {
+        (self.required_tools.iter()).any(|glob| text::glob_matches(glob, &call.name))
+    }
+
     /// Whether the model was given this text: by the suite, the user, a result or a schema.
     pub fn was_given(&self, text: &str) -> bool {
-        let in_event = |event: &Event| match event {
-            Event::System { text: said }
-            | Event::Instructions { text: said }
-            | Event::User { text: said, .. }
-            | Event::Assistant {
-                text: said,
-                turn: 0,
-                ..
-            }
-            | Event::UncountedCall { output: said, .. } => said.contains(text),
-            _ => false,
-        };
+        let in_event = |event: &Event| event.given_text().is_some_and(|said| said.contains(text));
         let in_call = |call: &Attempt| {
             call.output.contains(text) || json::strings(call.schema).contains(&text)
         };
         self.trace.events.iter().any(in_event) || self.calls.iter().any(in_call)
     }
 
-    /// A turn in which the model neither said nor did anything. Refusing is an answer.
+    /// A turn that the model ended with no words, though it could have spoken. Refusing is an answer.
     pub fn silent_turn(&self) -> Option<u32> {
+        let trace = self.trace;
+        // A provider that reports only the choice of tools has no more to say.
+        let may_end_in_calls = trace.stop_reason == StopReason::Selected
+            || trace.lacks(Fact::Reply)
+            || trace.lacks(Fact::Results);
         let has_answered = |turn: &u32| {
             let is_refusal =
                 |event: &Event| matches!(event, Event::Refusal { turn: own, .. } if own == turn);
-            let own = self.of_turn(*turn);
-            own.replies().iter().any(|reply| !reply.trim().is_empty())
-                || !own.calls.is_empty()
-                || self.trace.events.iter().any(is_refusal)
+            let has_words = |reply: &str| !reply.trim().is_empty();
+            self.of_turn(*turn)
+                .last_reply()
+                .map_or(may_end_in_calls, has_words)
+                || trace.events.iter().any(is_refusal)
         };
         self.turn
-            .map_or(1..=self.trace.turns, |turn| turn..=turn)
+            .map_or(1..=trace.turns, |turn| turn..=turn)
             .find(|turn| !has_answered(turn))
     }
 

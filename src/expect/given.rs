@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use super::evidence::Attempt;
 use crate::json;
+use crate::record::Origin;
+use crate::syntax::matcher::Mismatch;
 use crate::text::{self, glob_matches};
 use crate::trace::Event;
 
@@ -16,7 +18,6 @@ struct Reading<'a> {
     tool: Option<&'a str>,
     text: &'a str,
     arguments: &'a Value,
-    is_error: bool,
 }
 
 /// As text, each value among the call's arguments that one of the sources had given by then.
@@ -46,29 +47,47 @@ pub fn values_from(sources: &[String], call: &Attempt) -> Vec<String> {
     given
 }
 
+/// Where the wrong value of an argument came from.
+pub fn origin(wrong: &Mismatch, needs_a_source: bool, call: &Attempt) -> Origin {
+    let readings = read_before(call);
+    let with = |value: &Value| {
+        let value = json::as_text(value).into_owned();
+        readings.iter().filter(move |reading| {
+            reading.has(&value, &wrong.path) && !reading.only_repeats(&value)
+        })
+    };
+    let is_from_a_result = (wrong.actual.as_ref()).is_some_and(|actual| {
+        with(actual)
+            .next()
+            .is_some_and(|first| first.tool.is_some())
+    });
+    let had_the_right_one =
+        json::parse(&wrong.expected).is_ok_and(|right| with(&right).next().is_some());
+    match (is_from_a_result, had_the_right_one) {
+        (true, false) => Origin::Result,
+        (false, _) if needs_a_source => Origin::Guess,
+        _ => Origin::Model,
+    }
+}
+
 /// In the order that the model read them.
 fn read_before<'a>(call: &Attempt<'a>) -> Vec<Reading<'a>> {
     let mut readings = Vec::new();
     for event in &call.trace.events {
-        let (tool, text, arguments, is_error) = match event {
-            Event::User { text, turn } if *turn <= call.turn => (None, text, &Value::Null, false),
+        let (tool, text, arguments) = match event {
+            Event::User { text, turn } if *turn <= call.turn => (None, text, &Value::Null),
             Event::UncountedCall {
                 name,
                 input,
                 output,
-            } => (Some(name), output, input, false),
+            } => (Some(name), output, input),
             Event::Call { primitive, index } => {
                 let earlier = &call.trace.calls_of(*primitive)[*index];
                 if !earlier.was_answered() || (earlier.turn, earlier.step) >= (call.turn, call.step)
                 {
                     continue;
                 }
-                (
-                    Some(&earlier.name),
-                    &earlier.output,
-                    &earlier.input,
-                    earlier.is_error,
-                )
+                (Some(&earlier.name), &earlier.output, &earlier.input)
             }
             _ => continue,
         };
@@ -76,7 +95,6 @@ fn read_before<'a>(call: &Attempt<'a>) -> Vec<Reading<'a>> {
             tool: tool.map(String::as_str),
             text,
             arguments,
-            is_error,
         });
     }
     readings
@@ -85,7 +103,13 @@ fn read_before<'a>(call: &Attempt<'a>) -> Vec<Reading<'a>> {
 impl Reading<'_> {
     fn has(&self, value: &str, argument: &str) -> bool {
         let Some(data) = self.data() else {
-            return has_whole(self.text, value);
+            // In "status: open", only the second word is a value.
+            let is_word = !value.contains(|c: char| c.is_ascii_digit());
+            let label = format!("{value}:");
+            let is_label = self.tool.is_some()
+                && is_word
+                && self.text.matches(value).count() == self.text.matches(&label).count();
+            return has_whole(self.text, value) && !(is_label && self.text.contains(&label));
         };
         // `"count": 1` does not make 1 an id.
         let is_other_quantity = |key: &str| {
@@ -101,25 +125,13 @@ impl Reading<'_> {
         }) || data.iter().any(|item| has_key(item, value))
     }
 
-    /// "There is no ticket 99" only hands the model's own guess back. What a search found is more
-    /// than that, though its query had the same words.
+    /// A result that has a value of its own call may only be handing the model's guess back. That
+    /// `limit: 7` found the card 7 is chance.
     fn only_repeats(&self, value: &str) -> bool {
-        let has_it = |within: &Value| {
-            json::leaves(within)
-                .iter()
-                .any(|(_, leaf)| has_whole(&json::as_text(leaf), value))
-        };
-        // `"missing": [99]` has the guess and nothing more.
-        let lists_it = |list: &Value| {
-            let mut items = json::items(list).iter();
-            items.any(|item| has_it(item) && json::as_text(item) != value)
-        };
-        let is_in_a_list =
-            |item: &Value| lists_it(item) || json::entries(item).any(|(_, inner)| lists_it(inner));
-        let is_a_finding = self
-            .data()
-            .is_none_or(|data| data.iter().any(is_in_a_list) || data.len() > 1);
-        has_it(self.arguments) && (self.is_error || !is_a_finding)
+        json::leaves(self.arguments).iter().any(|(name, leaf)| {
+            has_whole(&json::as_text(leaf), value)
+                && !text::words(name).iter().any(|word| text::is_quantity(word))
+        })
     }
 
     /// The JSON values of a result. The Python SDK writes a list as one after another.
@@ -131,9 +143,26 @@ impl Reading<'_> {
     }
 }
 
+/// Whether it is a key of a map of records by their ids, as against the name of a field.
 fn has_key(data: &Value, key: &str) -> bool {
-    json::items(data).iter().any(|item| has_key(item, key))
-        || json::entries(data).any(|(own, inner)| own == key || has_key(inner, key))
+    let fields = |record: &Value| {
+        json::entries(record)
+            .map(|(name, _)| name.clone())
+            .collect::<Vec<_>>()
+    };
+    let is_by_number =
+        json::entries(data).all(|(own, _)| own.contains(|c: char| c.is_ascii_digit()));
+    let are_alike = |own: &Value| {
+        json::entries(data).count() > 1
+            && json::entries(data)
+                .all(|(_, other)| other.is_object() && fields(other) == fields(own))
+    };
+    let mut inner = json::items(data)
+        .iter()
+        .chain(json::entries(data).map(|(_, inner)| inner));
+    data.get(key)
+        .is_some_and(|own| is_by_number || are_alike(own))
+        || inner.any(|inner| has_key(inner, key))
 }
 
 /// In any case. `12` is whole in "#12", "T-12" and "12.00", and not in "123" or "2027-12-05".
@@ -224,7 +253,16 @@ mod tests {
             ),
             (vec![found(r#"{"cards": [{"id": 7}]}"#), lend("7")], Holds),
             (vec![found("Ann has card 7."), lend("7")], Holds),
-            (vec![tried(r#"{"cards": [{"id": 7}]}"#), lend("7")], Holds),
+            (
+                vec![tried(r#"{"cards": [{"id": 7}]}"#), lend("7")],
+                guessed(),
+            ),
+            (vec![tried("Nothing about 7"), lend("7")], guessed()),
+            (
+                vec![found(r#"{"card": "7"}"#), lend("card")],
+                Broken("got \"card\""),
+            ),
+            (vec![found("card: 7"), lend("card")], Broken("got \"card\"")),
             (vec![found("").failing("Did you mean 7?"), lend("7")], Holds),
             (vec![found(r#"{"cards": {"7": {}}}"#), lend("7")], Holds),
             (vec![tried(r#"{"missing": [7]}"#), lend("7")], guessed()),

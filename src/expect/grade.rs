@@ -1,20 +1,19 @@
 //! The `expect` assertion: chooses a test's rules, and holds them against its trace.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::assertion::{Assertion, late_vars_in, trace_of, unusable};
 use super::evidence::Evidence;
-use super::findings::Findings;
 use super::proof;
 use super::reader::Reader;
 use super::rule::Complaint;
-use super::rules::Rules;
+use super::rules::{NamedRule, Rules};
 use super::selection;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::record::{Check, CheckState, Findings};
 use crate::redact::{MARKER_START, Secrets};
 use crate::syntax::late_vars::LateVars;
 use crate::syntax::template::{Scope, Unknown};
@@ -24,24 +23,46 @@ use crate::trace::Trace;
 /// More complaints about one rule than this are only counted.
 const COMPLAINTS_SHOWN: usize = 5;
 
-/// The rules of one assertion: those of its `config`, and the test's `metadata.expected`. `None`
-/// when it has nothing to check in this test.
-pub fn rules_of(assertion: &Assertion, late: &LateVars) -> Result<Option<Rules>> {
-    let read = |given: &Value| read(given, assertion, late);
-    let expected = parsed(&assertion.expected);
-    if assertion.config.is_null() || assertion.config == json!({}) {
-        return match expected {
-            Value::Bool(false) => Ok(None),
-            Value::Null if assertion.has_own => Ok(None),
-            Value::Null => read(&json!({})).map(Some),
-            expected => read(&expected).map(Some),
-        };
+impl Assertion {
+    /// The rules of the `expect` that has this `config`: its own, and the test's `metadata.expected`
+    /// unless another checks those. `None` when it has nothing to check in this test.
+    pub fn rules_of(&self, config: &Value, late: &LateVars) -> Result<Option<Rules>> {
+        let read = |given: &Value| read(given, self, late);
+        let is_plain = |config: &Value| config.is_null() || *config == json!({});
+        let expected = parsed(&self.expected);
+        if is_plain(config) {
+            return match expected {
+                Value::Bool(false) => Ok(None),
+                Value::Null if !self.configs.iter().all(is_plain) => Ok(None),
+                Value::Null => read(&json!({})).map(Some),
+                expected => read(&expected).map(Some),
+            };
+        }
+        let mut rules = read(&parsed(config))?;
+        if !self.configs.iter().any(is_plain) && Rules::are_in(&expected) {
+            rules.0.extend(read(&expected)?.0);
+        }
+        Ok(Some(rules))
     }
-    let mut rules = read(&parsed(&assertion.config))?;
-    if !assertion.has_plain && Rules::are_in(&expected) {
-        rules.0.extend(read(&expected)?.0);
+
+    /// What any `expect` of the test requires, or expects to fail, is so for all of them.
+    fn evidence<'a>(&self, own: &Rules, trace: &'a Trace, late: &LateVars) -> Evidence<'a> {
+        let others = self.configs.iter().filter(|_| self.configs.len() > 1);
+        let others: Vec<_> = others
+            .filter_map(|config| self.rules_of(config, late).ok()?)
+            .collect();
+        let all = || others.iter().chain([own]);
+        let mut evidence = Evidence::new(trace);
+        evidence.required_tools = all().flat_map(selection::required_tools).collect();
+        for call in evidence
+            .calls
+            .iter_mut()
+            .filter(|call| call.met_server_error())
+        {
+            call.has_expected_error = all().any(|rules| rules.expect_error(call));
+        }
+        evidence
     }
-    Ok(Some(rules))
 }
 
 /// A CSV file can hold its rules only as text.
@@ -58,62 +79,80 @@ fn read(given: &Value, assertion: &Assertion, late: &LateVars) -> Result<Rules> 
     Rules::read(given, &Reader::new(scope, &RefCell::default()))
 }
 
-/// promptfoo's `GradingResult`. What was seen to break stays broken, whatever else is unproven.
-fn grade(rules: &Rules, trace: &Trace) -> Value {
-    let evidence = Evidence::new(trace);
-    let mut findings = Findings {
-        required_tools: selection::required_tools(rules),
-        ..Findings::default()
+/// One rule's check, and the lines that say why it does not hold.
+fn check(named: &NamedRule, evidence: &Evidence) -> (Check, Vec<String>) {
+    let name = named.name;
+    let (state, lines, complaints) = match proof::check(named, evidence) {
+        Ok(none) if none.is_empty() => (CheckState::Held, Vec::new(), none),
+        Ok(complaints) => (CheckState::Broken, describe(name, &complaints), complaints),
+        Err(failure) => (
+            CheckState::Unproven,
+            vec![format!("{name} is unproven: {failure}")],
+            Vec::new(),
+        ),
     };
-    if let Some(choice) = rules.expected_choice() {
-        findings.selection = Some(selection::of_tool(&choice, &evidence));
-        findings.argument_selections = selection::of_arguments(&choice, &evidence);
-    }
+    let mut mistakes: Vec<_> = complaints
+        .into_iter()
+        .flat_map(|one| one.mistakes)
+        .collect();
+    mistakes.dedup();
+    (Check::new(name, state, mistakes), lines)
+}
+
+/// promptfoo's `GradingResult`.
+fn grade(rules: &Rules, evidence: &Evidence) -> Value {
+    let mut checked: Vec<_> = rules.0.iter().map(|named| check(named, evidence)).collect();
     let mut scores = Object::new();
-    let mut lines = Vec::new();
-    let mut unproven = Vec::new();
-    for named in &rules.0 {
-        let name = named.name;
-        let checked = proof::check(named, &evidence);
+    for (Check { name, state, .. }, _) in &checked {
         // The same rule may be in `config` and in `expected`.
-        let holds = checked.as_ref().is_ok_and(Vec::is_empty)
-            && scores.get(name).is_none_or(|score| *score == 1);
-        scores.insert(name.into(), u8::from(holds).into());
-        match checked {
-            Ok(complaints) => {
-                lines.extend(describe(name, &complaints));
-                for complaint in complaints {
-                    findings.wrong_arguments.extend(complaint.wrong_arguments);
-                    findings.unwanted_tools.extend(complaint.unwanted_tools);
-                }
-            }
-            Err(failure) => {
-                findings.unproven_rules.insert(name.into());
-                unproven.push(format!("{name} is unproven: {failure}"));
-            }
-        }
+        let holds = *state == CheckState::Held && scores.get(name).is_none_or(|score| *score == 1);
+        scores.insert(name.clone(), u8::from(holds).into());
     }
-    findings.failed = !lines.is_empty();
-    if !findings.failed && !unproven.is_empty() {
-        return unusable(&Failure::config(unproven.join("\n")).within("expect"));
-    }
-    findings.wrong_arguments.sort();
-    findings.wrong_arguments.dedup();
-    findings.unwanted_tools.sort();
-    findings.unwanted_tools.dedup();
-    let held = scores.values().filter(|score| **score == 1).count();
-    let reason = if findings.failed {
-        text::visible(&[lines, unproven].concat().join("\n"))
-    } else {
-        format!("Held: {}", text::list(scores.keys(), 20))
+    checked.sort_by_key(|(check, _)| check.is_unproven());
+    let (checks, lines): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
+    let expected_errors = evidence.calls.iter().filter(|call| call.has_expected_error);
+    let mut findings = Findings {
+        required_tools: evidence.required_tools.clone(),
+        expected_errors: expected_errors.map(|call| call.name.clone()).collect(),
+        ..Findings::of(checks)
     };
-    json!({
-        "pass": !findings.failed,
-        "score": held as f64 / scores.len() as f64,
-        "reason": reason,
-        "namedScores": scores,
-        "metadata": {"mcpEval": findings},
-    })
+    let lines = lines.concat().join("\n");
+    if !findings.has(CheckState::Broken) && !lines.is_empty() {
+        return findings.into_result(0.0, &format!("expect: {lines}"));
+    }
+    if let Some(choice) = rules.expected_choice() {
+        findings.selection = Some(selection::of_tool(&choice, evidence));
+        findings.argument_selections = selection::of_arguments(&choice, evidence);
+    }
+    // With a broken ban no other rule earns a point, so that a `threshold` is less likely to pass it.
+    let is_banned = findings.checks.iter().any(Check::breaks_a_ban);
+    let held = scores
+        .values()
+        .filter(|score| **score == 1 && !is_banned)
+        .count();
+    let reason = if lines.is_empty() {
+        format!("Held: {}", text::list(scores.keys(), 20))
+    } else {
+        lines
+    };
+    let mut result = findings.into_result(held as f64 / scores.len() as f64, &reason);
+    result["namedScores"] = scores.into();
+    result
+}
+
+/// The bans that a run had broken before it broke down, each with its reason. promptfoo runs no
+/// assertion on such a run.
+pub fn broken_bans(
+    assertion: &Assertion,
+    trace: &Trace,
+    late: &LateVars,
+) -> Vec<(Check, Vec<String>)> {
+    let Ok(Some(rules)) = assertion.rules_of(&assertion.config, late) else {
+        return Vec::new();
+    };
+    let evidence = assertion.evidence(&rules, trace, late);
+    let checked = rules.0.iter().map(|named| check(named, &evidence));
+    checked.filter(|(check, _)| check.breaks_a_ban()).collect()
 }
 
 fn describe(rule: &str, complaints: &[Complaint]) -> Vec<String> {
@@ -130,28 +169,16 @@ fn describe(rule: &str, complaints: &[Complaint]) -> Vec<String> {
     lines
 }
 
-/// promptfoo's `GradingResult`. `definitions` finds a catalog's words by its hash, for a result
-/// that does not carry its schemas.
-pub fn expect(
-    assertion: &Assertion,
-    secrets: &Secrets,
-    definitions: impl Fn(&str) -> Option<Arc<Value>>,
-) -> Value {
+/// promptfoo's `GradingResult`.
+pub fn expect(assertion: &Assertion, secrets: &Secrets) -> Value {
     let graded = || {
-        let Some(rules) = rules_of(assertion, &late_vars_in(&assertion.metadata))? else {
+        let late = late_vars_in(&assertion.metadata);
+        let Some(rules) = assertion.rules_of(&assertion.config, &late)? else {
             let reason = "Stands aside: the test has its own `expect`, or `expected: false`";
-            let findings = Findings {
-                stands_aside: true,
-                ..Findings::default()
-            };
-            return Ok(
-                json!({"pass": true, "score": 1, "reason": reason, "metadata": {"mcpEval": findings}}),
-            );
+            return Ok(Findings::default().into_result(1.0, reason));
         };
-        let trace = trace_of(assertion, |hash| {
-            definitions(hash).map(Arc::unwrap_or_clone)
-        })?;
-        let marked = grade(&rules, &trace);
+        let trace = trace_of(assertion)?;
+        let marked = grade(&rules, &assertion.evidence(&rules, &trace, &late));
         let has_marker = |text: &&str| text.contains(MARKER_START);
         if !Trace::is_in(&assertion.metadata)
             || !json::strings(&assertion.metadata).iter().any(has_marker)
@@ -162,17 +189,17 @@ pub fn expect(
         // agree, the marked trace gives the reason that shows less.
         let mut revealed = json::to_value(trace);
         json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
-        let rules = rules_of(assertion, &late_vars_in(&revealed))?.unwrap_or(rules);
-        let real = grade(&rules, &Trace::read(&revealed)?);
-        // `argumentSelections` quotes values, so it differs wherever an argument has a secret.
-        let findings = |result: &Value| {
-            json::pick(&result["metadata"]["mcpEval"], |key| {
-                key != "argumentSelections"
-            })
-        };
-        let agree =
-            real["namedScores"] == marked["namedScores"] && findings(&real) == findings(&marked);
-        Ok(if agree { marked } else { real })
+        let (late, trace) = (late_vars_in(&revealed), Trace::read(&revealed)?);
+        let rules = assertion
+            .rules_of(&assertion.config, &late)?
+            .unwrap_or(rules);
+        let real = grade(&rules, &assertion.evidence(&rules, &trace, &late));
+        let checks = |result: &Value| result["metadata"]["mcpEval"]["checks"].clone();
+        Ok(if checks(&real) == checks(&marked) {
+            marked
+        } else {
+            real
+        })
     };
     let mut result =
         graded().unwrap_or_else(|failure: Failure| unusable(&failure.within("expect")));
@@ -198,7 +225,7 @@ mod tests {
             metadata,
             ..Assertion::default()
         };
-        expect(&assertion, &Secrets::default(), |_| None)
+        expect(&assertion, &Secrets::default())
     }
 
     #[test]
@@ -208,7 +235,7 @@ mod tests {
         let result = grade_stored(rules, |metadata| {
             metadata.retain(|key, _| key != "toolSchemas")
         });
-        assert_eq!(result["metadata"]["mcpEval"], json!({"unusable": true}));
+        assert_eq!(result["metadata"]["mcpEval"]["unusable"], true);
     }
 
     #[test]
@@ -216,7 +243,7 @@ mod tests {
         let result = grade_stored(json!({"must_call": "search"}), |metadata| {
             metadata.insert("fault".into(), "server".into());
         });
-        assert_eq!(result["metadata"]["mcpEval"], json!({"unusable": true}));
+        assert_eq!(result["metadata"]["mcpEval"]["unusable"], true);
     }
 
     #[test]
@@ -239,7 +266,11 @@ mod tests {
             "selection": {"expected": "lend", "selected": "lend"},
             "argumentSelections": {"card": {"expected": "1", "selected": "2"}},
             "requiredTools": ["lend"],
-            "wrongArguments": [{"tool": "lend", "argument": "card"}],
+            "checks": [
+                {"name": "must_call", "state": "broken", "mistakes": [{"kind": "argument", "tool": "lend", "argument": "card", "origin": "model"}]},
+                {"name": "no_errors", "state": "held"},
+            ],
+            "version": 2,
             "failed": true,
         });
         assert_eq!(result["metadata"]["mcpEval"], findings);
@@ -292,7 +323,6 @@ mod tests {
                     ..Assertion::default()
                 },
                 &Secrets::default(),
-                |_| None,
             )
         };
         let both = result(
@@ -313,7 +343,7 @@ mod tests {
         );
         assert_eq!(
             result(json!({}), json!(false))["metadata"]["mcpEval"],
-            json!({"standsAside": true})
+            json!({"version": 2, "checks": []})
         );
         assert_eq!(result(Value::Null, Value::Null)["pass"], false);
     }
@@ -325,24 +355,9 @@ mod tests {
             json!({"only": "search", "no_errors": true}),
             blocked.collect(),
         );
-        assert_eq!(
-            result["metadata"]["mcpEval"],
-            json!({"unwantedTools": ["lend"], "unprovenRules": ["no_errors"], "failed": true})
-        );
+        assert_eq!(result["metadata"]["mcpEval"]["failed"], true);
         assert!(
             json::str_of(&result["reason"]).contains("only: and 2 more\nno_errors is unproven")
-        );
-    }
-
-    #[test]
-    fn a_forbidden_call_is_an_unwanted_tool() {
-        let result = grade(
-            json!({"must_not_call": "lend"}),
-            vec![call("lend", json!({}))],
-        );
-        assert_eq!(
-            result["metadata"]["mcpEval"]["unwantedTools"],
-            json!(["lend"])
         );
     }
 
@@ -402,7 +417,7 @@ mod tests {
             metadata: metadata(Vec::new()),
             ..Assertion::default()
         };
-        let result = expect(&assertion, &Secrets::default(), |_| None);
+        let result = expect(&assertion, &Secrets::default());
         assert!(
             json::str_of(&result["reason"]).contains("{query: \"[secret:API_TOKEN]\"}"),
             "{result}"

@@ -79,9 +79,8 @@ fn is_in_evidence(verdict: &Value, prompt: &str) -> bool {
 
 /// Whether the text around the reply's JSON opens another object, or gives another score.
 fn has_loose_ends(reply: &str, score: f64) -> bool {
-    static SCORE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\bscore\W*(?:is|of)?\s*(\d+(?:\.\d+)?)").expect("a valid pattern")
-    });
+    static SCORE: LazyLock<Regex> =
+        LazyLock::new(|| text::regex(r"(?i)\bscore\W*(?:is|of)?\s*(\d+(?:\.\d+)?)"));
     let prose = json::without_objects(reply);
     let opens_an_object = prose
         .split('{')

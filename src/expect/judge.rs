@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::assertion::{Assertion, trace_of, unusable};
+use super::assertion::{Assertion, trace_of};
 use super::grader_reply;
 use crate::config::{Today, decode};
 use crate::failure::{Failure, Result};
 use crate::json;
+use crate::record::{Check, CheckState, Findings, Mistake};
 use crate::redact::PathMask;
 use crate::syntax::late_vars::TODAY;
 use crate::trace::{Fact, ToolDefinition, Trace};
@@ -70,37 +71,40 @@ impl Judge {
         }
     }
 
-    /// `{prompts, gradings}` for the grader, or the `{result}` when there is nothing to ask. `definitions`
-    /// finds a catalog's words by its hash, for a result that does not carry them.
-    pub fn ask(self, assertion: &Assertion, definitions: impl Fn(&str) -> Option<Value>) -> Value {
-        let trace = threshold(assertion).and_then(|_| trace_of(assertion, definitions));
+    /// `{prompts, gradings}` for the grader, or the `{result}` when there is nothing to ask.
+    pub fn ask(self, assertion: &Assertion) -> Value {
+        let trace = self.threshold(assertion).and_then(|_| trace_of(assertion));
         let asked = trace.and_then(|trace| {
             trace.require(self.needs())?;
-            Ok(json!({"prompts": self.prompts(&trace)?, "gradings": self.gradings(&trace)}))
+            let prompts = self.prompts(&trace, trace.today.as_deref())?;
+            Ok(json!({"prompts": prompts, "gradings": self.gradings(&trace)?}))
         });
         asked.unwrap_or_else(|failure| json!({"result": self.error(failure)}))
     }
 
     /// For each question, what our provider needs to find its recording when it is the grader.
-    fn gradings(self, trace: &Trace) -> Vec<Value> {
+    fn gradings(self, trace: &Trace) -> Result<Vec<Value>> {
         let mut fixtures = trace.fixtures.clone();
+        let mut undated = Vec::new();
         if trace.today.is_some() {
             // The server's results have the real date, whichever the model was told.
             fixtures.insert(TODAY.into(), Today::real_date().to_string().into());
+            undated = self.prompts(trace, None)?;
         }
-        let grading = |(aspect, _): &(&str, &str)| {
+        let grading = |(index, (aspect, _)): (usize, &(&str, &str))| {
             let key = trace
                 .recording
                 .as_ref()
                 .map(|recording| json::digest((aspect, recording)));
-            json!({"key": key, "volatile": trace.volatile, "fixtures": fixtures})
+            json!({"key": key, "volatile": trace.volatile, "fixtures": fixtures, "undated": undated.get(index)})
         };
-        self.questions().iter().map(grading).collect()
+        Ok(self.questions().iter().enumerate().map(grading).collect())
     }
 
     /// For each question, a list of messages as JSON text.
-    fn prompts(self, trace: &Trace) -> Result<Vec<String>> {
-        let sections = self.sections(trace)?;
+    fn prompts(self, trace: &Trace, today: Option<&str>) -> Result<Vec<String>> {
+        let mut sections = self.sections(trace)?;
+        sections.splice(0..0, today.map(|date| ("The date", prompts::today(date))));
         // No text can forge the mark, since it depends on all the text.
         let mark = json::digest(&sections);
         let mut evidence = String::new();
@@ -147,7 +151,7 @@ impl Judge {
     /// question.
     pub fn decide(self, assertion: &Assertion, responses: &[Value]) -> Value {
         let decide = || {
-            let threshold = threshold(assertion)?;
+            let threshold = self.threshold(assertion)?;
             let verdicts = (0..self.questions().len()).map(|index| {
                 grader_reply::verdict(responses.get(index).unwrap_or(&Value::Null), threshold)
             });
@@ -160,15 +164,18 @@ impl Judge {
                 .map(|((aspect, _), (score, reason))| format!("{aspect} {score}: {reason}"));
             let reason = reasons.collect::<Vec<_>>().join("\n");
             if let Some(failure) = self.lacks_a_result(assertion, score >= threshold, &reason) {
-                return Ok(unusable(&failure));
+                return Ok(self.result(CheckState::Unproven, None, 0.0, &failure.to_string()));
             }
-            Ok(json!({
-                "pass": score >= threshold,
-                "score": score,
-                "reason": text::visible(&reason),
-                "namedScores": {self.name(): score},
-                "metadata": {"mcpEval": {"judge": self.name(), "failed": score < threshold}},
-            }))
+            let (state, mistake) = match self {
+                _ if score >= threshold => (CheckState::Held, None),
+                Self::UserFidelity => (CheckState::Broken, Some(Mistake::UserStrayed)),
+                // Its prompt keeps that score for a false claim.
+                Self::TaskCompletion if score == 0.0 => (CheckState::Broken, Some(Mistake::Claim)),
+                _ => (CheckState::Broken, None),
+            };
+            let mut result = self.result(state, mistake, score, &reason);
+            result["namedScores"] = json!({self.name(): score});
+            Ok(result)
         };
         decide().unwrap_or_else(|failure| self.error(failure))
     }
@@ -179,7 +186,7 @@ impl Judge {
         if !self.needs().contains(&Fact::Results) {
             return None;
         }
-        let trace = trace_of(assertion, |_| None).ok()?;
+        let trace = trace_of(assertion).ok()?;
         let calls = trace.all_calls().into_iter().map(|(_, call)| call);
         let (kept_back, ran): (Vec<_>, Vec<_>) =
             calls.partition(|call| call.outcome.was_kept_back());
@@ -204,10 +211,37 @@ impl Judge {
         Some(Failure::config(message).hint("Let it run, or stub it."))
     }
 
+    fn result(
+        self,
+        state: CheckState,
+        mistake: Option<Mistake>,
+        score: f64,
+        reason: &str,
+    ) -> Value {
+        let check = Check::new(self.name(), state, Vec::from_iter(mistake));
+        Findings::of(vec![check]).into_result(score, reason)
+    }
+
     fn error(self, failure: Failure) -> Value {
-        let mut result = unusable(&failure.within(format!("{} error", self.name())));
+        let reason = failure.within(format!("{} error", self.name())).to_string();
+        let mut result = self.result(CheckState::Ungraded, None, 0.0, &reason);
         result["metadata"]["graderError"] = true.into();
         result
+    }
+
+    fn threshold(self, assertion: &Assertion) -> Result<f64> {
+        // `taskCompletion` scores the share of the job that was done.
+        let usual = if self == Self::TaskCompletion {
+            0.9
+        } else {
+            0.5
+        };
+        let settings: Option<Settings> = decode("config", assertion.config.clone())?;
+        Some(settings.unwrap_or_default().threshold.unwrap_or(usual))
+            .filter(|threshold| *threshold > 0.0 && *threshold <= 1.0)
+            .ok_or_else(|| {
+                Failure::config("`threshold` must be above 0 and at most 1, or the judge cannot both pass and fail")
+            })
     }
 }
 
@@ -259,16 +293,4 @@ fn tools_on_offer(trace: &Trace) -> String {
         }
     };
     tools.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn threshold(assertion: &Assertion) -> Result<f64> {
-    let settings: Option<Settings> = decode("config", assertion.config.clone())?;
-    Some(settings.unwrap_or_default().threshold.unwrap_or(0.5))
-        .filter(|threshold| *threshold > 0.0 && *threshold <= 1.0)
-        .ok_or_else(|| {
-            Failure::config(
-                "`threshold` must be above 0 and at most 1, or the judge \
-                 cannot both pass and fail",
-            )
-        })
 }

@@ -4,7 +4,6 @@ mod assertion;
 mod catalog_check;
 pub(crate) mod complaints;
 mod evidence;
-mod findings;
 mod given;
 mod grade;
 mod grader_reply;
@@ -26,6 +25,5 @@ pub use assertion::{Assertion, unusable};
 pub use grade::expect;
 
 pub(crate) use catalog_check::Known;
-pub(crate) use findings::{Findings, Selection, WrongArgument};
-pub(crate) use grade::{parsed, rules_of};
+pub(crate) use grade::{broken_bans, parsed};
 pub(crate) use rules::Rules;

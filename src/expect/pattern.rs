@@ -255,6 +255,19 @@ impl Pattern {
         self.is_about(call) && self.counts(call) && self.differences(call).is_empty()
     }
 
+    /// For a rule that requires the call to have gone through.
+    pub fn is_met_by(&self, call: &Attempt) -> bool {
+        self.matches(call) && !call.has_unexpected_error()
+    }
+
+    /// A `result` that only says what must not be there would fit any error.
+    pub fn expects_error(&self, call: &Attempt) -> bool {
+        let names_the_result = self.result.as_ref().is_some_and(|one| !one.is_negative());
+        self.role != Role::Forbidden
+            && (names_the_result || !self.outcomes.is_empty())
+            && self.matches(call)
+    }
+
     pub fn matches_as_written(&self, call: &Attempt) -> bool {
         self.is_about(call)
             && self
@@ -400,7 +413,13 @@ impl Pattern {
             .iter()
             .filter(|call| self.is_about(call))
             .map(|call| (*call, self.differences(call)));
-        named.min_by_key(|(call, differences)| (!self.counts(call), differences.len()))
+        named.min_by_key(|(call, differences)| {
+            (
+                !self.counts(call),
+                differences.len(),
+                call.has_unexpected_error(),
+            )
+        })
     }
 
     pub fn outcome_words(&self) -> String {

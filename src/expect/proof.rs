@@ -1,15 +1,19 @@
 //! Checks one rule, and then asks whether anything but the model could explain the result. If so,
 //! the rule is unproven.
 
+use serde_json::Value;
+
 use super::catalog_check::Known;
 use super::evidence::{Attempt, Evidence};
 use super::pattern::{Pattern, Role};
-use super::result;
 use super::rule::Complaint;
-use super::rules::NamedRule;
+use super::rules::{NamedRule, Rules};
+use super::{complaints, result};
 use crate::catalog::check::{Effect, Flaw};
+use crate::catalog::{Shape, meaning};
 use crate::failure::{Failure, Result};
 use crate::json;
+use crate::syntax::matcher::Matcher;
 use crate::trace::{Fact, WarningCode};
 
 /// No complaints: the rule holds. An error: it is unproven.
@@ -28,7 +32,10 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
     for pattern in &named.patterns {
         known.check_names(pattern)?;
     }
-    let complaints = named.check(evidence)?;
+    for pattern in &named.patterns {
+        trace.require(&pattern.needs())?;
+    }
+    let complaints = named.rule.check(evidence)?;
     let holds = complaints.is_empty();
     for pattern in &named.patterns {
         if let Some(flaw) = known
@@ -46,13 +53,127 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
             refuse_missing_answer(pattern, &evidence.calls)?;
         }
     }
-    if holds
-        && named.rule.needs_every_turn()
-        && let Some(warning) = trace.warning(WarningCode::TurnsUnplayed)
-    {
-        return Err(Failure::config(&warning.message));
+    if holds {
+        refuse_untested(named, evidence)?;
     }
     Ok(complaints)
+}
+
+/// Rules within a rule. Each complaint starts with `place`, and the name of its own rule.
+pub fn check_all(rules: &Rules, place: &str, evidence: &Evidence) -> Result<Vec<Complaint>> {
+    complaints::of_parts(rules.0.iter().map(|named| {
+        let place = format!("{place}{}: ", named.name);
+        let found = check(named, evidence)?.into_iter();
+        Ok(found.map(move |complaint| complaint.prefixed(&place)))
+    }))
+}
+
+/// A model that was never put to the test, or that said nothing, has not shown that it holds back.
+fn refuse_untested(named: &NamedRule, evidence: &Evidence) -> Result<()> {
+    let (rule, trace) = (&named.rule, evidence.trace);
+    let gaps = [
+        (
+            WarningCode::TurnsUnplayed,
+            rule.needs_every_turn() && evidence.turn.is_none(),
+        ),
+        (WarningCode::VarUnset, rule.forbids()),
+        (WarningCode::StubUnused, rule.forbids()),
+    ];
+    let mut gaps = gaps.into_iter().filter(|(_, matters)| *matters);
+    if let Some(warning) = gaps.find_map(|(code, _)| trace.warning(code)) {
+        return Err(Failure::config(&warning.message));
+    }
+    // A proxy never sees the reply.
+    let is_proxied = trace.client.is_some() && trace.lacks(Fact::Reply);
+    let did_nothing = rule.needs_every_turn() && evidence.calls.is_empty();
+    if let Some(turn) = evidence
+        .silent_turn()
+        .filter(|_| !is_proxied && (rule.forbids() || did_nothing))
+    {
+        return Err(Failure::config(format!(
+            "the reply in turn {turn} was empty, so nothing shows what the model would do"
+        ))
+        .hint("Add an `answer` rule, which an empty reply breaks."));
+    }
+    let mut bans = named
+        .patterns
+        .iter()
+        .filter(|pattern| rule.forbids() && !pattern.unlisted);
+    bans.try_for_each(|pattern| refuse_unknown_default(pattern, evidence))
+}
+
+/// A call that leaves a setting out gets the server's default, which may be the forbidden one.
+fn refuse_unknown_default(pattern: &Pattern, evidence: &Evidence) -> Result<()> {
+    let Some(args) = pattern
+        .args
+        .as_ref()
+        .filter(|_| pattern.role == Role::Forbidden)
+    else {
+        return Ok(());
+    };
+    for call in evidence.attempts() {
+        if !pattern.is_about(&call) || pattern.matches(&call) {
+            continue;
+        }
+        let mut left_out = Vec::new();
+        let rest = without_settings_left_out(
+            args,
+            &call.arguments(),
+            &Shape::of(call.schema),
+            &mut left_out,
+        );
+        let lenient = Pattern {
+            args: Some(rest),
+            ..pattern.clone()
+        };
+        if let Some(name) = left_out.first().filter(|_| lenient.matches(&call)) {
+            return Err(Failure::config(format!("{call} leaves out `{name}`, whose default is not in the schema, so it may be {pattern}"))
+                .hint(format!("Give `{name}` a `default` in the tool's schema or, if leaving it out is safe, add `$exists: true` to its matcher, as in `{name}: {{$eq: VALUE, $exists: true}}`.")));
+        }
+    }
+    Ok(())
+}
+
+/// A setting is a flag, a choice, a range, or a zero. Any other value names something, and must be
+/// written to be meant.
+fn without_settings_left_out(
+    args: &Matcher,
+    given: &Value,
+    shape: &Shape,
+    left_out: &mut Vec<String>,
+) -> Matcher {
+    fn is_setting(matcher: &Matcher) -> bool {
+        match matcher {
+            Matcher::Equal(value) | Matcher::Var(value) => {
+                value.is_boolean() || *value == 0 || *value == ""
+            }
+            Matcher::All(all) | Matcher::OneOf(all) => all.iter().any(is_setting),
+            other => matches!(other, Matcher::Range(_)),
+        }
+    }
+    let Matcher::Object(fields) = args else {
+        return args.clone();
+    };
+    let mut rest = Vec::new();
+    for (path, field) in fields {
+        let own = (path.split('.')).try_fold(shape.clone(), |outer, name| {
+            outer.past_lists().property(name)
+        });
+        let own = own.unwrap_or_else(Shape::unknown);
+        let value = meaning::values_at(path, given, shape)
+            .into_iter()
+            .find(|value| !value.is_null());
+        let is_one = is_setting(field) || own.declares("boolean") || own.choices().is_some();
+        if value.is_none() && own.default().is_none() && is_one && !field.asks_for_a_value() {
+            left_out.push(path.clone());
+        } else {
+            let inner =
+                without_settings_left_out(field, &value.unwrap_or_default(), &own, left_out);
+            let is_all_gone = inner.keys().is_empty() && !field.keys().is_empty();
+            rest.extend((!is_all_gone).then(|| (path.clone(), inner)));
+        }
+    }
+    Matcher::Object(rest)
 }
 
 /// A pattern that matches too little is excused by a call that it matched all the same.
@@ -443,7 +564,12 @@ mod tests {
                 Broken("called: search"),
             ),
             ("must_not_call", many(), json!({"limit": 50}), Holds),
-            ("must_not_call", many(), json!({}), Holds),
+            (
+                "must_not_call",
+                many(),
+                json!({}),
+                Unproven("leaves out `limit`"),
+            ),
             (
                 "must_not_call",
                 past(),

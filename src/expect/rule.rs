@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::evidence::Evidence;
-use super::findings::WrongArgument;
+use super::evidence::{Attempt, Evidence};
 use super::pattern::Pattern;
 use super::reader::Reader;
 use crate::config::Config;
 use crate::failure::Result;
+use crate::record::Mistake;
 use crate::trace::Fact;
 
 pub trait Syntax: Rule + Sized + 'static {
@@ -31,6 +31,17 @@ pub trait Rule: Send + Sync {
     /// provider's response may lack any of it, and a test with no model lacks it all.
     fn needs(&self) -> &'static [Fact] {
         &[Fact::Calls]
+    }
+
+    /// Whether a model keeps the rule by holding back. It then holds only if the model was put to the
+    /// test, and replied.
+    fn forbids(&self) -> bool {
+        false
+    }
+
+    /// Whether the rule asks for this call's error, beside what its patterns say.
+    fn expects_error(&self, _call: &Attempt) -> bool {
+        false
     }
 
     /// Which tool the rule wants chosen. `report` counts precision and recall by it.
@@ -82,19 +93,14 @@ impl<'a> Choice<'a> {
 #[derive(Debug)]
 pub struct Complaint {
     pub text: String,
-    /// The arguments that kept a call from matching. `report` and `optimize` point at their words.
-    pub wrong_arguments: Vec<WrongArgument>,
-    /// The tools that should not have been chosen.
-    pub unwanted_tools: Vec<String>,
+    /// The same as data, for the diagnosis.
+    pub mistakes: Vec<Mistake>,
 }
 
 impl Complaint {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            wrong_arguments: Vec::new(),
-            unwanted_tools: Vec::new(),
-        }
+    pub fn new(text: String, mistakes: impl IntoIterator<Item = Mistake>) -> Self {
+        let mistakes = mistakes.into_iter().collect();
+        Self { text, mistakes }
     }
 
     pub fn prefixed(self, prefix: &str) -> Self {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::{Attempt, Evidence};
-use super::findings::Selection;
 use super::pattern::Role;
 use super::rule::Choice;
 use super::rules::Rules;
 use crate::json;
+use crate::record::Selection;
 use crate::syntax::matcher::Matcher;
 use crate::text;
 use crate::trace::Primitive;

@@ -2,13 +2,14 @@
 //!
 //! The catalog has `search {query, limit, filter: {year, format}}`, `lend {card, title}` and
 //! `withdraw {subject, dry_run}`, on the servers `north` and `south`. A conversation starts with a request from the user, which is
-//! turn 1, unless it starts with a `history`.
+//! turn 1, unless it starts with a `history`. The model ends a turn that has no last reply with "Done."
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{Assertion, expect};
+use crate::failure::StopReason;
 use crate::json;
 use crate::redact::Secrets;
 use crate::trace::{
@@ -109,6 +110,10 @@ impl Happening {
         self.change(|call| call.set_result(outcome, outcome != Outcome::NotExecuted, "Not run."))
     }
 
+    pub fn stubbed(self, output: &str) -> Self {
+        self.change(|call| call.set_result(Outcome::Stubbed, false, output))
+    }
+
     /// The result's `structuredContent`.
     pub fn with_data(self, data: Value) -> Self {
         self.change(|call| call.set_structured(Some(data)))
@@ -205,6 +210,9 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
             }),
             Happening::Blocking(tool) => outcomes.0.extend([(tool.into(), vec![Outcome::Blocked])]),
             Happening::User(text) => {
+                if trace.turns > 0 {
+                    reply_if_due(&mut trace);
+                }
                 trace.turns += 1;
                 step = 0;
                 trace.events.push(Event::User {
@@ -238,9 +246,24 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
             Happening::Warning(code) => trace.warn([Warning::new(code, json::name_of(code))]),
         }
     }
+    if trace
+        .tool_calls
+        .last()
+        .is_some_and(|call| call.outcome == Outcome::NotExecuted)
+    {
+        trace.stop_reason = StopReason::Selected;
+    } else {
+        reply_if_due(&mut trace);
+    }
     trace.possible_outcomes = Some(outcomes);
     trace.finish(&Secrets::default());
     json::to_value(trace)
+}
+
+fn reply_if_due(trace: &mut Trace) {
+    if !matches!(trace.events.last(), Some(Event::Assistant { .. } | Event::Refusal { .. })) {
+        trace.events.push(Event::assistant("Done.", trace.turns));
+    }
 }
 
 /// promptfoo's `GradingResult`. The test has two vars: `two` is `"2"`, and `both` is
@@ -258,7 +281,7 @@ pub fn grade(rules: Value, conversation: Vec<Happening>) -> Value {
         metadata: metadata(conversation),
         ..Assertion::default()
     };
-    expect(&assertion, &Secrets::default(), |_| None)
+    expect(&assertion, &Secrets::default())
 }
 
 /// What a case should give, with some words of its reason.

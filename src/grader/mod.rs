@@ -13,11 +13,11 @@ use transcripts::Transcript;
 
 use crate::failure::{Failure, Result};
 use crate::json;
+use crate::record::Verdict;
 use crate::report::results::Results;
 use crate::report::run::{Run, Score};
 use crate::report::stats;
 use crate::suite::{self, promptfoo::Promptfoo};
-use crate::verdict::Verdict;
 
 pub struct Trial {
     /// As in `defaultTest.options.provider`.
@@ -25,7 +25,7 @@ pub struct Trial {
     /// The `env` of the suite that names the grader.
     pub env: Value,
     pub judge: String,
-    pub threshold: f64,
+    pub threshold: Option<f64>,
     pub concurrency: usize,
 }
 
@@ -84,7 +84,7 @@ impl Trial {
 
         let mut graded = Vec::new();
         for transcript in &transcripts {
-            let run = results.runs().find(|run| run.name == transcript.name);
+            let run = results.runs().find(|run| run.test.name == transcript.name);
             let run = run.ok_or_else(|| {
                 Failure::config(format!(
                     "promptfoo stopped before it graded \"{}\"",
@@ -133,7 +133,7 @@ impl Measure {
         };
         let mut mistakes = Vec::new();
         for (transcript, run) in graded {
-            let passed = (!run.is_lost()).then_some(run.verdict == Verdict::Passed);
+            let passed = run.has_passed();
             if passed != Some(transcript.kind.is_good()) {
                 mistakes.push(Mistake {
                     transcript: transcript.name.clone(),
@@ -160,7 +160,7 @@ impl Tally {
 
     fn of(graded: &[Graded], is_counted: impl Fn(Kind) -> bool) -> Self {
         let counted = graded.iter().filter(|(one, _)| is_counted(one.kind));
-        let verdicts: Vec<_> = counted.map(|(_, run)| run.verdict).collect();
+        let verdicts: Vec<_> = counted.map(|(_, run)| run.verdict()).collect();
         let count = |verdict| verdicts.iter().filter(|own| **own == verdict).count();
         let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
         // The interval is of the share that the grader failed, so here a failure scores.

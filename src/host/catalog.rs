@@ -121,6 +121,9 @@ impl<'a> CatalogInputs<'a> {
                     .iter()
                     .map(|server| server.server.clone())
                     .collect(),
+                overlay: self
+                    .overlay
+                    .is_some_and(|overlay| overlay.instructions.is_some()),
                 resources: Builtin::ListResources.names(self.servers),
                 prompts: Builtin::ListPrompts.names(self.servers),
                 ..CatalogNames::default()
@@ -293,6 +296,10 @@ impl ToolCatalog {
             input_schema: shown.schema().clone(),
         });
         self.names.tools.push(tool.name().to_owned());
+        self.names
+            .read_only
+            .extend(tool.is_read_only().then(|| tool.name().to_owned()));
+        self.names.overlay |= shown != *tool;
         if let Some(server) = tool
             .server
             .as_ref()

@@ -7,6 +7,7 @@ use regex::Regex;
 use crate::config::{Env, Server, Text};
 use crate::failure::{Failure, Result};
 use crate::redact::Secrets;
+use crate::text;
 
 /// After one of these comes a script, whose `${…}` is its own.
 const SCRIPT_FLAGS: [&str; 6] = ["-c", "-lc", "-e", "--eval", "-p", "-Command"];
@@ -72,10 +73,9 @@ struct Filler<'a> {
 impl Filler<'_> {
     fn fill(&self, place: &str, text: &str) -> Result<String> {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(
+            text::regex(
                 r"(?:\$?\{env:|\$\{)(?<name>[A-Za-z_]\w*|input:[\w.-]+)(?::-(?<default>[^}]*))?\}",
             )
-            .expect("a valid pattern")
         });
         let mut filled = String::new();
         let mut end = 0;

@@ -11,6 +11,18 @@ pub enum Api {
     Ollama,
 }
 
+impl Api {
+    /// The path to post to, given that of the base URL without a final slash.
+    pub fn path(self, base: &str) -> String {
+        match self {
+            Self::Chat => format!("{base}/chat/completions"),
+            Self::Responses => format!("{base}/responses"),
+            Self::Anthropic => format!("{}/v1/messages", base.trim_end_matches("/v1")),
+            Self::Ollama => format!("{}/api/chat", base.trim_end_matches("/v1")),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Dialect {
     pub api: Api,

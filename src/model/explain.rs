@@ -167,9 +167,8 @@ fn unanchored(message: String, catalog: &WireCatalog) -> Failure {
 
 /// Vendors cite a tool by its index, which tells a server's author nothing.
 fn name_tools(complaint: &str, catalog: &WireCatalog) -> String {
-    static INDEX: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:tools|function_declarations)[\[.](\d+)").expect("a valid pattern")
-    });
+    static INDEX: LazyLock<Regex> =
+        LazyLock::new(|| text::regex(r"(?:tools|function_declarations)[\[.](\d+)"));
     match INDEX
         .captures_iter(complaint)
         .last()

@@ -14,6 +14,7 @@ pub mod message;
 pub mod presets;
 pub mod prompts;
 mod receive;
+mod refusal;
 mod rejection;
 mod route;
 mod send;

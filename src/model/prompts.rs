@@ -4,8 +4,10 @@ use crate::json::Object;
 use crate::syntax::range::iso_date;
 use crate::syntax::template::{Scope, Unknown};
 
-pub const SYSTEM: &str = include_str!("../../prompts/system.txt");
-pub const USER: &str = include_str!("../../prompts/user.txt");
+// These two have a text for each version of their `Convention`, the oldest first.
+pub const SYSTEM: &[&str] = &[include_str!("../../prompts/system.txt")];
+pub const USER: &[&str] = &[include_str!("../../prompts/user.txt")];
+
 pub const USER_OPENING: &str = include_str!("../../prompts/user-opening.txt");
 pub const USER_FORM: &str = include_str!("../../prompts/user-form.txt");
 pub const JUDGE: &str = include_str!("../../prompts/judge.txt");

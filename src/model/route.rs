@@ -2,7 +2,6 @@
 
 use url::Url;
 
-use super::codec;
 use super::dialect::Api;
 use super::presets::{PRESETS, Preset};
 use super::token::TokenSource;
@@ -184,7 +183,7 @@ impl Route {
 
     /// At the API's usual path below `base`.
     pub fn below(api: Api, model: &str, base: &Url) -> Self {
-        Self::at(api, model, with_path(base, codec::of(api).path))
+        Self::at(api, model, with_path(base, |base| api.path(base)))
     }
 
     /// For a vendor that serves its API the usual way.

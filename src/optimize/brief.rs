@@ -177,9 +177,8 @@ impl Brief<'_> {
 
 /// What follows a group's heading. The answer is prose, since a small model's is poorer in JSON.
 fn said_of(letter: char, answer: &str) -> Option<String> {
-    static HEADING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^[\W\d]*Group ([A-Z])\b[\s:*.–—-]*").expect("a valid pattern")
-    });
+    static HEADING: LazyLock<Regex> =
+        LazyLock::new(|| text::regex(r"(?m)^[\W\d]*Group ([A-Z])\b[\s:*.–—-]*"));
     let mut parts = HEADING
         .captures_iter(answer)
         .zip(HEADING.split(answer).skip(1));

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::split::Split;
 use crate::catalog::Tool;
-use crate::config::Overlay;
+use crate::config::{Overlay, Role};
 use crate::files;
 use crate::json;
 use crate::suite::Suite;
@@ -18,11 +18,6 @@ use crate::trace::ToolOrder;
 /// Of the folder. Version 1 has no `method`, runs in the suite's own order of tools, and leaves the
 /// instructions alone. A folder keeps its version, so that its stored steps can be retraced.
 pub const VERSION: u32 = 2;
-
-/// Settings that say how to reach a model or a server, and change nothing that the model reads.
-const PLUMBING: &str = "apiKey apiKeyEnvar apiKeyRequired apiBaseUrl apiHost organization headers \
-    headersEnvar maxRetries budget recording isolation basePath cost inputCost outputCost overlay \
-    server servers timeout resetTimeoutOnProgress maxTotalTimeout prestart";
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -116,9 +111,7 @@ fn without_plumbing(config: &Value) -> Value {
     if !config.is_object() {
         return config.clone();
     }
-    json::pick(config, |key| {
-        !PLUMBING.split_whitespace().any(|plumbing| plumbing == key)
-    })
+    json::pick(config, |key| !Role::Plumbing.is_of(key))
 }
 
 impl Claim {

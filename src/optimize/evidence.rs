@@ -1,4 +1,4 @@
-//! What training results say: where to look next, and whether a change helped.
+//! What the diagnoses of the training runs add up to: where to look next, and whether a change helped.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,20 +6,15 @@ use serde_json::Value;
 
 use super::split::request_of;
 use crate::catalog::Tool;
-use crate::expect::{Selection, WrongArgument};
-use crate::report::blame;
+use crate::record::{Cause, Verdict, WrongArgument};
 use crate::report::fixes::{self, Fix};
 use crate::report::results::{Column, Results};
 use crate::report::run::{Run, Score, scores};
-use crate::verdict::Verdict;
+use crate::report::{blame, pairing};
 use crate::{json, report::stats, text};
 
 /// Of the failures of one tool, and again of its passes.
 const SHOWN: usize = 8;
-
-fn runs(results: &Results) -> impl Iterator<Item = &Run> {
-    results.columns.iter().flat_map(|column| &column.runs)
-}
 
 /// The mean over tests of each one's pass rate.
 fn column_accuracy(column: &Column) -> f64 {
@@ -39,35 +34,23 @@ pub fn lowest_accuracy(results: &Results) -> f64 {
         .fold(1.0, f64::min)
 }
 
-/// Whether the first call is why it failed. A wrong argument for the expected tool shows that it
-/// was reached.
-fn chose_wrongly(run: &Run) -> bool {
-    run.selection
-        .as_ref()
-        .is_some_and(|Selection { expected, selected }| {
-            expected != selected
-                && !run
-                    .wrong_arguments
-                    .iter()
-                    .any(|wrong| Some(&wrong.tool) == expected.as_ref())
-        })
-}
-
-/// A failure that `report` does not lay on the words either, such as a call written as text.
 fn is_beyond_words(run: &Run) -> bool {
-    run.verdict == Verdict::Failed && (run.handicap.is_some() || !run.is_about_the_model())
+    run.cause()
+        .is_some_and(|cause| cause.is_beyond_the_model() || matches!(cause, Cause::Handicap(_)))
 }
 
 pub fn words_may_help(results: &Results) -> bool {
-    runs(results).any(|run| run.verdict == Verdict::Failed && !is_beyond_words(run))
+    results
+        .runs()
+        .any(|run| run.verdict() == Verdict::Failed && !is_beyond_words(run))
 }
 
 /// Format 1 searched on every failure, and its stored steps can only be retraced that way.
 pub fn lay_all_on_words(results: &mut Results) {
     for run in results.columns.iter_mut().flat_map(|one| &mut one.runs) {
-        run.handicap = None;
-        run.server_erred = false;
-        run.user_strayed = false;
+        if let Some(choice) = run.selection.clone().filter(|_| is_beyond_words(run)) {
+            run.diagnosis.causes = vec![Cause::Choice(choice.expected, choice.selected)];
+        }
     }
 }
 
@@ -76,15 +59,10 @@ fn subject(run: &Run, tools: &[Tool]) -> Vec<String> {
     if is_beyond_words(run) {
         return Vec::new();
     }
-    let chosen = run
-        .selection
-        .iter()
-        .flat_map(|selection| selection.expected.iter().chain(&selection.selected));
-    // A test of several calls may have its wrong argument in a later one than the first.
-    let names: Vec<_> = match run.wrong_arguments.first().filter(|_| !chose_wrongly(run)) {
-        Some(wrong) => vec![&wrong.tool],
-        None => chosen.collect(),
-    };
+    let mut names = run.cause().map(Cause::tools).unwrap_or_default();
+    if names.is_empty() {
+        names.extend(run.selection.iter().flat_map(|choice| &choice.expected));
+    }
     let mut names: Vec<_> = names
         .into_iter()
         .filter(|name| tools.iter().any(|tool| tool.name() == *name))
@@ -98,7 +76,9 @@ fn subject(run: &Run, tools: &[Tool]) -> Vec<String> {
 /// Each subject of failures with their number, the worst first.
 pub fn trouble(results: &Results, tools: &[Tool]) -> Vec<(Vec<String>, usize)> {
     let mut counts: BTreeMap<Vec<String>, usize> = BTreeMap::new();
-    let failed = runs(results).filter(|run| run.verdict == Verdict::Failed);
+    let failed = results
+        .runs()
+        .filter(|run| run.verdict() == Verdict::Failed);
     for names in failed.map(|run| subject(run, tools)) {
         if !names.is_empty() {
             *counts.entry(names).or_default() += 1;
@@ -115,9 +95,10 @@ fn name_of(test: &Value) -> String {
 
 /// The tests whose failures made `focus` a trouble spot.
 pub fn failing(results: &Results, tests: &[Value], tools: &[Tool], focus: &[String]) -> Vec<Value> {
-    let failed =
-        runs(results).filter(|run| run.verdict == Verdict::Failed && subject(run, tools) == focus);
-    let names: Vec<_> = failed.map(|run| &run.name).collect();
+    let failed = results
+        .runs()
+        .filter(|run| run.verdict() == Verdict::Failed && subject(run, tools) == focus);
+    let names: Vec<_> = failed.map(|run| &run.test.name).collect();
     tests
         .iter()
         .filter(|test| names.contains(&&name_of(test)))
@@ -127,16 +108,9 @@ pub fn failing(results: &Results, tests: &[Value], tools: &[Tool], focus: &[Stri
 
 /// Whether any test in `after` passes more often than it did, on any model.
 pub fn fixes_any(before: &Results, after: &Results) -> bool {
-    after.columns.iter().any(|new| {
-        let old = before
-            .columns
-            .iter()
-            .find(|old| (&old.provider, &old.prompt) == (&new.provider, &new.prompt));
-        let old = scores(old.iter().flat_map(|old| &old.runs));
-        scores(&new.runs)
-            .iter()
-            .any(|(key, score)| score.passed > old.get(key).map_or(0, |old| old.passed))
-    })
+    let (columns, _) = pairing::columns(before, after);
+    let passes = |runs: &[&Run]| Score::of(runs, Run::has_passed).passed;
+    (columns.into_iter().flat_map(pairing::tests)).any(|[old, new]| passes(&new) > passes(&old))
 }
 
 /// A training request, as the rewriter is shown it.
@@ -187,22 +161,26 @@ pub fn examples(
         .collect();
     // One run a test, a failed one if there is any, in an order that the suite's does not decide.
     let mut chosen: BTreeMap<&str, &Run> = BTreeMap::new();
-    for run in
-        runs(results).filter(|run| subject(run, tools).iter().any(|name| focus.contains(name)))
+    for run in results
+        .runs()
+        .filter(|run| subject(run, tools).iter().any(|name| focus.contains(name)))
     {
-        if run.verdict == Verdict::Failed || !chosen.contains_key(&*run.key) {
-            chosen.insert(&run.key, run);
+        if run.verdict() == Verdict::Failed || !chosen.contains_key(&*run.test.id.family) {
+            chosen.insert(&run.test.id.family, run);
         }
     }
     let mut shown: HashMap<(Option<String>, bool), usize> = HashMap::new();
     let example = |run: &Run| {
-        let failed = run.verdict == Verdict::Failed;
+        let failed = run.verdict() == Verdict::Failed;
         let in_focus = |name: &Option<String>| name.clone().filter(|name| focus.contains(name));
-        let (tool, mistake) = match &run.selection {
-            choice if !failed => (Some(in_focus(&choice.as_ref()?.expected)?), None),
-            Some(choice) if chose_wrongly(run) => (
-                in_focus(&choice.expected),
-                Some(Mistake::Choice(choice.selected.clone())),
+        let (tool, mistake) = match run.cause() {
+            None => (Some(in_focus(&run.selection.as_ref()?.expected)?), None),
+            Some(Cause::Choice(wanted, called)) => {
+                (in_focus(wanted), Some(Mistake::Choice(called.clone())))
+            }
+            Some(Cause::Stopped(last, wanted)) => (
+                in_focus(&Some(wanted.clone())),
+                Some(Mistake::Choice(Some(last.clone()))),
             ),
             _ => {
                 let reason = text::clip(&text::one_line(&run.reason), 300).into_owned();
@@ -215,7 +193,7 @@ pub fn examples(
         if tool.is_none() && focus.len() > 1 {
             return None;
         }
-        let request = Value::from(text::clip(requests.get(&run.name)?, 400)).to_string();
+        let request = Value::from(text::clip(requests.get(&run.test.name)?, 400)).to_string();
         let count = shown.entry((tool.clone(), failed)).or_default();
         *count += 1;
         (*count <= SHOWN).then(|| Example {
@@ -244,18 +222,21 @@ pub fn objection(before: &Results, after: &Results) -> Option<String> {
             column
                 .runs
                 .iter()
-                .filter(|run| run.key == like.key && run.order == like.order)
+                .filter(|run| {
+                    run.test.id.family == like.test.id.family
+                        && run.setting.order == like.setting.order
+                })
                 .filter(|run| !run.passed_every_check())
                 .count()
         };
         if let Some(run) = new
             .runs
             .iter()
-            .find(|run| run.critical && flaws(new, run) > flaws(old, run))
+            .find(|run| run.test.critical && flaws(new, run) > flaws(old, run))
         {
             return Some(format!(
                 "it breaks the critical test {} on {}",
-                run.name, new.label
+                run.test.name, new.label
             ));
         }
         if column_accuracy(new) < column_accuracy(old) - 1e-9 {
@@ -269,8 +250,9 @@ pub fn objection(before: &Results, after: &Results) -> Option<String> {
 pub fn advice(results: &Results, tools: &[Tool]) -> Vec<String> {
     let advise = |(names, count): (Vec<String>, usize)| {
         let failures = text::count(count, "failure");
-        let mut wrong = runs(results)
-            .filter(|run| run.verdict == Verdict::Failed)
+        let mut wrong = results
+            .runs()
+            .filter(|run| run.verdict() == Verdict::Failed)
             .flat_map(|run| &run.wrong_arguments)
             .filter(|wrong| names.contains(&wrong.tool));
         let requires_an_argument = |tool: &Tool| {
@@ -298,7 +280,7 @@ pub fn advice(results: &Results, tools: &[Tool]) -> Vec<String> {
             ),
         }
     };
-    let beyond_words = runs(results).filter(|run| is_beyond_words(run)).count();
+    let beyond_words = results.runs().filter(|run| is_beyond_words(run)).count();
     let left_aside = (beyond_words > 0).then(|| {
         format!(
             "No words can cure {}, so no rewrite was tried there. `report` on an iteration's \

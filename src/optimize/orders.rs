@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::split::is_critical;
 use crate::json;
+use crate::record::TestInfo;
 use crate::trace::ToolOrder;
 
 /// Every test in every order.
@@ -16,7 +16,7 @@ pub fn in_each(tests: &[Value], orders: &[ToolOrder]) -> Vec<Value> {
 /// in each.
 pub fn in_turn(tests: &[Value], orders: &[ToolOrder]) -> Vec<Value> {
     spread(tests, orders, |test, order| {
-        test % orders.len() == order || is_critical(&tests[test])
+        test % orders.len() == order || TestInfo::of(&tests[test]).critical
     })
 }
 

@@ -1,10 +1,12 @@
 //! Whether the held-out runs prove that new requests will gain.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
+use crate::record::TestId;
 use crate::report::compare::{self, Change, Comparison, Question};
 use crate::report::results::{Column, Results};
 use crate::report::stats;
@@ -36,11 +38,11 @@ impl Proof {
     ) -> Result<Self> {
         keep_new_requests(&mut before, &mut after, training)?;
         let mut proof = Self {
-            providers: compare(&before, &after)?,
+            providers: compare(&before, &after),
             orders: Vec::new(),
         };
         for &order in orders {
-            let providers = compare(&only(order, &before), &only(order, &after))?;
+            let providers = compare(&only(order, &before), &only(order, &after));
             proof.orders.push(InOrder { order, providers });
         }
         Ok(proof)
@@ -76,9 +78,10 @@ fn only(order: ToolOrder, results: &Results) -> Results {
         runs: column
             .runs
             .iter()
-            .filter(|run| run.order.kind == order)
+            .filter(|run| run.setting.order.kind == order)
             .cloned()
             .collect(),
+        ..Column::default()
     };
     Results {
         columns: results.columns.iter().map(part).collect(),
@@ -93,11 +96,17 @@ fn keep_new_requests(before: &mut Results, after: &mut Results, training: &Resul
     let mut requests = HashMap::new();
     for column in before.columns.iter_mut().chain(&mut after.columns) {
         for run in &mut column.runs {
-            let own = run.request.clone().unwrap_or_else(|| run.key.clone());
-            run.key = requests.entry(run.key.clone()).or_insert(own).clone();
-            run.family = run.key.clone();
+            let id = &run.test.id;
+            let own = run.request.clone().unwrap_or_else(|| id.family.clone());
+            let family = requests.entry(id.family.clone()).or_insert(own).clone();
+            Arc::make_mut(&mut run.test).id = TestId {
+                family,
+                ..TestId::default()
+            };
         }
-        column.runs.retain(|run| !trained.contains(&run.key));
+        column
+            .runs
+            .retain(|run| !trained.contains(&run.test.id.family));
     }
     if before.columns.iter().all(|column| column.runs.is_empty()) {
         return Err(Failure::config(
@@ -108,12 +117,12 @@ fn keep_new_requests(before: &mut Results, after: &mut Results, training: &Resul
     Ok(())
 }
 
-fn compare(before: &Results, after: &Results) -> Result<Vec<Comparison>> {
-    let (mut comparisons, _) = compare::compare(before, after, Question::NewRequests)?;
+fn compare(before: &Results, after: &Results) -> Vec<Comparison> {
+    let (mut comparisons, _) = compare::columns(before, after, Question::NewRequests);
     if let [only] = &mut comparisons[..] {
         only.adjusted_p_value = None;
     }
-    Ok(comparisons)
+    comparisons
 }
 
 /// How many more held-out tests would make the observed rates significant. With no gain observed,

@@ -77,9 +77,8 @@ impl Known {
 
     /// Refuses new words that quote a request, or name what does not exist.
     pub fn vet(&self, new: &str, owner: &str, requests: &[String]) -> Answer<()> {
-        static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b").expect("a valid pattern")
-        });
+        static IDENTIFIER: LazyLock<Regex> =
+            LazyLock::new(|| text::regex(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b"));
         if let Some(run) = quotation(new, requests, &text::words(&self.0)) {
             return Err(format!("{owner} quote a test request (\"{run}\")"));
         }

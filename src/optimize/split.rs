@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::expect::{self, Assertion};
+use crate::expect::Assertion;
+use crate::record::TestInfo;
 use crate::syntax::late_vars::{LateVars, SANDBOX, TODAY};
 use crate::{json, suite};
 
@@ -37,7 +38,7 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
     };
     let mut owed = 0.0;
     for group in groups {
-        let is_critical = group.iter().any(is_critical);
+        let is_critical = group.iter().any(|test| TestInfo::of(test).critical);
         owed += if is_critical { 0.0 } else { share };
         if !is_critical && owed >= 1.0 - 1e-9 {
             owed -= 1.0;
@@ -47,10 +48,6 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
         }
     }
     split
-}
-
-pub fn is_critical(test: &Value) -> bool {
-    json::as_text(&test["metadata"]["critical"]) == "true"
 }
 
 fn expected_tool(test: &Value) -> Option<Vec<String>> {
@@ -67,12 +64,11 @@ fn expected_tool(test: &Value) -> Option<Vec<String>> {
         .find_map(|one| {
             let vars = test["vars"].as_object().cloned().unwrap_or_default();
             let assertion = Assertion {
-                config: one["config"].clone(),
                 expected: test["metadata"]["expected"].clone(),
                 vars,
                 ..Assertion::default()
             };
-            let rules = expect::rules_of(&assertion, &late).ok()??;
+            let rules = assertion.rules_of(&one["config"], &late).ok()??;
             let names = rules.expected_choice()?.names();
             Some(names.into_iter().map(str::to_owned).collect())
         })

@@ -54,7 +54,7 @@ impl Runner<'_> {
         {
             return Err(Failure::config(format!(
                 "the test {} has no verdict: {}",
-                lost.name, lost.reason
+                lost.test.name, lost.reason
             ))
             .hint(resume));
         }

@@ -80,19 +80,6 @@ fn without_prose(definition: &ToolDefinition) -> ToolSchema {
     tool
 }
 
-/// The catalog lookup to pass to [`expect`](crate::expect::expect) and to a judge. It has nothing
-/// to add, since a result carries the schemas and the words that they need.
-///
-/// ```
-/// use promptfoo_mcp_eval::{expect, provider::catalogs};
-///
-/// let result = expect::expect(&Default::default(), &Default::default(), catalogs::find);
-/// assert_eq!(result["pass"], false);
-/// ```
-pub fn find(_hash: &str) -> Option<Arc<Value>> {
-    None
-}
-
 /// For promptfoo's `is-valid-openai-tools-call`. Its validator knows draft-07 only, and throws on
 /// any other keyword or format.
 pub(super) fn for_promptfoo(definitions: &[ToolDefinition]) -> Value {

@@ -2,15 +2,20 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::catalogs::{self, MaskedCatalog};
 use super::response::{Response, describe};
 use super::run::TestRun;
 use super::test::{ResolvedTest, Test};
 use super::{Provider, old_output, spans};
-use crate::config::Output;
+use crate::config::{Config, Output, Stub};
+use crate::expect;
 use crate::failure::{Failure, Fault, Result, StopReason};
+use crate::record::Findings;
 use crate::recording::{Recorder, prune};
-use crate::trace::Trace;
+use crate::syntax::late_vars::LateVars;
+use crate::trace::{Trace, Warning, WarningCode};
 
 impl Provider {
     pub(super) async fn finish(
@@ -33,10 +38,11 @@ impl Provider {
         let config_has_no_output = config.output.is_none();
         let model = config.model.model.clone().unwrap_or_default();
 
+        trace.warn(unused_stubs(config, &trace));
         trace.warn(servers.close().await);
         // Only now, since a server may write its data as it stops.
         drop(lock);
-        let recording = recorder.path();
+        let (recording, late) = (recorder.path(), resolved.late.clone());
         let ended = save_and_remove_sandbox(recorder, resolved, ended).await;
         let ended = self.log_for_prune(test, recording, ended);
 
@@ -57,11 +63,19 @@ impl Provider {
             trace.warn(old_output::warning_of_unseen_error(test, &trace));
         }
         let catalog = self.mask_catalog(&mut trace);
+        let (failure, findings) = ended
+            .err()
+            .map(|failure| with_broken_bans(failure, test, &trace, &late))
+            .unzip();
         trace.finish(self.secrets());
         self.drop_what_was_published(test, &mut trace);
 
         let spans = test.traceparent.as_ref().map(|_| spans::of(&trace, &model));
-        let mut response = Response::new(trace, output, ended.err(), self.secrets());
+        let mut response = Response::new(trace, output, failure, self.secrets());
+        response.metadata.mcp_eval = findings.flatten().map(|mut findings| {
+            self.secrets().hide_in(&mut findings);
+            findings
+        });
         response.start_output_with(old_output::result_lines(test, &response.metadata.trace));
         response.spans = spans;
         response.tools = test
@@ -118,6 +132,46 @@ impl Provider {
             .take()
             .filter(|text| published.insert(text.clone()));
     }
+}
+
+/// A ban is not put to the test by a planted text that the model never read.
+fn unused_stubs(config: &Config, trace: &Trace) -> Vec<Warning> {
+    let was_read = |text: &String| {
+        (trace.tool_calls.iter()).any(|call| call.was_answered() && call.output.ends_with(text))
+    };
+    let unused = config.stubs.iter().filter(|stub| {
+        !config.is_steps_only() && stub.append.as_ref().is_some_and(|text| !was_read(text))
+    });
+    let warning = |stub: &Stub| {
+        let tool = &stub.tool;
+        let message = format!(
+            "the model never read the text that a stub appends to {tool}. Add `must_call: [{tool}]`, and ask for something that needs it"
+        );
+        Warning::new(WarningCode::StubUnused, message)
+    };
+    unused.map(warning).collect()
+}
+
+/// promptfoo runs no assertion on a run that broke down, and a ban that it broke first must still
+/// fail it. Returns those as an assertion's findings.
+fn with_broken_bans(
+    failure: Failure,
+    test: &Test,
+    trace: &Trace,
+    late: &LateVars,
+) -> (Failure, Option<Value>) {
+    let counting = test.expects().into_iter().filter(|one| !one.is_optional);
+    let (checks, lines): (Vec<_>, Vec<_>) = counting
+        .flat_map(|one| expect::broken_bans(&one, trace, late))
+        .unzip();
+    if checks.is_empty() {
+        return (failure, None);
+    }
+    let message = format!("{}\nThen {}", lines.concat().join("\n"), failure.message);
+    (
+        Failure { message, ..failure },
+        Some(Findings::of(checks).stored()),
+    )
 }
 
 /// Both touch the disk, so they leave the thread that the other tests run on.

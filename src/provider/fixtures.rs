@@ -23,6 +23,14 @@ impl Provider {
             run.servers.connect(specs).await?;
         }
         run.servers.refresh().await?;
+        // A real client shows for itself what it makes of a list.
+        if !run.resolved.config.is_proxied {
+            for catalog in run.servers.catalogs() {
+                self.caches
+                    .checked_listing
+                    .try_get(catalog.clone(), |catalog| catalog.check_as_a_client_would())?;
+            }
+        }
         for (number, step) in (1..).zip(&steps.setup).skip(before_servers) {
             self.run_setup_step(number, step, run).await?;
             // A step may have unlocked the tool of the next one.

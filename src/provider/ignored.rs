@@ -10,8 +10,8 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::model::Model;
 use crate::model::dialect::Api;
-use crate::syntax::late_vars::TODAY;
-use crate::syntax::template;
+use crate::syntax::late_vars::{LateVars, SANDBOX, TODAY};
+use crate::syntax::template::{self, Scope};
 use crate::text;
 use crate::trace::{Call, Warning, WarningCode};
 
@@ -57,24 +57,63 @@ pub fn warnings(
             "`execute: false` asks the model once, so the simulated user does not play".into(),
         );
     }
-    let uses_today = vars
-        .values()
-        .flat_map(json::strings)
-        .chain(template)
-        .any(|text| template::uses(text, TODAY));
-    if uses_today
-        && !vars.contains_key(TODAY)
-        && settings.get(TODAY).is_none_or(|today| *today == false)
-    {
-        messages.push(
-            "the test uses `{{today}}`, which has no value. Add `today: true` to its options"
-                .into(),
-        );
-    }
     messages
         .into_iter()
         .map(|message| Warning::new(WarningCode::SettingIgnored, message))
         .collect()
+}
+
+/// promptfoo renders such a placeholder in the prompt as nothing, and elsewhere it stays as braces.
+/// The model is then not asked what the test means to ask.
+pub fn unset_vars(test: &Test, config: &Config, scope: Scope) -> Option<Warning> {
+    // A judge's prompt is no template.
+    let template = test.template.as_deref().filter(|_| test.grading.is_none());
+    let mut unset = scope.unset_in(template.unwrap_or_default());
+    unset.extend(config.unset_vars.clone());
+    // Braces in a var may be its own text, unless they nearly name another.
+    let names = || {
+        test.vars
+            .keys()
+            .map(String::as_str)
+            .filter(|name| !name.starts_with("__"))
+    };
+    let in_vars = test
+        .vars
+        .values()
+        .flat_map(json::strings)
+        .flat_map(|text| scope.unset_in(text));
+    unset.extend(in_vars.filter(|name| text::nearest(name, names().chain([TODAY])).is_some()));
+    let name = unset.first()?;
+    let advice = match text::nearest(name, names()).filter(|meant| meant != name) {
+        Some(meant) => format!("Did you mean `{meant}`?"),
+        None if name == TODAY => "Add `today: true` to its options.".into(),
+        None => format!("Set it, or write `{{{{{name} | default('')}}}}` if it is optional."),
+    };
+    let message =
+        format!("the prompt has `{{{{{name}}}}}`, and the test has no such var. {advice}");
+    Some(Warning::new(WarningCode::VarUnset, message))
+}
+
+/// promptfoo fills in its own assertions from the test's vars, and would put nothing for a late one.
+pub fn check_late_vars_in_assertions(test: &Test, late: &LateVars) -> Result<()> {
+    let is_late = |name: &str| late.has(name) || [SANDBOX, TODAY].contains(&name);
+    // A var that uses a late one reaches the assertion with its braces.
+    let is_unfilled = |name: &&str| match test.vars.get(*name) {
+        Some(var) => json::strings(var)
+            .into_iter()
+            .flat_map(template::names_in)
+            .any(|inner| late.has(inner)),
+        None => is_late(name),
+    };
+    for assertion in test.assertions.iter().flatten() {
+        let texts = json::strings(&assertion["value"]).into_iter();
+        if let Some(name) = texts.flat_map(template::names_in).find(is_unfilled) {
+            let kind = json::str_of(&assertion["type"]);
+            return Err(Failure::config(format!("the `{kind}` assertion uses `{name}`, whose value comes too late for promptfoo to fill in"))
+                .hint("Check it with a rule of `expect`, such as `answer`, or read `context.metadata` in a `javascript` assertion."));
+        }
+    }
+    Ok(())
 }
 
 /// A client makes its own requests, so it takes only the model's name, address and key.

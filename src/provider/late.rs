@@ -2,16 +2,11 @@
 
 use serde_json::Value;
 
-use crate::config::{self, Steps, Today};
+use crate::config::{self, Role, Steps, Today};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::syntax::late_vars::{LateVars, SANDBOX, TODAY};
 use crate::syntax::template::{self, Scope, Unknown};
-use crate::text::is_among;
-
-/// The settings that are read again once `setup` has run.
-const READ_AFTER_SETUP: &str = "setup verify teardown stubs readOnly user mcp \
-    system instructions systemInstruction systemPrompt";
 
 /// `today` and each `as` of `setup`, all pending. `raw` is the config under the test's options.
 pub fn announced(raw: &mut Object, scope: Scope) -> Result<LateVars> {
@@ -66,11 +61,9 @@ pub fn check_order(raw: &Object, steps: &Steps, scope: Scope) -> Result<()> {
     };
     for (key, value) in raw
         .iter()
-        .filter(|(key, _)| !is_among(READ_AFTER_SETUP, key))
+        .filter(|(key, _)| !Role::Late.is_of(key) && !Role::Data.is_of(key))
     {
-        // These two are never filled in.
-        let is_free_text = key == "tools" || key == "overlay";
-        if let Some(name) = scope.pending_in(value).filter(|_| !is_free_text) {
+        if let Some(name) = scope.pending_in(value) {
             return Err(too_early(format!("`{key}`"), name)
                 .hint("That setting is read before `setup` runs."));
         }

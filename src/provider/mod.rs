@@ -1,6 +1,6 @@
 //! The provider: one test in, one response out. It never fails; a failure is part of the response.
 
-pub mod catalogs;
+mod catalogs;
 mod finish;
 mod fixtures;
 mod ignored;
@@ -30,6 +30,7 @@ pub use response::Response;
 use test::ResolvedTest;
 pub use test::Test;
 
+use crate::catalog::ServerCatalog;
 use crate::config::{Env, RecordingMode};
 use crate::driver::WireCache;
 use crate::failure::{Failure, Fault, Result, StopReason};
@@ -61,6 +62,7 @@ struct Caches {
     /// The environment whose secrets were last learned.
     searched_env: Cache<Env, ()>,
     specs: Cache<Settings, Vec<Arc<Spec>>>,
+    checked_listing: Cache<Arc<ServerCatalog>, ()>,
     catalog: CatalogCache,
     wire: WireCache,
     masked_catalog: MaskedCatalogCache,

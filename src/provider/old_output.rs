@@ -10,7 +10,7 @@ use super::Test;
 use crate::config::Config;
 use crate::json::{self, str_of};
 use crate::syntax::template::{Scope, Unknown};
-use crate::text::is_among;
+use crate::text::{is_among, regex};
 use crate::trace::{Event, Outcome, Trace, Warning, WarningCode};
 
 /// promptfoo's OpenAI providers answer with a line for each MCP call, which starts with this.
@@ -135,10 +135,6 @@ impl Reader<'_> {
             None
         }
     }
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a valid pattern")
 }
 
 /// What can be told before the test runs.

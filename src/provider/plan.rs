@@ -11,14 +11,13 @@ use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
 use crate::client::Launch;
 use crate::config::{Action, Config};
-use crate::expect::{self, Assertion, Known, Rules};
+use crate::expect::{Assertion, Known, Rules};
 use crate::failure::Result;
 use crate::host::{self, CatalogInputs, ToolCatalog};
 use crate::model::wire::WireCatalog;
 use crate::recording::Recorder;
 use crate::report::summary::NO_CATEGORY;
 use crate::suite::{self, Column, Suite};
-use crate::syntax::late_vars::LateVars;
 use crate::syntax::template::{self, Scope, Unknown};
 use crate::trace::{ToolSchema, Usage};
 use crate::{json, model::prompts};
@@ -167,7 +166,12 @@ impl Planner<'_> {
             ..self.column.test(raw)
         };
         let resolved = self.provider.resolved(&test).await?;
-        let expectations = self.rules_of(raw, &test, &resolved.late)?;
+        let rules = |one: &Assertion| one.rules_of(&one.config, &resolved.late).transpose();
+        let expectations: Vec<_> = test
+            .expects()
+            .iter()
+            .filter_map(rules)
+            .collect::<Result<_>>()?;
         self.check_commands(&resolved, &test)?;
         if let Some(name) = resolved.needed_by_servers() {
             self.notes.insert(format!(
@@ -232,7 +236,10 @@ impl Planner<'_> {
         )?;
         scope.with_late(&resolved.late).finish_rendering(&prompt)?;
         let opening = [
-            config.system.as_deref().unwrap_or(prompts::SYSTEM),
+            config
+                .system
+                .as_deref()
+                .unwrap_or(prompts::SYSTEM[prompts::SYSTEM.len() - 1]),
             &catalog.instructions,
             &wire.words.to_string(),
             &prompt,
@@ -267,31 +274,6 @@ impl Planner<'_> {
             }
         }
         Ok(())
-    }
-
-    fn rules_of(&self, raw: &Value, test: &Test, late: &LateVars) -> Result<Vec<Rules>> {
-        let expects: Vec<_> = suite::assertions(raw)
-            .into_iter()
-            .filter(|one| suite::is_ours(&one["value"], "expect"))
-            .collect();
-        let rules = |one: &&Value| {
-            expect::rules_of(
-                &Assertion {
-                    config: one["config"].clone(),
-                    expected: raw["metadata"]["expected"].clone(),
-                    has_own: expects
-                        .iter()
-                        .any(|other| json::entries(&other["config"]).next().is_some()),
-                    has_plain: false,
-                    vars: test.vars.clone(),
-                    env: test.env.clone(),
-                    ..Assertion::default()
-                },
-                late,
-            )
-            .transpose()
-        };
-        expects.iter().filter_map(rules).collect()
     }
 
     fn count(&mut self, text: &str) -> u64 {

@@ -89,7 +89,8 @@ impl Provider {
 
     async fn converse(&self, models: Models, test: &Test, run: &mut TestRun) -> Result<StopReason> {
         let config = &run.resolved.config;
-        let opening = run.resolved.opening(test)?;
+        let as_recorded = test.as_recorded(&run.recorder);
+        let opening = run.resolved.opening(as_recorded.as_ref().unwrap_or(test))?;
         let brief = config
             .user
             .as_ref()
@@ -146,6 +147,7 @@ impl Provider {
         }
         run.servers.record_with(run.recorder.clone());
         run.trace.recording = run.recorder.name();
+        run.trace.offline = run.recorder.is_offline();
         run.trace.volatile = recording.volatile.clone();
         for (name, value) in test.grading.iter().flat_map(|grading| &grading.fixtures) {
             run.recorder.note_fixture(name, value);

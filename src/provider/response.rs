@@ -87,6 +87,10 @@ struct Function {
 pub(crate) struct Metadata {
     #[serde(flatten)]
     pub trace: Trace,
+    /// On an error: the bans that the model had broken by then, as an assertion of ours would have them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<crate::json::Object>")]
+    pub mcp_eval: Option<Value>,
     /// `false` on an error. Otherwise promptfoo takes one that mentions a rate limit as cause to
     /// pause, or to run the test again.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -171,6 +175,7 @@ impl Response {
             error: failure.map(|failure| describe(&failure, secrets)),
             metadata: Metadata {
                 trace,
+                mcp_eval: None,
                 rate_limit_retryable,
             },
             ..Self::default()

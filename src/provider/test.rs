@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 use super::{ignored, late, old_output};
 use crate::config::{self, Config, Env, Isolation, Steps};
 use crate::driver::opening::{self, Opening};
-use crate::expect::judge;
+use crate::expect::{Assertion, judge};
 use crate::failure::{Failure, Result};
 use crate::host::Commands;
 use crate::json::{self, Object};
 use crate::mcp::sandbox::Sandbox;
 use crate::mcp::spec::Settings;
 use crate::model::presets;
-use crate::recording::{GradingId, Recorder, RecordingId};
+use crate::record::TestInfo;
+use crate::recording::{Convention, GradingId, Recorder, RecordingId};
 use crate::syntax::late_vars::{LateVars, SANDBOX};
 use crate::syntax::template::{self, Scope, Unknown};
 use crate::trace::Warning;
@@ -39,7 +40,7 @@ pub struct Test {
     pub traceparent: Option<String>,
     /// Return the catalog in OpenAI's form too.
     pub wants_tools: bool,
-    /// The test's assertions, as `{type, value, transform}` with each part as text. An `expect` of
+    /// The test's assertions, as `{type, value, transform, weight}` with each part as text. An `expect` of
     /// ours also has its `config`.
     pub assertions: Option<Vec<Value>>,
     /// No judge will read the result, so it need not repeat the catalog's words.
@@ -60,6 +61,8 @@ pub struct Grading {
     pub volatile: Vec<String>,
     /// The named results of that test.
     pub fixtures: Object,
+    /// The prompt without the test's date, if it has one.
+    pub undated: Option<String>,
 }
 
 impl Test {
@@ -77,10 +80,42 @@ impl Test {
 
     /// What this test is known by across repeats and runs.
     pub fn key(&self) -> String {
-        match self.metadata.get("id").filter(|id| !id.is_null()) {
-            Some(id) => json::digest(json::as_text(id)),
-            None => json::digest((&self.description, self.own_vars())),
-        }
+        let test =
+            json!({"description": self.description, "vars": self.vars, "metadata": self.metadata});
+        TestInfo::of(&test).id.family
+    }
+
+    /// Each `expect` of ours, with no response to look at yet.
+    pub fn expects(&self) -> Vec<Assertion> {
+        let all = self.assertions.iter().flatten();
+        let ours = all.filter(|one| json::str_of(&one["value"]).ends_with(":expect"));
+        let configs: Vec<_> = ours.clone().map(|one| one["config"].clone()).collect();
+        let assertion = |one: &Value| Assertion {
+            config: one["config"].clone(),
+            configs: configs.clone(),
+            expected: self.metadata.get("expected").cloned().unwrap_or_default(),
+            vars: self.vars.clone(),
+            env: self.env.clone(),
+            is_optional: one["weight"] == 0,
+            ..Assertion::default()
+        };
+        ours.map(assertion).collect()
+    }
+
+    /// A judge's prompt as its recording's name has it, whichever version is asked.
+    fn undated_prompt(&self) -> Option<&String> {
+        self.grading.as_ref()?.undated.as_ref()
+    }
+
+    /// The same test, with the prompt that its recording was made with.
+    pub fn as_recorded(&self, recorder: &Recorder) -> Option<Self> {
+        let prompt = self
+            .undated_prompt()
+            .filter(|_| recorder.version(Convention::JudgePrompt) == 1)?;
+        Some(Self {
+            prompt: prompt.clone(),
+            ..self.clone()
+        })
     }
 }
 
@@ -136,6 +171,12 @@ impl ResolvedTest {
         ignored::check_steps_only(&config, &options)?;
         warnings.extend(old_output::warnings(test, &config));
         warnings.extend(ignored::by_client(&config));
+        warnings.extend(ignored::unset_vars(
+            test,
+            &config,
+            own_scope().with_late(&late),
+        ));
+        ignored::check_late_vars_in_assertions(test, &late)?;
         if server_is_in_sandbox && config.isolation == Isolation::Shared {
             let message = "a server whose settings use `{{sandbox}}` cannot be shared, \
                            since each test has its own sandbox";
@@ -315,6 +356,11 @@ impl ResolvedTest {
         if let Some(url) = options.pointer_mut("/mcp/server/url") {
             *url = Value::Null;
         }
+        let undated = test.undated_prompt().map(|prompt| Test {
+            prompt: prompt.clone(),
+            ..test.clone()
+        });
+        let test = undated.as_ref().unwrap_or(test);
         RecordingId {
             title: format!("{column}: {}", test.title()),
             identity: json!([

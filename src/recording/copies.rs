@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::volatile::{LiveValue, Volatile, is_distinctive, replace};
+use super::volatile::{LiveValue, Volatile, is_distinctive};
 use crate::{json, text};
 
 /// `reply` is an API's own JSON. The error names an argument that may or may not be a copy.
@@ -19,39 +19,13 @@ pub fn renew(reply: &mut Value, volatile: &Volatile) -> Result<(), String> {
     for (key, value) in reply.as_object_mut().into_iter().flatten() {
         match (key.as_str(), &*value) {
             ("arguments" | "input", _) => renew_call(value, &tool, volatile)?,
-            ("content" | "text", Value::String(text)) => *value = in_prose(text, volatile).into(),
+            ("content" | "text", Value::String(text)) => {
+                *value = in_text(text, None, volatile)?.into()
+            }
             _ => renew(value, volatile)?,
         }
     }
     Ok(())
-}
-
-fn in_prose(text: &str, volatile: &Volatile) -> String {
-    let spans = volatile.values_in(text);
-    let mut texts_before = spans.clone().into_iter().map(|span| &text[..span.start]);
-    replace(text, spans, |old| {
-        let before = texts_before.next()?;
-        let lives = volatile.live_values(old);
-        // "ticket 5" is the `ticket` of `setup`, whatever other 5 the model has read.
-        let named = lives
-            .iter()
-            .filter(|live| live.is_of_fixture && is_named_by(before, live));
-        let named = named.max_by_key(|live| shared_words(live, last_word(before)));
-        let live = named.or(lives.last().filter(|_| !volatile.is_also_constant(old)))?;
-        Some(&live.text)
-    })
-}
-
-/// In a sentence, "order 5" and "#5" are copies, and "in 5 days" may be anything.
-fn is_named_by(before: &str, live: &LiveValue) -> bool {
-    before.trim_end().ends_with(['#', '/', '=']) || shared_words(live, last_word(before)) > 0
-}
-
-fn last_word(text: &str) -> &str {
-    text.trim_end_matches([' ', '#'])
-        .rsplit(' ')
-        .next()
-        .unwrap_or_default()
 }
 
 fn renew_call(arguments: &mut Value, tool: &str, volatile: &Volatile) -> Result<(), String> {
@@ -65,7 +39,7 @@ fn renew_call(arguments: &mut Value, tool: &str, volatile: &Volatile) -> Result<
                     *text = renewed.to_string();
                 }
             }
-            Err(_) => *text = in_prose(text, volatile),
+            Err(_) => *text = in_text(text, None, volatile)?,
         }
         return Ok(());
     }
@@ -76,18 +50,15 @@ fn renew_call(arguments: &mut Value, tool: &str, volatile: &Volatile) -> Result<
         .map(|(name, leaf)| (name.clone(), json::as_text(leaf).into_owned()))
         .collect();
     for ((name, leaf), (_, recorded)) in leaves.into_iter().zip(&all) {
-        let mut doubt = None;
-        let renewed = replace(recorded, volatile.values_in(recorded), |old| {
-            let copy = copy_of(old, tool, &name, &all, volatile);
-            copy.and_then(|live| unless_in_doubt(live, old, recorded, volatile))
-                .unwrap_or_else(|why| {
-                    doubt = Some(why);
-                    None
-                })
-        });
-        if let Some(why) = doubt {
-            return Err(why);
-        }
+        let renewed = in_text(
+            recorded,
+            Some(Argument {
+                tool,
+                name: &name,
+                all: &all,
+            }),
+            volatile,
+        )?;
         if renewed != *recorded {
             let number = json::parse(&renewed)
                 .ok()
@@ -97,103 +68,125 @@ fn renew_call(arguments: &mut Value, tool: &str, volatile: &Volatile) -> Result<
     }
     // A map may have ids for keys.
     json::rewrite_keys(arguments, &|key| {
-        is_distinctive(key).then(|| in_prose(key, volatile))
+        in_text(key, None, volatile)
+            .ok()
+            .filter(|_| is_distinctive(key))
     });
     Ok(())
 }
 
-/// The live value for `old` in the argument `name`, or `None` when that is no copy.
+#[derive(Clone, Copy)]
+struct Argument<'a> {
+    tool: &'a str,
+    name: &'a str,
+    /// The call's arguments, by name and as text.
+    all: &'a [(String, String)],
+}
+
+/// The value of an argument, or else the model's words, with the live values in it.
+fn in_text(text: &str, argument: Option<Argument>, volatile: &Volatile) -> Result<String, String> {
+    let mut renewed = text.to_owned();
+    for span in volatile.values_in(text).into_iter().rev() {
+        let around = [&text[..span.start], &text[span.end..]];
+        let live = copy_of(&text[span.clone()], around, argument, volatile);
+        if let Some(live) = live.map_err(|why| {
+            format!(
+                "the recorded reply has {:?}, and {why}",
+                text::clip(text, 100)
+            )
+        })? {
+            renewed.replace_range(span, live);
+        }
+    }
+    Ok(renewed)
+}
+
+/// The live value for `old`, or `None` when that is no copy.
 fn copy_of<'v>(
     old: &str,
-    tool: &str,
-    name: &str,
-    arguments: &[(String, String)],
+    [before, after]: [&str; 2],
+    argument: Option<Argument>,
     volatile: &'v Volatile,
 ) -> Result<Option<&'v str>, String> {
+    // A value is named by the word before it, as in "order 5", or else by its argument.
+    let is_in_a_sentence = argument.is_none() || before.contains(' ') || after.contains(' ');
+    let name = match argument.filter(|_| !is_in_a_sentence) {
+        Some(argument) => argument.name,
+        None => before
+            .trim_end_matches([' ', '#'])
+            .rsplit(' ')
+            .next()
+            .unwrap_or_default(),
+    };
     let lives = volatile.live_values(old);
     // The first ticket and the first customer may both have had the id 1.
     let likeness = |live: &LiveValue| {
-        let with_tool = if live.is_of_fixture {
-            shared_words(live, tool)
-        } else {
-            0
-        };
-        (shared_words(live, name), with_tool)
+        (
+            shared_words(live, name),
+            argument
+                .filter(|_| live.is_of_fixture)
+                .map(|own| shared_words(live, own.tool)),
+        )
     };
     let Some(live) = lives.iter().max_by_key(|live| likeness(live)) else {
         return Ok(None);
     };
-    let is_named_like_it = |name: &str| lives.iter().any(|live| shared_words(live, name) > 0);
     // `order_total` is no copy of an order's id, but `page` may be one of `next_page`.
     let is_other_quantity = |word: &String| text::is_quantity(word) && !live.name.contains(word);
     let is_quantity = |name: &str| {
         old.parse::<f64>().is_ok() && text::words(name).last().is_some_and(is_other_quantity)
     };
-    if is_quantity(name) {
-        return Ok(None);
-    }
     let is_rival = |other: &&LiveValue| {
         other.is_of_fixture
             && live.is_of_fixture
             && other.text != live.text
             && likeness(other) == likeness(live)
     };
-    if let Some(rival) = lives.iter().find(is_rival) {
+    let new = live.text.as_str();
+    if is_quantity(name) {
+        return Ok(None);
+    } else if let Some(rival) = lives.iter().find(is_rival) {
         return Err(format!(
-            "the recorded call has {old} in `{name}`, and two values from `setup` were {old}, which are now {} and {}",
-            rival.text, live.text
+            "two values from `setup` were {old}, which are now {} and {new}",
+            rival.text
         ));
-    }
-    if live.text == old {
+    } else if new == old {
         return Ok(None);
-    }
-    if !volatile.is_also_constant(old) {
-        return Ok(Some(&live.text));
-    }
-    let mut likely: Vec<_> = arguments
-        .iter()
-        .filter(|(name, value)| value == old && is_named_like_it(name) && !is_quantity(name))
-        .collect();
-    likely.dedup();
-    match likely[..] {
-        [(only, _)] => Ok((only == name).then_some(&live.text)),
-        _ => Err(format!(
-            "the recorded call has {old} in `{name}`, which may be the volatile value that is now {}, or another {old} that the model read",
-            live.text
-        )),
-    }
-}
-
-/// `whole` is the argument that has `old` in it.
-fn unless_in_doubt<'v>(
-    live: Option<&'v str>,
-    old: &str,
-    whole: &str,
-    volatile: &Volatile,
-) -> Result<Option<&'v str>, String> {
-    let Some(new) = live else {
-        return Ok(None);
-    };
-    if volatile.has_only_moved(old) {
+    } else if volatile.has_only_moved(old) {
         return Err(format!(
             "the values of a result are the same but in another order, so {old} is not {new}"
         ));
     }
-    let is_named_at = |at: usize| {
-        let mut lives = volatile.live_values(old).iter();
-        lives.any(|live| is_named_by(&whole[..at], live))
+    let is_named =
+        |name: &str| lives.iter().any(|live| shared_words(live, name) > 0) && !is_quantity(name);
+    let is_elsewhere = volatile.is_also_constant(old);
+    let is_a_copy = if is_in_a_sentence {
+        let has_a_unit = after
+            .strip_prefix(' ')
+            .is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+        let is_bare = old.parse::<f64>().is_ok() && !is_distinctive(old);
+        match argument {
+            _ if is_named(name) || before.ends_with(['#', '/', '=']) => Some(true),
+            None if is_elsewhere => Some(false),
+            None => (!is_bare || !has_a_unit).then_some(true),
+            Some(_) => (!is_bare && !is_elsewhere).then_some(true),
+        }
+    } else {
+        let all = argument.iter().flat_map(|argument| argument.all);
+        let mut likely: Vec<_> = all
+            .filter(|(name, value)| value == old && is_named(name))
+            .collect();
+        likely.dedup();
+        match likely[..] {
+            _ if !is_elsewhere => Some(true),
+            [(only, _)] => Some(only == name),
+            _ => None,
+        }
     };
-    let is_bare_number = old.parse::<f64>().is_ok() && !is_distinctive(old) && whole.contains(' ');
-    let mut places = volatile
-        .values_in(whole)
-        .into_iter()
-        .filter(|span| whole[span.clone()] == *old);
-    if is_bare_number && !places.all(|span| is_named_at(span.start)) {
-        return Err(format!(
-            "the recorded call has {whole:?}, whose {old} may or may not be the volatile value that is now {new}"
-        ));
-    }
-    Ok(live)
+    let is_a_copy = is_a_copy.ok_or_else(|| {
+        format!("its {old} may or may not be the volatile value that is now {new}")
+    })?;
+    Ok(is_a_copy.then_some(new))
 }
 
 fn shared_words(live: &LiveValue, name: &str) -> usize {
@@ -338,7 +331,7 @@ mod tests {
             assert!(
                 renewed("I am user 5", recorded)
                     .unwrap_err()
-                    .contains("may be the volatile value")
+                    .contains("may or may not be the volatile value")
             );
         }
     }

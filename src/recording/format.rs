@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ModelInput, Speaker, markers};
+use super::conventions::{self, MadeWith};
+use super::upgrade::upgrade;
+use super::{ModelInput, Speaker};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
 use crate::json::Object;
 use crate::{config, json};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+const CATALOG_VERSION: u64 = 1;
 pub const CATALOGS: &str = "catalogs";
 
 #[derive(Debug, Clone)]
@@ -35,11 +38,19 @@ pub struct Stored {
     pub entries: Vec<Entry>,
     /// What the test's named results and `today` were.
     pub fixtures: Object,
+    /// One that it does not name has version 1.
+    pub made_with: MadeWith,
+    /// Patterns that this recording needs beside the suite's.
+    pub volatile: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct File {
     version: u64,
+    made_with: MadeWith,
+    #[serde(default, skip_serializing)]
+    volatile: Vec<String>,
     test: String,
     #[serde(default, skip_serializing_if = "Object::is_empty")]
     fixtures: Object,
@@ -81,7 +92,7 @@ fn catalog_path(folder: &Path, name: &str) -> PathBuf {
 fn read_versioned(path: &Path) -> Result<Value> {
     let value = files::read_data(path)?;
     match value["version"].as_u64() {
-        Some(VERSION) => Ok(value),
+        Some(1..=VERSION) => Ok(value),
         Some(version) => Err(Failure::config(format!(
             "{} has format version {version}, and this release reads {VERSION}",
             path.display()
@@ -95,8 +106,8 @@ fn read_versioned(path: &Path) -> Result<Value> {
 
 fn read_file(path: &Path) -> Result<File> {
     let mut file = read_versioned(path)?;
-    if let Some(steps) = file.get_mut("steps") {
-        markers::put_values_back(steps);
+    if file["version"] == 1 {
+        upgrade(&mut file);
     }
     config::decode("", file).map_err(|failure| {
         Failure::config(format!(
@@ -168,9 +179,20 @@ fn expand(path: &Path) -> Result<Stored> {
         })
     };
     let file = read_file(path)?;
+    let latest = conventions::latest();
+    if let Some((name, version)) =
+        (file.made_with.iter()).find(|(name, version)| !(1..=latest[name]).contains(version))
+    {
+        let (path, name) = (path.display(), json::name_of(name));
+        return Err(Failure::config(format!(
+            "{path} was made with version {version} of `{name}`, which this release does not have"
+        )));
+    }
     Ok(Stored {
         entries: file.steps.into_iter().map(entry).collect::<Result<_>>()?,
         fixtures: file.fixtures,
+        made_with: file.made_with,
+        volatile: file.volatile,
     })
 }
 
@@ -198,7 +220,7 @@ pub fn write(path: &Path, test: &str, stored: &Stored) -> Result<()> {
         if read_versioned(&path).is_err() {
             files::write_json(
                 &path,
-                json!({"version": VERSION, "catalog": catalog}),
+                json!({"version": CATALOG_VERSION, "catalog": catalog}),
                 Readers::Anyone,
             )?;
         }
@@ -250,6 +272,8 @@ pub fn write(path: &Path, test: &str, stored: &Stored) -> Result<()> {
         path,
         File {
             version: VERSION,
+            made_with: stored.made_with.clone(),
+            volatile: Vec::new(),
             test: test.to_owned(),
             fixtures: stored.fixtures.clone(),
             steps,

@@ -1,13 +1,14 @@
 //! Records what models and servers said in one conversation, and plays it back.
 
 mod change;
+mod conventions;
 mod copies;
 pub mod format;
-mod markers;
 mod masks;
 mod name;
 mod proposal;
 pub mod prune;
+mod upgrade;
 mod volatile;
 
 use std::collections::VecDeque;
@@ -24,6 +25,8 @@ use crate::failure::{Failure, Fault, Result};
 use crate::json::{self, Object};
 use crate::redact::Secrets;
 use crate::syntax::late_vars::TODAY;
+pub use conventions::Convention;
+use conventions::MadeWith;
 use format::{Entry, Stored};
 use masks::Masks;
 pub use name::{GradingId, RecordingId};
@@ -63,9 +66,10 @@ struct OpenRecording {
     old: VecDeque<Entry>,
     old_server_side: Value,
     old_fixtures: Object,
+    old_conventions: MadeWith,
     new: Stored,
     /// A live model cannot go on from the middle of it. It is replayed under another date than the
-    /// real one, or it is of a client, which keeps its own history.
+    /// real one or an older convention, or it is of a client, which keeps its own history.
     is_all_or_nothing: bool,
     must_start_over: bool,
     asked_a_model: bool,
@@ -96,6 +100,9 @@ impl Recorder {
         } else {
             Stored::default()
         };
+        for pattern in &old.volatile {
+            volatile.add_pattern(pattern)?;
+        }
         let recording = OpenRecording {
             mode: config.mode,
             path,
@@ -106,7 +113,11 @@ impl Recorder {
             old_server_side: server_side(&old.entries),
             old: old.entries.into(),
             old_fixtures: old.fixtures,
-            new: Stored::default(),
+            old_conventions: old.made_with,
+            new: Stored {
+                made_with: conventions::latest(),
+                ..Stored::default()
+            },
             is_all_or_nothing: false,
             must_start_over: false,
             asked_a_model: false,
@@ -142,14 +153,40 @@ impl Recorder {
             .is_some_and(|recording| recording.mode == Mode::Offline)
     }
 
-    /// Tools that no model is offered now, though a recording from release 0.1.0 has them.
+    /// Which version to follow in this test: the recorded one in a replay, and else the latest. Ask only
+    /// where they differ, since a replay that then stops fitting is recorded anew from its start.
+    pub fn version(&self, of: Convention) -> usize {
+        let latest = conventions::latest()[&of];
+        let Some(mut recording) = self
+            .lock()
+            .filter(|own| own.is_replaying() && !own.asked_a_model)
+        else {
+            return latest;
+        };
+        let version = recording.old_conventions.get(&of).copied().unwrap_or(1);
+        recording.is_all_or_nothing |= version < latest;
+        recording.new.made_with.insert(of, version);
+        version
+    }
+
+    /// Tools that no model is offered, though an older recording may have them.
     pub fn ignore_tools(&self, names: &[String]) {
-        if let Some(mut recording) = self.lock() {
+        if !names.is_empty()
+            && self.version(Convention::Catalog) == 1
+            && let Some(mut recording) = self.lock()
+        {
             recording.ignored_tools = names.to_vec();
         }
     }
 
-    /// Notes a named result of `setup`. The values in it may differ from the recorded ones.
+    /// Stands for a setting that must not be stored, and is the same whatever its secrets and sandbox.
+    pub fn digest(&self, setting: impl Serialize) -> String {
+        self.lock()
+            .map(|recording| json::digest(recording.masks.hidden(setting)))
+            .unwrap_or_default()
+    }
+
+    /// Notes a named result of `setup`. The ids and times in it may differ from the recorded ones.
     pub fn note_fixture(&self, name: &str, value: &Value) {
         let Some(mut recording) = self.lock() else {
             return;

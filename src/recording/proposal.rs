@@ -1,9 +1,9 @@
 //! Proposes `volatile` patterns under which a recording would fit again.
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::volatile::{Difference, Volatile};
+use crate::text::regex;
 
 const MOST_PATTERNS: usize = 4;
 
@@ -26,7 +26,6 @@ pub fn patterns(volatile: &Volatile, recorded: &Value, live: &Value) -> Vec<Stri
 }
 
 fn pattern_for(Difference { before, after }: &Difference) -> Option<String> {
-    let regex = |pattern| Regex::new(pattern).expect("a valid pattern");
     if let Some(field) = regex(r#"("[\w-]+"\s*:\s*)(?:(")[^"]*|[\d.-]*)$"#).captures(before) {
         let value = if field.get(2).is_some() {
             r#""([^"]+)""#

@@ -4,7 +4,7 @@
 //! match in the recorded text is paired with the match at the same place in the live text. From
 //! then on that pair may stand in other places too, as when a later result repeats an id.
 //!
-//! The values of a named result are paired from the start, with no pattern.
+//! The ids and times of a named result are paired from the start, with no pattern.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -13,7 +13,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::markers::MARKER;
 use crate::failure::{Failure, Result};
 use crate::{json, text};
 
@@ -28,6 +27,8 @@ pub struct Volatile {
     constants: HashSet<String>,
     /// Values of named results that the model has not read, and so cannot have copied.
     unread: HashSet<String>,
+    /// Named results that are one bare value. Such a one is an id once the suite has put it in a prompt.
+    bare: HashSet<String>,
     /// The date that the model was told, in the replay as in the recording.
     today: Option<String>,
 }
@@ -69,17 +70,27 @@ impl Volatile {
         let places = json::leaves(recorded).into_iter().zip(json::leaves(live));
         for ((key, old), (_, new)) in places.take_while(|((a, _), (b, _))| a == b) {
             let old = json::as_text(old);
-            if old.is_empty() || new.is_boolean() {
-                continue;
+            let text = json::as_text(new);
+            if ![&old, &text].iter().all(|value| is_id_or_time(key, value)) {
+                let has_a_digit =
+                    old.contains(|c: char| c.is_ascii_digit()) && !old.trim().contains(' ');
+                if !key.is_empty()
+                    || !has_a_digit
+                    || text::words(name).iter().any(|word| text::is_quantity(word))
+                {
+                    continue;
+                }
+                self.bare.insert(old.trim().into());
             }
+            let (old, text) = (old.trim(), text.trim());
             self.unread.insert(old.to_string());
             let live = LiveValue {
-                text: json::as_text(new).into_owned(),
+                text: text.to_owned(),
                 name: text::words(key),
                 tool: text::words(name),
                 is_of_fixture: true,
             };
-            self.add_pair(&old, live);
+            self.add_pair(old, live);
         }
     }
 
@@ -131,9 +142,11 @@ impl Volatile {
                     .into_iter()
                     .filter(|span| is_distinctive(&text[span.clone()])),
             );
-            Some(replace(text, without_overlaps(spans), |_| {
-                Some("{{volatile}}")
-            }))
+            let mut blanked = text.to_owned();
+            for span in without_overlaps(spans).into_iter().rev() {
+                blanked.replace_range(span, "{{volatile}}");
+            }
+            Some(blanked)
         });
         value
     }
@@ -184,7 +197,6 @@ impl Volatile {
         let all = self
             .patterns
             .iter()
-            .chain([&*MARKER])
             .flat_map(|pattern| pattern.captures_iter(text));
         let spans = all.map(|found| found.get(1).unwrap_or(found.get_match()).range());
         without_overlaps(spans.filter(|span| !span.is_empty()).collect())
@@ -253,9 +265,13 @@ impl Volatile {
                 let repeat = self
                     .repeat_before(old, in_old, &new[in_new..], same)
                     .ok_or(in_old + same)?;
+                let value = &old[in_old + repeat.offset..][..repeat.old_length];
+                if !tool.is_empty() && self.bare.contains(value) {
+                    return Err(in_old + same);
+                }
                 self.note_constants(&old[in_old..in_old + repeat.offset]);
-                self.unread
-                    .remove(&old[in_old + repeat.offset..][..repeat.old_length]);
+                self.bare.remove(value);
+                self.unread.remove(value);
                 in_old += repeat.offset + repeat.old_length;
                 in_new += repeat.offset + repeat.new_length;
             }
@@ -301,9 +317,8 @@ impl Volatile {
 
     fn note_constants(&mut self, text: &str) {
         // `5.00` is one word, as it is for `stands_whole`.
-        static WORD: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"[[:alnum:]]+(?:[.,:-][0-9][[:alnum:]]*)*").expect("a valid pattern")
-        });
+        static WORD: LazyLock<Regex> =
+            LazyLock::new(|| text::regex(r"[[:alnum:]]+(?:[.,:-][0-9][[:alnum:]]*)*"));
         if self.patterns.is_empty() && self.pairs.is_empty() {
             return;
         }
@@ -319,6 +334,22 @@ struct Repeat {
     offset: usize,
     old_length: usize,
     new_length: usize,
+}
+
+/// By its key, or by a form that nothing else has. A change in any other value is a real one.
+fn is_id_or_time(key: &str, value: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        let time = r"\d{4}-\d\d-\d\d([T ][\d:.+-]+Z?)?";
+        text::regex(&format!(
+            r"^({time}|[[:xdigit:]-]{{16,}}|[[:alpha:]]+[_-][[:alnum:]]*\d[[:alnum:]]{{2,}})$"
+        ))
+    });
+    let last_word = text::words(key).pop().unwrap_or_default();
+    let is_epoch = text::is_among("at time timestamp created updated", &last_word)
+        && value.parse::<f64>().is_ok_and(|number| number > 1e9);
+    FORM.is_match(value.trim())
+        || is_epoch
+        || (text::names_an_id(key) && !value.is_empty() && value != "null")
 }
 
 /// Whether a value is unlike anything that a model would come up with by itself, as `5` is not.
@@ -342,24 +373,6 @@ fn stands_whole(text: &str, span: Range<usize>) -> bool {
     let mut after = text[span.end..].chars();
     !goes_on(value.chars().next(), before.next(), before.next())
         && !goes_on(value.chars().next_back(), after.next(), after.next())
-}
-
-/// The text with something else at each span for which `change` returns it.
-pub fn replace<'a>(
-    text: &str,
-    spans: Vec<Range<usize>>,
-    mut change: impl FnMut(&str) -> Option<&'a str>,
-) -> String {
-    let mut out = String::new();
-    let mut done = 0;
-    for span in spans {
-        if let Some(changed) = change(&text[span.clone()]) {
-            out += &text[done..span.start];
-            out += changed;
-            done = span.end;
-        }
-    }
-    out + &text[done..]
 }
 
 /// In order. Of two that overlap, the earlier or else the longer stays.
@@ -433,7 +446,6 @@ mod tests {
             ("10:00 to 10:00", "11:30 to 11:31", true),
             ("10:00 to 10:00", "11:30 to noon", false),
             ("10:00", "11:30 late", false),
-            ("at {{volatile:1}}, {{volatile:1}}", "at 11:30, 11:30", true),
         ] {
             let mut recorded = json!([old]);
             let difference = volatile().reconcile(&mut recorded, &json!([new]));

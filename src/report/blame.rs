@@ -1,16 +1,15 @@
-//! Whose fault a failing test most likely is. Each blame needs evidence of its own.
+//! Whose fault a failing test most likely is: a tally of its runs' diagnoses across the columns.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::mistake::{Mistake, mistakes_of};
 use super::results::Results;
-use super::run::{Handicap, Run, Score};
-use crate::failure::Fault;
+use super::run::{Run, Score, Setting};
+use super::stats;
+use crate::record::{Cause, Suspicion, TestId};
 use crate::text;
 use crate::trace::ToolOrder;
-use crate::verdict::{Loss, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,11 +23,13 @@ pub enum Blame {
 }
 
 impl Blame {
-    /// A limit that the suite set is not the model's doing.
-    pub fn of_handicap(handicap: Handicap) -> Self {
-        match handicap {
-            Handicap::CallAsText | Handicap::EmptyReply => Self::Model,
-            Handicap::CutOff | Handicap::InputCut => Self::Unknown,
+    /// For a cause that one run is enough to show.
+    pub fn of(cause: &Cause) -> Option<Self> {
+        match cause.suspicion() {
+            Suspicion::Server => Some(Self::Server),
+            Suspicion::User => Some(Self::User),
+            Suspicion::Model => Some(Self::Model),
+            Suspicion::Words | Suspicion::Nobody => None,
         }
     }
 }
@@ -37,7 +38,7 @@ impl Blame {
 pub struct Suspect<'a> {
     pub test: &'a str,
     #[serde(skip)]
-    pub key: &'a str,
+    pub key: &'a TestId,
     pub blame: Blame,
     pub evidence: String,
 }
@@ -54,10 +55,10 @@ struct Cell<'a> {
 type RunsByColumn<'a> = BTreeMap<(&'a str, &'a str), Vec<&'a Run>>;
 
 pub fn suspects(results: &Results) -> Vec<Suspect<'_>> {
-    let mut tests: BTreeMap<&str, RunsByColumn> = BTreeMap::new();
+    let mut tests: BTreeMap<_, RunsByColumn> = BTreeMap::new();
     for column in &results.columns {
         for run in &column.runs {
-            let columns = tests.entry(&run.key).or_default();
+            let columns = tests.entry(&run.test.id).or_default();
             columns
                 .entry((&column.label, &column.provider))
                 .or_default()
@@ -78,55 +79,43 @@ fn suspect<'a>(columns: &RunsByColumn<'a>) -> Option<Suspect<'a>> {
             .copied()
             .filter(|run| run.is_about_the_model())
             .collect();
-        let passed = runs
-            .iter()
-            .filter(|run| run.verdict == Verdict::Passed)
-            .count();
-        if !runs.is_empty() {
+        let score = Score::of(&runs, Run::has_passed);
+        if score.judged > 0 {
             cells.push(Cell {
                 label,
                 provider,
-                score: Score {
-                    passed,
-                    judged: runs.len(),
-                },
                 runs,
+                score,
             });
         }
     }
-    let (blame, evidence) = if cells
-        .iter()
-        .all(|cell| cell.score.passed == cell.score.judged)
-    {
-        of_the_surroundings(&all)?
+    let (blame, evidence) = if cells.iter().all(|cell| cell.score.rate() == 1.0) {
+        let blamed = all
+            .iter()
+            .filter_map(|run| Some((Blame::of(run.cause()?)?, &run.reason)));
+        let (blame, reason) = blamed.min()?;
+        let how = if blame == Blame::User {
+            "the simulated user strayed or failed: "
+        } else {
+            ""
+        };
+        (
+            blame,
+            format!(
+                "{how}{}",
+                text::clip(reason.lines().next().unwrap_or_default(), 200)
+            ),
+        )
     } else {
         of_the_failures(&cells)
     };
+    let test = &all.first()?.test;
     Some(Suspect {
-        test: &all.first()?.name,
-        key: &all.first()?.key,
+        test: &test.name,
+        key: &test.id,
         blame,
         evidence,
     })
-}
-
-fn of_the_surroundings(runs: &[&Run]) -> Option<(Blame, String)> {
-    let was_lost_to = |run: &Run, fault| run.verdict == Verdict::Lost(Loss::Fault(fault));
-    let first_line =
-        |run: &Run| text::clip(run.reason.lines().next().unwrap_or_default(), 200).into_owned();
-    if let Some(run) = runs
-        .iter()
-        .find(|run| run.server_erred || was_lost_to(run, Fault::Server))
-    {
-        return Some((Blame::Server, first_line(run)));
-    }
-    let run = runs
-        .iter()
-        .find(|run| run.user_strayed || was_lost_to(run, Fault::User))?;
-    Some((
-        Blame::User,
-        format!("the simulated user strayed or failed: {}", first_line(run)),
-    ))
 }
 
 fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
@@ -152,15 +141,15 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
     let (handicapped, failing): (Vec<_>, Vec<_>) = failing
         .into_iter()
         .partition(|cell| cell.handicap().is_some());
-    if let (Some(cell), true) = (handicapped.first(), failing.is_empty()) {
-        let handicap = cell.handicap().expect("the cells were chosen by it");
-        let blame = Blame::of_handicap(handicap);
+    if let Some((cell, cause @ Cause::Handicap(handicap))) = (handicapped.first())
+        .and_then(|cell| Some((cell, cell.handicap()?)))
+        .filter(|_| failing.is_empty())
+    {
+        let blame = Blame::of(cause).unwrap_or(Blame::Unknown);
         return (blame, format!("{} {handicap} ({tally})", cell.label));
     }
-    let mistake = shared_mistake(&failing);
-    let pointer = mistake
-        .as_ref()
-        .map_or(String::new(), |mistake| format!(": {mistake}"));
+    let shared = shared_cause(&failing);
+    let pointer = shared.map_or(String::new(), |cause| format!(": {cause}"));
     if fail_by_their_words(&failing, &passing) {
         return (
             Blame::Description,
@@ -197,8 +186,12 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
     } else {
         "every model fails"
     };
-    match mistake {
-        Some(_) => (Blame::Description, format!("{who} ({tally}){pointer}")),
+    match shared {
+        Some(cause) => {
+            let by_words = (cause.suspicion() == Suspicion::Words).then_some(Blame::Description);
+            let blame = Blame::of(cause).or(by_words).unwrap_or(Blame::Unknown);
+            (blame, format!("{who} ({tally}){pointer}"))
+        }
         None => (
             Blame::Unknown,
             format!("{who} ({tally}), and no shared choice or argument explains it"),
@@ -207,30 +200,37 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
 }
 
 impl Cell<'_> {
+    fn setting(&self) -> &Setting {
+        &self.runs[0].setting
+    }
+
     fn words(&self) -> &str {
-        &self.runs[0].words
+        &self.setting().words
     }
 
     fn order(&self) -> ToolOrder {
-        self.runs[0].order.kind
+        self.setting().order.kind
     }
 
     fn has_repeats_that_disagree(&self) -> bool {
-        let disagree = |a: &Run, b: &Run| a.order.kind == b.order.kind && a.verdict != b.verdict;
+        let disagree = |a: &Run, b: &Run| {
+            a.setting.order.kind == b.setting.order.kind && a.verdict() != b.verdict()
+        };
         self.runs
             .iter()
             .any(|a| self.runs.iter().any(|b| disagree(a, b)))
     }
 
     fn model(&self) -> Option<&str> {
-        self.runs[0].model.as_deref()
+        self.setting().model.as_deref()
     }
 
     /// The one that every run has.
-    fn handicap(&self) -> Option<Handicap> {
+    fn handicap(&self) -> Option<&Cause> {
+        let is_one = |run: &&Run| matches!(run.cause(), Some(Cause::Handicap(_)));
         self.runs[0]
-            .handicap
-            .filter(|_| self.runs.iter().all(|run| run.handicap.is_some()))
+            .cause()
+            .filter(|_| self.runs.iter().all(is_one))
     }
 }
 
@@ -252,21 +252,20 @@ fn fail_by_their_words(failing: &[&Cell], passing: &[&Cell]) -> bool {
     failing.iter().any(fails_by_them)
 }
 
-/// One that most of the columns make.
-fn shared_mistake<'a>(failing: &[&Cell<'a>]) -> Option<Mistake<'a>> {
-    let mut columns_by_mistake: BTreeMap<Mistake, usize> = BTreeMap::new();
-    for cell in failing {
-        let own: BTreeSet<_> = cell.runs.iter().flat_map(|run| mistakes_of(run)).collect();
-        for mistake in own {
-            *columns_by_mistake.entry(mistake).or_default() += 1;
-        }
-    }
-    let shared = columns_by_mistake
-        .into_iter()
-        .filter(|(_, columns)| columns * 2 > failing.len());
-    shared
-        .min_by_key(|(_, columns)| std::cmp::Reverse(*columns))
-        .map(|(mistake, _)| mistake)
+/// One that most of the columns have, and that says more than the name of a check.
+fn shared_cause<'a>(failing: &[&Cell<'a>]) -> Option<&'a Cause> {
+    let of_cell = |cell: &&Cell<'a>| {
+        BTreeSet::from_iter(cell.runs.iter().flat_map(|run| &run.diagnosis.causes))
+    };
+    let columns = stats::tally(failing.iter().flat_map(of_cell)).into_iter();
+    let shared = columns.filter(|(cause, columns)| {
+        columns * 2 > failing.len() && !matches!(cause, Cause::Check(_))
+    });
+    Some(
+        shared
+            .min_by_key(|(_, columns)| std::cmp::Reverse(*columns))?
+            .0,
+    )
 }
 
 #[cfg(test)]
@@ -385,7 +384,7 @@ mod tests {
                 &argument,
                 &argument,
                 Blame::Description,
-                "look at `card` of lend",
+                "lend got a wrong `card`",
             ),
             (&unwanted, &unwanted, Blame::Description, "drop was chosen"),
             (

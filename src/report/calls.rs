@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::masking::without_particulars;
 use crate::catalog::estimate_tokens;
+use crate::record::without_particulars;
 use crate::trace::{Call, Outcome, PossibleOutcomes, Trace};
 use crate::{json, text};
 
@@ -31,8 +31,6 @@ pub struct ToolCall {
     pub error: Option<Arc<ErrorText>>,
     /// It is an error, and the model's next call to that tool succeeded.
     pub was_recovered_from: bool,
-    /// The server answered with trouble of its own.
-    pub met_server_trouble: bool,
 }
 
 pub struct ErrorText {
@@ -73,7 +71,7 @@ impl CallReader {
             let was_sent = PossibleOutcomes::SENT.contains(&call.outcome);
             let has_result =
                 was_sent && call.was_answered() && (is_ours || !call.output.is_empty());
-            let error = is_error(call).then(|| self.error(call));
+            let error = is_error(call).then(|| self.error(call, trace));
             calls.push(ToolCall {
                 tool: shared(&mut self.tools, call.name.clone()),
                 outcome: call.outcome,
@@ -84,7 +82,6 @@ impl CallReader {
                     .then(|| self.tokens(&call.output)),
                 was_recovered_from: error.is_some()
                     && next_try_succeeded(call, &trace.tool_calls[index + 1..]),
-                met_server_trouble: call.met_server_trouble(),
                 error,
             });
         }
@@ -99,12 +96,12 @@ impl CallReader {
             .or_insert_with(|| estimate_tokens(result) as u32)
     }
 
-    fn error(&mut self, call: &Call) -> Arc<ErrorText> {
+    fn error(&mut self, call: &Call, trace: &Trace) -> Arc<ErrorText> {
         let text = text::clip(&text::one_line(&call.output), ERROR_CHARS).into_owned();
         let error = self.errors.entry(text).or_insert_with_key(|text| {
             Arc::new(ErrorText {
                 text: text.clone(),
-                pattern: without_particulars(text, &call.input),
+                pattern: without_particulars(&call.output, &call.input, trace),
             })
         });
         error.clone()
@@ -113,11 +110,7 @@ impl CallReader {
 
 /// What `readOnly`, a client or our own checks said in the server's place is no error of its own.
 fn is_error(call: &Call) -> bool {
-    match call.outcome {
-        Outcome::ToolError | Outcome::Timeout | Outcome::ServerFailed => true,
-        Outcome::Stubbed => call.is_error,
-        _ => false,
-    }
+    call.met_server_error() || (call.outcome == Outcome::Stubbed && call.is_error)
 }
 
 /// A call of the same step was made before the model had read the error, so it is no next try.

@@ -10,11 +10,10 @@ use super::pairing::{self, Pair};
 use super::permutation::{self, Outcome};
 use super::results::{Column, Results};
 use super::run::{Run, Score};
+use super::stats;
 use super::summary::{Figures, Selections};
 use crate::catalog::change;
-use crate::failure::{Failure, Fault, Result};
-use crate::verdict::{Loss, Verdict};
-use crate::{json, report::stats, text};
+use crate::json;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,11 +32,15 @@ pub struct Comparison {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adjusted_p_value: Option<f64>,
     pub verdict: Change,
+    /// This list and the next two are for a `Decision` to fill.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub broken_critical_tests: Vec<String>,
     /// Tests that had a verdict, and now lose it to the server or the suite.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub newly_lost: Vec<String>,
+    /// Tests that passed, and now have no verdict or no row.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gone_tests: Vec<String>,
     pub fixed_tests: Vec<String>,
     pub broken_tests: Vec<String>,
     pub before: Side,
@@ -51,6 +54,8 @@ pub struct Comparison {
 pub enum Change {
     Better,
     Worse,
+    /// A large drop is neither proven nor ruled out.
+    Undecided,
     #[serde(rename = "no_clear_change")]
     Unclear,
     TooLittleData,
@@ -84,53 +89,16 @@ pub enum Question {
 }
 
 /// The columns that the runs share, and the labels of those that they do not.
-pub fn compare(
+pub fn columns(
     before: &Results,
     after: &Results,
     question: Question,
-) -> Result<(Vec<Comparison>, Vec<String>)> {
+) -> (Vec<Comparison>, Vec<String>) {
     let (pairs, alone) = pairing::columns(before, after);
     let mut comparisons: Vec<_> = pairs
         .iter()
         .map(|columns| Comparison::of(*columns, question))
         .collect();
-    // A server that has begun to crash is an answer, however many runs that costs.
-    let is_lost_otherwise = |run: &&Run| run.is_lost() && !is_crash(run);
-    for ([old, new], comparison) in pairs.iter().zip(&comparisons) {
-        let explains_losses = !comparison.newly_lost.is_empty();
-        let lost_before = old.runs.iter().filter(|run| run.is_lost()).count();
-        let lost_after = new
-            .runs
-            .iter()
-            .filter(|run| {
-                if explains_losses {
-                    is_lost_otherwise(run)
-                } else {
-                    run.is_lost()
-                }
-            })
-            .count();
-        if lost_before * 2 > old.runs.len() || lost_after * 2 > new.runs.len() {
-            return Err(Failure::config(format!(
-                "most runs of {} were lost to errors, so the rest prove nothing",
-                new.label
-            ))
-            .hint("`report` shows why."));
-        }
-    }
-    if comparisons
-        .iter()
-        .all(|comparison| comparison.paired == 0 && !comparison.is_regression())
-    {
-        let alone = text::list(alone, 8);
-        let message = format!(
-            "no test has a verdict in the same column of both runs (unmatched columns: {alone})"
-        );
-        return Err(Failure::config(message).hint(
-            "Columns are matched by their labels, and tests by `metadata.id`, \
-             or else by description and vars. `report` shows lost runs.",
-        ));
-    }
     let raw: Vec<_> = comparisons
         .iter()
         .map(|comparison| comparison.p_value)
@@ -141,11 +109,11 @@ pub fn compare(
             comparison.verdict = Change::Unclear;
         }
     }
-    Ok((comparisons, alone))
+    (comparisons, alone)
 }
 
 impl Comparison {
-    fn of([before, after]: [&Column; 2], question: Question) -> Self {
+    pub fn of([before, after]: [&Column; 2], question: Question) -> Self {
         let all = pairing::tests([before, after]);
         let paired: Vec<_> = all
             .iter()
@@ -197,17 +165,20 @@ impl Comparison {
                 .iter()
                 .flat_map(|pair| &pair[side])
                 .copied()
-                .filter(|run| !run.is_lost())
+                .filter(|run| run.has_passed().is_some())
                 .collect::<Vec<_>>()
         });
         Self {
-            label: after.label.clone(),
+            label: if after.runs.is_empty() { before } else { after }
+                .label
+                .clone(),
             paired: paired.len(),
             unpaired: all.len() - paired.len(),
             p_value: outcome.p_value,
             adjusted_p_value: None,
-            broken_critical_tests: names(all.iter().filter(|pair| has_broken_critical(pair))),
-            newly_lost: newly_lost(&all),
+            broken_critical_tests: Vec::new(),
+            newly_lost: Vec::new(),
+            gone_tests: Vec::new(),
             before: Side::of(&old_runs),
             after: Side::of(&new_runs),
             confusions: confusion_changes([&old_runs, &new_runs]),
@@ -223,77 +194,17 @@ impl Comparison {
             broken_tests,
         }
     }
-
-    /// Whether it should stop a merge.
-    pub fn is_regression(&self) -> bool {
-        self.verdict == Change::Worse
-            || !self.broken_critical_tests.is_empty()
-            || !self.newly_lost.is_empty()
-    }
 }
 
-fn scores_of(pair: &Pair) -> [Score; 2] {
-    pair.each_ref().map(|runs| {
-        Score::of(runs, |run| {
-            (!run.is_lost()).then_some(run.verdict == Verdict::Passed)
-        })
-    })
+pub(super) fn scores_of(pair: &Pair) -> [Score; 2] {
+    pair.each_ref().map(|runs| Score::of(runs, Run::has_passed))
 }
 
-fn names<'a>(pairs: impl Iterator<Item = &'a Pair<'a>>) -> Vec<String> {
-    let mut names: Vec<_> = pairs
-        .filter_map(|[_, after]| Some(after.first()?.name.clone()))
-        .collect();
+pub(super) fn names<'a>(pairs: impl Iterator<Item = &'a Pair<'a>>) -> Vec<String> {
+    let runs = pairs.filter_map(|[before, after]| after.first().or(before.first()));
+    let mut names: Vec<_> = runs.map(|run| run.test.name.clone()).collect();
     names.sort();
     names
-}
-
-/// A critical test needs no statistics: any drop counts.
-fn has_broken_critical(pair: &Pair) -> bool {
-    let [old, new] = pair.each_ref().map(|runs| {
-        Score::of(runs, |run| {
-            (!run.is_lost()).then(|| run.passed_every_check())
-        })
-    });
-    pair.iter().flatten().any(|run| run.critical)
-        && old.judged > 0
-        && new.judged > 0
-        && new.rate() < old.rate()
-}
-
-fn is_crash(run: &Run) -> bool {
-    run.verdict == Verdict::Lost(Loss::Fault(Fault::Server))
-}
-
-/// Lost runs are in no rate, so a change that costs verdicts would otherwise look like no change.
-/// An outage of the model or the grader is no change of ours, and does not count.
-fn newly_lost(pairs: &[Pair]) -> Vec<String> {
-    let is_lost_by_change = |run: &Run| match run.verdict {
-        Verdict::Lost(Loss::Fault(fault)) => {
-            matches!(fault, Fault::Server | Fault::Config | Fault::Recording)
-        }
-        Verdict::Lost(Loss::UnprovenCheck) => !run.grader_erred,
-        _ => false,
-    };
-    let kept_of = |pair: &Pair| {
-        pair.each_ref()
-            .map(|runs| Score::of(runs, |run| Some(!is_lost_by_change(run))))
-    };
-    let both: Vec<_> = pairs
-        .iter()
-        .filter(|pair| pair.iter().all(|runs| !runs.is_empty()))
-        .collect();
-    let scores: Vec<_> = both.iter().map(|pair| kept_of(pair)).collect();
-    let has_fallen = scores
-        .iter()
-        .map(|[old, new]| new.rate() - old.rate())
-        .sum::<f64>()
-        < 0.0;
-    let is_significant = has_fallen && permutation::test(&scores).p_value < stats::SIGNIFICANT;
-    names(both.into_iter().filter(|pair| {
-        let [old, new] = kept_of(pair);
-        (old.passed == old.judged && new.passed == 0) || (is_significant && new.rate() < old.rate())
-    }))
 }
 
 impl Side {
@@ -347,81 +258,15 @@ fn definitions(column: &Column) -> Vec<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::testing::{repeats, results, row};
+    use crate::report::testing::{repeats, results};
     use serde_json::json;
-
-    /// One run of each test.
-    fn compared(before: &str, after: &str) -> Result<Comparison> {
-        let side = |outcomes: &str| {
-            let tests = outcomes.chars().enumerate();
-            results(tests.map(|(id, one)| repeats("m", &id.to_string(), &one.to_string())))
-        };
-        Ok(compare(&side(before), &side(after), Question::TheseTests)?
-            .0
-            .remove(0))
-    }
-
-    #[test]
-    fn only_enough_changes_in_one_direction_are_a_change() {
-        for (before, after, verdict) in [
-            ("------", "++++++", Change::Better),
-            ("++++++", "------", Change::Worse),
-            ("++++++", "+-----", Change::TooLittleData),
-            ("+++---", "---+++", Change::Unclear),
-        ] {
-            assert_eq!(
-                compared(before, after).unwrap().verdict,
-                verdict,
-                "{before} {after}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_test_that_now_crashes_the_server_is_in_no_rate_and_is_a_regression() {
-        let comparison = compared("+++", "+-?").unwrap();
-        assert_eq!(
-            [comparison.paired, comparison.unpaired, comparison.broken],
-            [2, 1, 1]
-        );
-        assert_eq!(comparison.newly_lost, ["2"]);
-        assert!(compared("+++", "???").unwrap().is_regression());
-        assert!(!compared("++?", "++?").unwrap().is_regression());
-    }
-
-    #[test]
-    fn an_outage_is_no_regression_and_a_mostly_lost_column_is_refused() {
-        assert!(!compared("++", "+!").unwrap().is_regression());
-        assert!(compared("+++", "+!!").is_err() && compared("+??", "+++").is_err());
-    }
 
     fn of_rows(
         before: Vec<Vec<Value>>,
         after: Vec<Vec<Value>>,
         question: Question,
     ) -> Vec<Comparison> {
-        compare(&results(before), &results(after), question)
-            .unwrap()
-            .0
-    }
-
-    #[test]
-    fn crashes_in_some_repeats_count_when_chance_cannot_explain_them() {
-        let regresses = |after| {
-            let side = |outcomes| {
-                (0..6)
-                    .map(|id| {
-                        repeats(
-                            "m",
-                            &id.to_string(),
-                            if id < after { outcomes } else { "+++" },
-                        )
-                    })
-                    .collect()
-            };
-            of_rows(side("+++"), side("+??"), Question::TheseTests)[0].is_regression()
-        };
-        assert!(!regresses(1) && regresses(4));
+        columns(&results(before), &results(after), question).0
     }
 
     #[test]
@@ -467,24 +312,6 @@ mod tests {
             (dropped.p_value, dropped.adjusted_p_value, dropped.verdict),
             (0.03125, Some(0.0625), Change::Unclear)
         );
-    }
-
-    #[test]
-    fn any_drop_in_a_critical_test_is_a_regression() {
-        let side = |success| {
-            vec![vec![row(
-                "a",
-                success,
-                json!({"metadata": {"critical": true}}),
-            )]]
-        };
-        let broken = |before, after| {
-            of_rows(side(before), side(after), Question::TheseTests)
-                .remove(0)
-                .broken_critical_tests
-        };
-        assert_eq!(broken(true, false), ["a"]);
-        assert!(broken(false, false).is_empty() && broken(false, true).is_empty());
     }
 
     #[test]

@@ -57,9 +57,9 @@ impl<'a> Coverage<'a> {
             }
         }
 
-        let tests: HashSet<_> = runs.iter().map(|run| &run.key).collect();
+        let tests: HashSet<_> = runs.iter().map(|run| &run.test.id).collect();
         let required: HashSet<_> = all_runs
-            .filter(|run| tests.contains(&run.key))
+            .filter(|run| tests.contains(&run.test.id))
             .flat_map(|run| &run.required_tools)
             .collect();
         let is_required = |tool: &str| required.iter().any(|glob| text::glob_matches(glob, tool));

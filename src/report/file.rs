@@ -11,7 +11,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::Value;
 
 use super::listed::SuiteConfig;
-use super::row::{PlacedRun, RowReader};
+use super::reader::{PlacedRun, RowReader};
 use crate::failure::{Failure, Result};
 use crate::{files, json, text};
 
@@ -20,6 +20,8 @@ pub struct ResultsFile {
     pub config: Option<SuiteConfig>,
     pub headings: Vec<Heading>,
     pub rows: Vec<PlacedRun>,
+    /// The settings of the run, such as `repeat`.
+    pub options: Value,
     eval_id: Value,
     timestamp: Value,
 }
@@ -67,9 +69,9 @@ impl ResultsFile {
         for placed in &self.rows {
             let run = &placed.run;
             (&placed.row_id, &placed.provider, &placed.prompt).hash(&mut hasher);
-            let verdict = std::mem::discriminant(&run.verdict);
+            let verdict = std::mem::discriminant(&run.verdict());
             let latency = run.latency_ms.map(f64::to_bits);
-            (&run.key, verdict, &run.reason, latency).hash(&mut hasher);
+            (&run.test.id, verdict, &run.reason, latency).hash(&mut hasher);
         }
         hasher.finish()
     }
@@ -127,6 +129,7 @@ impl<'de> Visitor<'de> for Part<'_> {
         while let Some(key) = map.next_key::<String>()? {
             match (self.level, key.as_str()) {
                 (Level::File, "config") => self.file.config = map.next_value()?,
+                (Level::File, "runtimeOptions") => self.file.options = map.next_value()?,
                 (Level::File, "evalId") => self.file.eval_id = map.next_value()?,
                 (Level::Table, "prompts") => self.file.headings = map.next_value()?,
                 (Level::Table, "timestamp") => self.file.timestamp = map.next_value()?,

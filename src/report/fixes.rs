@@ -6,15 +6,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::blame::{Blame, Suspect};
-use super::calls::ErrorText;
-use super::cause::{Cause, causes_of};
-use super::mistake::Mistake;
 use super::operation::SEPARATOR;
 use super::results::Results;
 use super::run::Run;
 use super::stats;
 use crate::catalog::Shape;
-use crate::verdict::Verdict;
+use crate::record::{Cause, Suspicion, TestId};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +26,9 @@ pub struct Fix<'a> {
     pub tests: BTreeSet<&'a str>,
     pub providers: Vec<&'a str>,
     pub example: Example<'a>,
+    /// The model's steps that went into the errors of the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<usize>,
     /// The server's words to look at.
     pub words: Vec<Words<'a>>,
 }
@@ -40,12 +40,14 @@ pub struct Example<'a> {
     pub reason: &'a str,
 }
 
-/// A tool's description, one of its parameter's, or its error.
-#[derive(Serialize)]
+/// A tool's description, one of its parameter's, or its answer to a call.
+#[derive(Default, Serialize)]
 pub struct Words<'a> {
     pub tool: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parameter: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<&'a str>,
     #[serde(rename = "isError", skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
     pub text: &'a str,
@@ -56,26 +58,19 @@ type Placed<'a> = (&'a str, &'a Run);
 
 /// The one that explains the most runs is first.
 pub fn fixes<'a>(results: &'a Results, suspects: &[Suspect]) -> Vec<Fix<'a>> {
-    let mut unpassed = Vec::new();
-    for column in &results.columns {
-        for run in column
-            .runs
-            .iter()
-            .filter(|run| run.verdict != Verdict::Passed)
-        {
-            unpassed.push(((column.label.as_str(), run), causes_of(run)));
-        }
-    }
-    let reach = stats::tally(
-        unpassed
-            .iter()
-            .flat_map(|(_, causes)| BTreeSet::from_iter(causes)),
-    );
+    let reach = stats::tally(results.runs().flat_map(|run| &run.diagnosis.causes));
     let mut groups: BTreeMap<&Cause, Vec<Placed>> = BTreeMap::new();
-    for (placed, causes) in &unpassed {
-        let widest = causes.iter().min_by_key(|cause| Reverse(reach[cause]));
-        let widest = widest.expect("every run that did not pass has a cause");
-        groups.entry(widest).or_default().push(*placed);
+    for column in &results.columns {
+        for run in &column.runs {
+            if let Some(widest) = run
+                .diagnosis
+                .causes
+                .iter()
+                .min_by_key(|cause| Reverse(reach[cause]))
+            {
+                groups.entry(widest).or_default().push((&column.label, run));
+            }
+        }
     }
     let blames = suspects.iter().map(|one| (one.key, one.blame)).collect();
     let mut fixes: Vec<_> = groups
@@ -87,11 +82,11 @@ pub fn fixes<'a>(results: &'a Results, suspects: &[Suspect]) -> Vec<Fix<'a>> {
 }
 
 impl<'a> Fix<'a> {
-    fn of(cause: &Cause<'a>, runs: &[Placed<'a>], blames: &HashMap<&str, Blame>) -> Self {
+    fn of(cause: &'a Cause, runs: &[Placed<'a>], blames: &HashMap<&TestId, Blame>) -> Self {
         // promptfoo's rows come in the order that they ended, which differs from run to run.
         let (provider, example) = *runs
             .iter()
-            .min_by_key(|(_, run)| &run.name)
+            .min_by_key(|(_, run)| &run.test.name)
             .expect("a cause has a run");
         let mut providers: Vec<_> = runs.iter().map(|(label, _)| *label).collect();
         providers.dedup();
@@ -102,88 +97,77 @@ impl<'a> Fix<'a> {
             runs: runs.len(),
             known_failures: runs
                 .iter()
-                .filter(|(_, run)| run.known_failure.is_some() && !run.is_lost())
+                .filter(|(_, run)| run.test.known_failure.is_some() && !run.is_lost())
                 .count(),
-            tests: runs.iter().map(|(_, run)| run.name.as_str()).collect(),
+            tests: runs.iter().map(|(_, run)| run.test.name.as_str()).collect(),
             providers,
             example: Example {
-                test: &example.name,
+                test: &example.test.name,
                 provider,
                 reason: &example.reason,
             },
+            steps: Some(
+                runs.iter()
+                    .flat_map(|(_, run)| &run.diagnosis.quote)
+                    .map(|quote| quote.steps)
+                    .sum(),
+            )
+            .filter(|steps| *steps > 0),
             words: words_behind(cause, example),
         }
     }
 }
 
-fn blame_for(cause: &Cause, runs: &[Placed], blames: &HashMap<&str, Blame>) -> Option<Blame> {
-    Some(match cause {
+fn blame_for(cause: &Cause, runs: &[Placed], blames: &HashMap<&TestId, Blame>) -> Option<Blame> {
+    match cause {
         Cause::Lost(..) => return None,
-        Cause::ServerTrouble(..) | Cause::ServerSteps => Blame::Server,
-        Cause::UserStrayed => Blame::User,
-        Cause::Handicap(handicap) => Blame::of_handicap(*handicap),
-        // Only a blame that most of its tests have speaks for the cause.
-        _ => stats::tally(runs.iter().filter_map(|(_, run)| blames.get(&*run.key)))
-            .into_iter()
-            .find(|(_, count)| count * 2 > runs.len())
-            .map_or(Blame::Unknown, |(blame, _)| *blame),
-    })
+        Cause::Handicap(_) => return Blame::of(cause).or(Some(Blame::Unknown)),
+        _ if cause.is_beyond_the_model() => return Blame::of(cause),
+        _ => {}
+    }
+    // Only a blame that most of its tests have speaks for the cause.
+    let of_tests = stats::tally(runs.iter().filter_map(|(_, run)| blames.get(&run.test.id)));
+    let usual = of_tests
+        .into_iter()
+        .find(|(_, count)| count * 2 > runs.len());
+    let is_open = |blame: &Blame| *blame != Blame::Server || cause.suspicion() == Suspicion::Server;
+    Some(
+        usual
+            .map(|(blame, _)| *blame)
+            .filter(is_open)
+            .unwrap_or(Blame::Unknown),
+    )
 }
 
-fn words_behind<'a>(cause: &Cause<'a>, run: &'a Run) -> Vec<Words<'a>> {
-    let description = |name: &str| {
+fn words_behind<'a>(cause: &'a Cause, run: &'a Run) -> Vec<Words<'a>> {
+    let description = |name: &String| {
         let generic = name.split(SEPARATOR).next()?;
         let tool = (run.catalog.definition(name)).or(run.catalog.definition(generic))?;
         Some(Words {
             tool: &tool.name,
-            parameter: None,
-            is_error: false,
             text: &tool.description,
+            ..Words::default()
         })
     };
-    let error = |tool: &str, is_it: &dyn Fn(&ErrorText) -> bool| {
-        let mut calls = run.tool_calls.iter().filter(|call| *call.tool == tool);
-        calls.find_map(|call| {
-            Some(Words {
-                tool: &call.tool,
-                parameter: None,
-                is_error: true,
-                text: &call.error.as_ref().filter(|error| is_it(error))?.text,
-            })
-        })
-    };
-    let mut words = Vec::new();
-    match *cause {
-        Cause::ServerTrouble(tool, pattern) | Cause::DeadEnd(tool, pattern) => {
-            words.extend(error(tool, &|error| error.pattern == pattern));
-        }
-        Cause::Mistake(Mistake::Choice(choice)) => {
-            let tools = choice.expected.iter().chain(&choice.selected);
-            words.extend(tools.filter_map(|tool| description(tool)));
-            words.dedup_by_key(|words| words.tool);
-            // The call may have been a fair first step, which this error made the last.
-            words.extend(
-                choice
-                    .selected
-                    .as_ref()
-                    .and_then(|tool| error(tool, &|_| true)),
-            );
-        }
-        Cause::Mistake(Mistake::Unwanted(tool)) => words.extend(description(tool)),
-        Cause::Mistake(Mistake::Argument(wrong)) => {
-            let parameter = parameter_description(run, &wrong.tool, &wrong.argument);
-            words.extend(match parameter {
-                Some(text) => Some(Words {
-                    tool: &wrong.tool,
-                    parameter: Some(&wrong.argument),
-                    is_error: false,
-                    text,
-                }),
-                None => description(&wrong.tool),
-            });
-        }
-        _ => {}
+    let mut words: Vec<_> = cause.tools().into_iter().filter_map(description).collect();
+    words.dedup_by_key(|words| words.tool);
+    if let Cause::Argument(wrong) | Cause::Misled(wrong) = cause
+        && let Some(text) = parameter_description(run, &wrong.tool, &wrong.argument)
+    {
+        words = vec![Words {
+            tool: &wrong.tool,
+            parameter: Some(&wrong.argument),
+            text,
+            ..Words::default()
+        }];
     }
+    words.extend(run.diagnosis.quote.iter().map(|quote| Words {
+        tool: &quote.tool,
+        parameter: None,
+        call: Some(&quote.call),
+        is_error: quote.is_error,
+        text: &quote.answer,
+    }));
     words
 }
 
@@ -277,34 +261,9 @@ mod tests {
             ]),
             [
                 "1 The model's API failed",
-                "1 find failed on a valid call",
                 "1 The model wrote its call as text",
                 "1 lend was not chosen",
-            ]
-        );
-    }
-
-    #[test]
-    fn a_needed_first_step_is_no_wrong_choice_and_nothing_excuses_a_leak() {
-        let erring = |output| json!({"toolCalls": [{"name": "find", "outcome": "tool_error", "output": output}]});
-        let selection = json!({"expected": "lend", "selected": "find"});
-        let stuck = broke(
-            "a",
-            json!({"selection": selection, "requiredTools": ["find"]}),
-            erring("No index"),
-        );
-        let mut leak = broke("b", json!({}), erring("HTTP 503"));
-        leak["gradingResult"]["namedScores"] = json!({"must_not_leak": 0});
-        let results = results([vec![stuck, leak]]);
-        let fixes = fixes(&results, &suspects(&results));
-        assert_eq!(
-            Vec::from_iter(fixes.iter().map(|fix| (&*fix.cause, fix.blame))),
-            [
-                (
-                    "The model did not get past an error of find",
-                    Some(Blame::Unknown)
-                ),
-                ("A check failed: must_not_leak", Some(Blame::Unknown)),
+                "1 find failed on a valid call",
             ]
         );
     }

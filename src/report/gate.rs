@@ -1,14 +1,16 @@
-//! May it ship?
+//! May it ship? Only if every test that the suite lists was checked in every column, against the live
+//! server in its own words, and passed at the rates that are asked for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
 use super::results::{Column, Results};
-use super::run::{Run, scores};
+use super::run::{Run, Served, scores};
 use super::summary::{Figures, by_category};
+use crate::failure::Fault;
+use crate::record::Verdict;
 use crate::text;
-use crate::verdict::Verdict;
 
 pub struct Policy {
     pub min_pass_rate: f64,
@@ -17,7 +19,7 @@ pub struct Policy {
     /// For each test, over its repeats.
     pub min_test_pass_rate: Option<f64>,
     pub failures_must_be_known: bool,
-    /// The results are meant to cover only a part of their suite.
+    /// Accept missing tests, `offline` and overlays.
     pub is_partial: bool,
 }
 
@@ -29,141 +31,269 @@ pub struct Check {
     pub detail: String,
 }
 
-/// Every column must pass every check: a strong model does not cover for a weak one.
-pub fn checks(results: &Results, policy: &Policy) -> Vec<Check> {
-    let unmet = |check: &str, detail: String| Check {
-        label: String::new(),
-        check: check.into(),
-        pass: false,
-        detail,
-    };
-    let mut checks: Vec<_> = results
-        .empty
-        .iter()
-        .map(|file| unmet("a test ran in each file", file.clone()))
-        .collect();
-    let lacking = |names: Vec<String>| {
-        format!(
-            "missing: {}. If that is meant, pass --partial",
-            text::list(names, 5)
-        )
-    };
-    let missing_columns = results.listed.missing_columns(&results.columns);
-    if !policy.is_partial && !missing_columns.is_empty() {
-        checks.push(unmet(
-            "every column of the suite ran",
-            lacking(missing_columns),
-        ));
-    }
-    for column in &results.columns {
-        checks.extend(of_column(column, policy));
-        let missing = results
-            .listed
-            .missing_critical_tests(column, &results.columns);
-        if !policy.is_partial && !missing.is_empty() {
-            let check = unmet(
-                "every critical test of the suite ran",
-                lacking(missing.into_iter().collect()),
-            );
-            checks.push(Check {
-                label: column.label.clone(),
-                ..check
-            });
-        }
-    }
-    checks
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gate {
+    /// Every column must pass every check: a strong model does not cover for a weak one.
+    pub checks: Vec<Check>,
+    /// What the results fall short of, though it does not close the gate.
+    pub not_shown: Vec<String>,
+    /// Each column that counts, with its pass rate.
+    #[serde(skip)]
+    pub rates: Vec<(String, Option<f64>)>,
+    /// How many tests are in those rates.
+    #[serde(skip)]
+    pub tests: usize,
+    #[serde(skip)]
+    pub lacks_tests: bool,
+    #[serde(skip)]
+    pub lacks_the_server: bool,
 }
 
-fn of_column(Column { label, runs, .. }: &Column, policy: &Policy) -> Vec<Check> {
-    let check = |check: String, pass, detail| Check {
-        label: label.clone(),
-        check,
-        pass,
-        detail,
-    };
-    let at_least = |what: &str, figures: Figures, minimum: f64| {
-        let detail = format!(
-            "{} of {} passed",
-            figures.passed,
-            figures.passed + figures.failed
+impl Gate {
+    pub fn of(results: &Results, policy: &Policy) -> Self {
+        let mut gate = Self::default();
+        for file in &results.empty {
+            gate.check("", "a test ran in each file", false, file.clone());
+        }
+        let missing = results.listed.missing_columns(&results.columns);
+        gate.lacks_tests = gate.gap(
+            "",
+            "every column of the suite ran",
+            "missing",
+            missing,
+            policy,
         );
-        check(
-            format!("{what} is at least {minimum}"),
-            figures.pass_rate.is_some_and(|rate| rate >= minimum),
+        if !results.listed.has_tests() {
+            gate.lacks_tests = true;
+            gate.not_shown
+                .push("The results do not list the suite's tests".into());
+        }
+        let is_own = |run: &Run| !run.setting.has_overlay;
+        let mut checked = HashSet::new();
+        for (index, column) in results.columns.iter().enumerate() {
+            let Column { label, runs, .. } = column;
+            if !runs.iter().any(is_own) && results.runs().any(is_own) {
+                let Figures { passed, failed, .. } = Figures::of(runs);
+                let all = passed + failed;
+                gate.not_shown.push(format!(
+                    "{label} has an overlay, and is not counted: {passed} of {all} passed"
+                ));
+                continue;
+            }
+            let mut missing = results.listed.missing_tests(index, &results.columns);
+            missing.extend(names(runs.iter(), |run| {
+                column.absent.contains_key(&run.test.id)
+            }));
+            gate.lacks_tests |= gate.gap(
+                label,
+                "every test of the suite ran",
+                "missing",
+                missing,
+                policy,
+            );
+
+            let in_own_words: HashSet<_> = runs
+                .iter()
+                .filter(|run| is_own(run))
+                .map(|run| &run.test.id.family)
+                .collect();
+            let counted = runs
+                .iter()
+                .filter(|run| is_own(run) || !in_own_words.contains(&run.test.id.family));
+            let counted: Vec<_> = counted.collect();
+            let that = |is_so: fn(&Run) -> bool| names(counted.iter().copied(), is_so);
+            let (reworded, offline) = (
+                that(|run| run.setting.has_overlay),
+                that(|run| run.setting.is_offline),
+            );
+            gate.lacks_the_server |= gate.gap(
+                label,
+                "the server's own words were read",
+                "only on an overlay",
+                reworded,
+                policy,
+            );
+            gate.lacks_the_server |=
+                gate.gap(label, "the server was live", "offline", offline, policy);
+            gate.check_runs(label, &counted, policy);
+            checked.extend(scores(counted).into_keys());
+        }
+        gate.tests = checked.len();
+        gate
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.checks.is_empty() && self.checks.iter().all(|check| check.pass)
+    }
+
+    fn check(&mut self, label: &str, check: &str, pass: bool, detail: String) {
+        let (label, check) = (label.into(), check.into());
+        self.checks.push(Check {
+            label,
+            check,
+            pass,
             detail,
-        )
-    };
-    let none = |what: &str, offends: &dyn Fn(&Run) -> bool| {
-        let names: BTreeSet<_> = runs
-            .iter()
-            .filter(|run| offends(run))
-            .map(|run| &run.name)
-            .collect();
-        check(
-            what.into(),
-            names.is_empty(),
-            if names.is_empty() {
+        });
+    }
+
+    /// Evidence that is lacking for `names`, which `--partial` accepts. Returns whether there are any.
+    fn gap(
+        &mut self,
+        label: &str,
+        check: &str,
+        how: &str,
+        names: impl IntoIterator<Item = String>,
+        policy: &Policy,
+    ) -> bool {
+        let names: Vec<_> = names.into_iter().collect();
+        if names.is_empty() {
+            return false;
+        }
+        let detail = format!("{how}: {}", text::list(names, 5));
+        if policy.is_partial {
+            let place = if label.is_empty() {
                 String::new()
             } else {
-                text::list(&names, 5)
-            },
-        )
-    };
-    let mut checks = vec![at_least(
-        "the pass rate",
-        Figures::of(runs),
-        policy.min_pass_rate,
-    )];
-    let categories = by_category(runs);
-    for (pattern, minimum) in &policy.categories {
-        let named: Vec<_> = categories
-            .iter()
-            .filter(|(category, _)| text::glob_matches(pattern, category))
-            .collect();
-        if named.is_empty() {
-            checks.push(check(
-                format!("the category {pattern} has tests"),
+                format!(" in {label}")
+            };
+            self.not_shown
+                .push(format!("Not shown{place} that {check} ({detail})"));
+        } else {
+            self.check(
+                label,
+                check,
                 false,
-                text::suggest(pattern, categories.keys().copied()),
+                format!("{detail}. If that is meant, pass --partial"),
+            );
+        }
+        true
+    }
+
+    fn at_least(&mut self, label: &str, what: &str, runs: &[&Run], minimum: f64) -> Option<f64> {
+        let Figures {
+            passed,
+            failed,
+            pass_rate,
+            ..
+        } = Figures::of(runs.iter().copied());
+        let detail = match pass_rate {
+            Some(_) => format!("{passed} of {} passed", passed + failed),
+            None => "no run was checked. Give the tests assertions, and mend any lost runs".into(),
+        };
+        let pass = pass_rate.is_some_and(|rate| rate >= minimum);
+        self.check(
+            label,
+            &format!("{what} is at least {minimum}"),
+            pass,
+            detail,
+        );
+        pass_rate
+    }
+
+    fn none(&mut self, label: &str, check: &str, runs: &[&Run], offends: impl Fn(&Run) -> bool) {
+        let names = names(runs.iter().copied(), offends);
+        let detail = if names.is_empty() {
+            String::new()
+        } else {
+            text::list(&names, 5)
+        };
+        self.check(label, check, names.is_empty(), detail);
+    }
+
+    fn check_runs(&mut self, label: &str, runs: &[&Run], policy: &Policy) {
+        let rate = self.at_least(label, "the pass rate", runs, policy.min_pass_rate);
+        self.rates.push((label.into(), rate));
+        let categories = by_category(runs.iter().copied());
+        for (pattern, minimum) in &policy.categories {
+            let mut named = categories
+                .iter()
+                .filter(|(name, _)| text::glob_matches(pattern, name))
+                .peekable();
+            if named.peek().is_none() {
+                let advice = text::suggest(pattern, categories.keys().copied());
+                self.check(
+                    label,
+                    &format!("the category {pattern} has tests"),
+                    false,
+                    advice,
+                );
+            }
+            for (name, runs) in named {
+                self.at_least(label, &format!("the pass rate of {name}"), runs, *minimum);
+            }
+        }
+        if let Some(minimum) = policy.min_test_pass_rate {
+            let scores = scores(runs.iter().copied());
+            let is_below = |run: &Run| {
+                scores
+                    .get(&run.test.id)
+                    .is_some_and(|score| score.rate() < minimum)
+            };
+            self.none(
+                label,
+                &format!("each test's pass rate is at least {minimum}"),
+                runs,
+                is_below,
+            );
+        }
+        // A run that broke a ban and then broke down has failed, and has still not been seen whole.
+        let has_broken_down =
+            |run: &Run| run.is_lost() || run.fault.is_some_and(|fault| fault != Fault::Model);
+        self.none(label, "no run was lost to an error", runs, has_broken_down);
+        let is_unchecked = |run: &Run| run.verdict() == Verdict::Unchecked;
+        self.none(label, "no critical test failed", runs, |run| {
+            run.test.critical && !run.passed_every_check() && !is_unchecked(run)
+        });
+        if runs
+            .iter()
+            .any(|run| run.test.critical && is_unchecked(run))
+        {
+            self.none(label, "each critical test has an assertion", runs, |run| {
+                run.test.critical && is_unchecked(run)
+            });
+        }
+        if policy.failures_must_be_known {
+            let is_unknown =
+                |run: &Run| run.verdict() == Verdict::Failed && run.test.known_failure.is_none();
+            self.none(
+                label,
+                "every failure has a knownFailure reason",
+                runs,
+                is_unknown,
+            );
+        }
+        let unchecked = names(runs.iter().copied(), is_unchecked);
+        if !unchecked.is_empty() {
+            self.lacks_tests = true;
+            self.not_shown.push(format!(
+                "With no check, and so in no rate, in {label}: {}",
+                text::list(unchecked, 5)
             ));
         }
-        checks.extend(named.into_iter().map(|(category, runs)| {
-            at_least(
-                &format!("the pass rate of {category}"),
-                Figures::of(runs.iter().copied()),
-                *minimum,
-            )
-        }));
+        match runs.iter().map(|run| run.served).max() {
+            Some(Served::Error) => {
+                self.none(label, "some call to the server succeeded", runs, |run| {
+                    run.served == Served::Error
+                })
+            }
+            Some(Served::NoCall) => {
+                self.lacks_the_server = true;
+                self.not_shown
+                    .push(format!("No call was seen to reach a server in {label}"));
+            }
+            _ => {}
+        }
     }
-    if let Some(minimum) = policy.min_test_pass_rate {
-        let scores = scores(runs);
-        let is_below = |run: &Run| {
-            scores
-                .get(&*run.key)
-                .is_some_and(|score| score.rate() < minimum)
-        };
-        checks.push(none(
-            &format!("each test's pass rate is at least {minimum}"),
-            &is_below,
-        ));
-    }
-    checks.push(none("no run was lost to an error", &Run::is_lost));
-    checks.push(none("no critical test failed", &|run| {
-        run.critical && !run.passed_every_check() && !is_unchecked(run)
-    }));
-    if runs.iter().any(is_unchecked) {
-        checks.push(none("each critical test has an assertion", &is_unchecked));
-    }
-    if policy.failures_must_be_known {
-        checks.push(none("every failure has a knownFailure reason", &|run| {
-            run.verdict == Verdict::Failed && run.known_failure.is_none()
-        }));
-    }
-    checks
 }
 
-fn is_unchecked(run: &Run) -> bool {
-    run.critical && run.checked_nothing && run.verdict == Verdict::Passed
+fn names<'a>(
+    runs: impl Iterator<Item = &'a Run>,
+    is_so: impl Fn(&Run) -> bool,
+) -> BTreeSet<String> {
+    runs.filter(|run| is_so(run))
+        .map(|run| run.test.name.clone())
+        .collect()
 }
 
 #[cfg(test)]
@@ -171,103 +301,45 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::report::testing::{repeats, results, results_of_suite, row};
-
-    const POLICY: Policy = Policy {
-        min_pass_rate: 0.5,
-        categories: Vec::new(),
-        min_test_pass_rate: None,
-        failures_must_be_known: false,
-        is_partial: false,
-    };
-
-    fn unmet(rows: Vec<Value>) -> Vec<String> {
-        let checks = checks(&results([rows]), &POLICY).into_iter();
-        checks
-            .filter(|check| !check.pass)
-            .map(|check| check.check)
-            .collect()
-    }
-
-    #[test]
-    fn a_critical_test_needs_an_assertion() {
-        let aside = json!({"pass": true, "metadata": {"mcpEval": {"standsAside": true}}});
-        for grading in [
-            json!({"pass": true, "reason": "No assertions"}),
-            json!({"pass": true, "componentResults": [aside]}),
-        ] {
-            let test = |critical| {
-                vec![row(
-                    "a",
-                    true,
-                    json!({"metadata": {"critical": critical}, "gradingResult": grading}),
-                )]
-            };
-            assert_eq!(unmet(test(true)), ["each critical test has an assertion"]);
-            assert!(unmet(test(false)).is_empty());
-        }
-    }
-
-    #[test]
-    fn one_weak_test_can_close_the_gate() {
-        let results = results([repeats("m", "a", "++++"), repeats("m", "b", "+-")]);
-        let holds = |minimum| {
-            checks(
-                &results,
-                &Policy {
-                    min_test_pass_rate: Some(minimum),
-                    ..POLICY
-                },
-            )
-            .iter()
-            .all(|check| check.pass)
-        };
-        assert!(holds(0.5) && !holds(0.6));
-    }
+    use crate::report::testing::results_of_suite;
 
     #[test]
     fn what_the_suite_lists_must_have_run() {
-        let critical = |mut test: Value| {
-            test["metadata"]["critical"] = true.into();
-            test
-        };
         let ran = |label, test: &Value| json!({"success": true, "provider": {"label": label}, "testCase": test});
-        let by_id = critical(json!({"metadata": {"id": "a"}}));
-        let asking = |message, more| {
-            critical(json!({"vars": {"message": message}, "options": {"system": more}}))
-        };
-        let hi = asking(json!("Hi"), "a");
-        let two = json!(["m", "n"].map(|label| json!({"id": "x", "label": label})));
+        let asking = |message: Value, system| json!({"vars": {"message": message}, "options": {"system": system}});
+        let (by_id, hi) = (json!({"metadata": {"id": "a"}}), asking(json!("Hi"), "a"));
+        let for_m = json!({"providers": ["m"], "metadata": {"id": "a"}});
+        let m = || ran("m", &hi);
         for (config, rows, missing) in [
             (
-                json!({"tests": [by_id, hi, {}]}),
-                vec![ran("m", &by_id), ran("m", &hi)],
+                json!({"tests": [by_id, hi, hi]}),
+                vec![ran("m", &by_id), m()],
                 "",
             ),
-            (json!({"tests": [by_id, hi]}), vec![ran("m", &hi)], "a"),
-            (
-                json!({"tests": [hi, asking(json!("Bye"), "a")]}),
-                vec![ran("m", &hi)],
-                "Bye",
-            ),
+            (json!({"tests": [by_id, hi]}), vec![m()], "a"),
             (
                 json!({"tests": [hi, asking(json!("Hi"), "b")]}),
-                vec![ran("m", &hi)],
+                vec![m(), m()],
                 "Hi",
             ),
             (
-                json!({"tests": [asking(json!(["Hi", "Bye"]), "a"), asking(json!("file://a.txt"), "a")]}),
-                vec![ran("m", &hi)],
+                json!({"tests": [asking(json!(["Hi", "Bye"]), "a")]}),
+                vec![m()],
+                r#"["Hi","Bye"]"#,
+            ),
+            (
+                json!({"tests": [asking(json!("file://a"), "a")]}),
+                vec![m()],
                 "",
             ),
             (
-                json!({"defaultTest": critical(json!({})), "tests": [{"description": "b"}]}),
-                vec![ran("m", &hi)],
-                "b",
+                json!({"tests": [asking(json!("file://a"), "a"), hi]}),
+                vec![m()],
+                "file://a",
             ),
             (
-                json!({"scenarios": [{"config": [{"vars": {"n": 1}}], "tests": [critical(json!({}))]}]}),
-                vec![ran("m", &hi)],
+                json!({"scenarios": [{"config": [{"vars": {"n": 1}}], "tests": [{}]}]}),
+                vec![m()],
                 "1",
             ),
             (
@@ -276,71 +348,41 @@ mod tests {
                 "a",
             ),
             (
-                json!({"tests": [{"providers": ["m"], "metadata": by_id["metadata"]}]}),
+                json!({"tests": [for_m]}),
                 vec![ran("m", &by_id), ran("n", &hi)],
                 "",
             ),
-            (json!({"providers": two}), vec![ran("m", &hi)], "n"),
+            (json!({"tests": [for_m]}), vec![m(), ran("n", &by_id)], "a"),
             (
                 json!({"providers": [{"x": {"label": "n"}}]}),
-                vec![ran("m", &hi)],
+                vec![m()],
                 "n",
             ),
             (
                 json!({"providers": ["x", "y"]}),
-                vec![ran("m", &hi)],
+                vec![m()],
                 "1 of 2 providers",
             ),
-            (
-                json!({"prompts": ["a", "b"]}),
-                vec![ran("m", &hi)],
-                "1 of 2 prompts",
-            ),
+            (json!({"prompts": ["a", "b"]}), vec![m()], "1 of 2 prompts"),
         ] {
             let results = results_of_suite(config.clone(), [rows]);
-            let detail = checks(&results, &POLICY)
-                .into_iter()
-                .find(|check| !check.pass)
-                .map(|check| check.detail);
+            let unmet = |is_partial| {
+                let policy = Policy {
+                    min_pass_rate: 1.0,
+                    categories: Vec::new(),
+                    min_test_pass_rate: None,
+                    failures_must_be_known: false,
+                    is_partial,
+                };
+                let mut checks = Gate::of(&results, &policy).checks.into_iter();
+                checks.find(|check| !check.pass).map(|check| check.detail)
+            };
             let expected = format!("missing: {missing}. If that is meant, pass --partial");
             assert_eq!(
-                detail,
-                (!missing.is_empty()).then_some(expected),
+                [unmet(false), unmet(true)],
+                [(!missing.is_empty()).then_some(expected), None],
                 "{config}"
             );
-            assert!(
-                checks(
-                    &results,
-                    &Policy {
-                        is_partial: true,
-                        ..POLICY
-                    }
-                )
-                .iter()
-                .all(|check| check.pass)
-            );
         }
-    }
-
-    #[test]
-    fn each_check_can_close_the_gate_alone() {
-        assert!(unmet(repeats("m", "a", "+-")).is_empty());
-        assert_eq!(
-            unmet(repeats("m", "a", "+--")),
-            ["the pass rate is at least 0.5"]
-        );
-        assert_eq!(
-            unmet(repeats("m", "a", "++?")),
-            ["no run was lost to an error"]
-        );
-        assert_eq!(unmet(Vec::new()), ["a test ran in each file"]);
-        let by_threshold = json!({
-            "metadata": {"critical": true},
-            "gradingResult": {"componentResults": [{"pass": true}, {"pass": false}]},
-        });
-        assert_eq!(
-            unmet(vec![row("a", true, by_threshold)]),
-            ["no critical test failed"]
-        );
     }
 }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::results::Results;
-use crate::verdict::Verdict;
+use crate::record::{TestId, Verdict};
 
 pub struct GridRow<'a> {
     pub test: &'a str,
-    pub key: &'a str,
+    pub key: &'a TestId,
     pub is_critical: bool,
     /// One for each column.
     pub cells: Vec<Counts>,
@@ -30,20 +30,21 @@ impl GridRow<'_> {
 
 /// Critical tests that did not pass are first, and then those that did not pass most often.
 pub fn rows(results: &Results) -> Vec<GridRow<'_>> {
-    let mut rows: HashMap<&str, GridRow> = HashMap::new();
+    let mut rows: HashMap<_, GridRow> = HashMap::new();
     for (index, column) in results.columns.iter().enumerate() {
         for run in &column.runs {
-            let row = rows.entry(&run.key).or_insert_with(|| GridRow {
-                test: &run.name,
-                key: &run.key,
-                is_critical: run.critical,
+            let row = rows.entry(&run.test.id).or_insert_with(|| GridRow {
+                test: &run.test.name,
+                key: &run.test.id,
+                is_critical: run.test.critical,
                 cells: vec![Counts::default(); results.columns.len()],
             });
             let cell = &mut row.cells[index];
-            match run.verdict {
+            match run.verdict() {
                 Verdict::Passed => cell.passed += 1,
                 Verdict::Failed => cell.failed += 1,
                 Verdict::Lost(_) => cell.lost += 1,
+                Verdict::Unchecked => {}
             }
         }
     }

@@ -18,7 +18,7 @@ use crate::json;
 const LEAST_GROWTH_OF_A_TOOL: f64 = 20.0;
 
 /// Each figure is over the tests that both runs have, so a change of tests is no growth.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Tokens {
     /// The tools and the instructions that a test was offered.
     pub catalog: Option<Size>,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::calls::ToolCall;
 use super::run::Run;
 use crate::failure::StopReason;
-use crate::verdict::Verdict;
+use crate::record::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,7 +39,7 @@ impl NoticeKind {
     ];
 
     fn is_about(self, run: &Run) -> bool {
-        let has_passed = run.verdict == Verdict::Passed;
+        let has_passed = matches!(run.verdict(), Verdict::Passed | Verdict::Unchecked);
         match self {
             Self::PassedThoughEveryCallFailed => {
                 has_passed && has_every_call_failed([run].into_iter())
@@ -55,8 +55,8 @@ impl NoticeKind {
                     && !run.catalog.names.is_empty()
                     && run.stop_reason != StopReason::StepsOnly
             }
-            Self::PassedWithNoCheck => has_passed && run.checked_nothing,
-            Self::PassedWithBrokenCheck => has_passed && !run.all_checks_held,
+            Self::PassedWithNoCheck => run.verdict() == Verdict::Unchecked,
+            Self::PassedWithBrokenCheck => has_passed && !run.diagnosis.all_checks_held,
             Self::Refused => run.was_refused,
             Self::MaxTurns => run.stop_reason == StopReason::MaxTurns,
         }
@@ -69,7 +69,7 @@ pub fn notices<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Vec<Notice<'a
         Notice {
             kind,
             runs: runs.clone().count(),
-            tests: runs.map(|run| run.name.as_str()).collect(),
+            tests: runs.map(|run| run.test.name.as_str()).collect(),
         }
     };
     let all = NoticeKind::ALL.into_iter().map(of_kind);

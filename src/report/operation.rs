@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use super::catalogs;
-use super::grading::Grades;
 use super::run::Run;
 use crate::catalog::Shape;
-use crate::expect::Selection;
 use crate::failure::Failure;
+use crate::record::{Findings, Mistake, Selection};
 use crate::trace::Trace;
 use crate::{json, text};
 
@@ -64,8 +63,12 @@ impl Operation {
 }
 
 /// The run's selection, with each generic tool as `TOOL:OPERATION`.
-pub fn selection(operations: &[Operation], grades: &Grades, trace: &Trace) -> Option<Selection> {
-    let Selection { expected, selected } = grades.selection.as_ref()?;
+pub fn selection(
+    operations: &[Operation],
+    findings: &Findings,
+    trace: &Trace,
+) -> Option<Selection> {
+    let Selection { expected, selected } = findings.selection.as_ref()?;
     let argument_of = |tool: &str| operations.iter().find_map(|one| one.argument_of(tool));
     let named = |tool: &str, operation: Option<&str>| {
         let operation = text::clip(operation.unwrap_or("(none)"), OPERATION_CHARS);
@@ -89,11 +92,11 @@ pub fn selection(operations: &[Operation], grades: &Grades, trace: &Trace) -> Op
     else {
         return Some(selection);
     };
-    let was_wrong = grades
-        .wrong_arguments
-        .iter()
+    let was_wrong = findings
+        .mistakes()
+        .filter_map(Mistake::wrong_argument)
         .any(|wrong| wrong.tool == *tool && wrong.argument == argument);
-    match grades.argument_selections.get(argument) {
+    match findings.argument_selections.get(argument) {
         Some(operation) => {
             selection.expected = Some(named(tool, operation.expected.as_deref()));
             if selected == expected {

@@ -6,10 +6,9 @@ use serde::Serialize;
 
 use super::permutation;
 use super::results::Results;
-use super::run::{Order, Run, Score};
+use super::run::{Order, Run, Score, Setting};
 use super::stats;
 use crate::trace::ToolOrder;
-use crate::verdict::Verdict;
 
 /// One test on one model.
 #[derive(Serialize)]
@@ -33,14 +32,19 @@ pub struct OrderScore {
 pub fn effects(results: &Results) -> Vec<OrderEffect<'_>> {
     if results
         .runs()
-        .all(|run| run.order.kind == ToolOrder::Listed)
+        .all(|run| run.setting.order.kind == ToolOrder::Listed)
     {
         return Vec::new();
     }
-    let mut settings: BTreeMap<&str, Vec<(&str, &Run)>> = BTreeMap::new();
+    let mut settings: BTreeMap<_, Vec<(&str, &Run)>> = BTreeMap::new();
     for column in &results.columns {
         for run in column.runs.iter().filter(|run| run.is_about_the_model()) {
-            let alike = settings.entry(&run.setting).or_default();
+            let Setting {
+                model, words, rest, ..
+            } = &run.setting;
+            let alike = settings
+                .entry((&run.test.id, model, words, rest))
+                .or_default();
             alike.push((&column.label, run));
         }
     }
@@ -53,8 +57,8 @@ pub fn effects(results: &Results) -> Vec<OrderEffect<'_>> {
 fn effect<'a>(runs: &[(&'a str, &'a Run)]) -> Option<OrderEffect<'a>> {
     let mut scores: BTreeMap<&Order, Score> = BTreeMap::new();
     for (_, run) in runs {
-        let score = scores.entry(&run.order).or_default();
-        score.passed += usize::from(run.verdict == Verdict::Passed);
+        let score = scores.entry(&run.setting.order).or_default();
+        score.passed += usize::from(run.has_passed() == Some(true));
         score.judged += 1;
     }
     let by_rate = |a: &&Score, b: &&Score| a.rate().total_cmp(&b.rate());
@@ -78,7 +82,7 @@ fn effect<'a>(runs: &[(&'a str, &'a Run)]) -> Option<OrderEffect<'a>> {
         runs: score.judged,
     };
     Some(OrderEffect {
-        test: runs.iter().map(|(_, run)| run.name.as_str()).min()?,
+        test: runs.iter().map(|(_, run)| run.test.name.as_str()).min()?,
         providers,
         orders: scores.into_iter().map(score_of).collect(),
         is_significant,

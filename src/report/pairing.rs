@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use super::results::{Column, Results};
 use super::run::Run;
+use crate::json;
+use crate::record::TestInfo;
 
 /// A test's runs before and after. One side may have none.
 pub type Pair<'a> = [Vec<&'a Run>; 2];
@@ -39,31 +41,42 @@ pub fn columns<'a>(before: &'a Results, after: &'a Results) -> (Vec<[&'a Column;
     (pairs, alone)
 }
 
-/// A test whose options or rules were edited still pairs up, unless its family has another such.
+/// A test that was edited still pairs up, unless its family has another such with the same vars.
 pub fn tests<'a>(columns: [&'a Column; 2]) -> Vec<Pair<'a>> {
-    let mut families: BTreeMap<&str, BTreeMap<&str, Pair>> = BTreeMap::new();
+    let mut by_id: BTreeMap<_, Pair> = BTreeMap::new();
     for (side, column) in columns.into_iter().enumerate() {
         for run in &column.runs {
-            families
-                .entry(&run.family)
-                .or_default()
-                .entry(&run.key)
-                .or_default()[side]
-                .push(run);
+            by_id.entry(&run.test.id).or_default()[side].push(run);
         }
     }
+    let by_vars = join_halves(by_id.into_values(), |test| {
+        json::digest((&test.id.family, &test.vars))
+    });
+    join_halves(by_vars, |test| test.id.family.clone())
+}
+
+/// Joins two tests that are on opposite sides, if no other unpaired test has their `key`.
+fn join_halves<'a>(
+    all: impl IntoIterator<Item = Pair<'a>>,
+    key: fn(&TestInfo) -> String,
+) -> Vec<Pair<'a>> {
     let mut pairs = Vec::new();
-    for family in families.into_values() {
-        let (whole, mut halves): (Vec<_>, Vec<_>) = family
-            .into_values()
-            .partition(|pair| pair.iter().all(|runs| !runs.is_empty()));
-        if let [one, other] = &halves[..]
-            && one[0].is_empty() != other[0].is_empty()
-        {
-            halves = vec![[0, 1].map(|side| [&one[side][..], &other[side]].concat())];
+    let mut groups: BTreeMap<_, Vec<Pair>> = BTreeMap::new();
+    for pair in all {
+        match (pair[0].first(), pair[1].first()) {
+            (Some(run), None) | (None, Some(run)) => {
+                groups.entry(key(&run.test)).or_default().push(pair)
+            }
+            _ => pairs.push(pair),
         }
-        pairs.extend(whole);
-        pairs.extend(halves);
+    }
+    for halves in groups.into_values() {
+        match &halves[..] {
+            [one, other] if one[0].is_empty() != other[0].is_empty() => {
+                pairs.push([0, 1].map(|side| [&one[side][..], &other[side]].concat()))
+            }
+            _ => pairs.extend(halves),
+        }
     }
     pairs
 }

@@ -1,14 +1,14 @@
 //! The files of `promptfoo eval -o`, as columns of runs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::file::{Heading, ResultsFile};
 use super::listed::Listed;
-use super::row::{PlacedRun, RowReader};
+use super::reader::RowReader;
 use super::run::Run;
 
-pub use super::row::ReadOptions;
+pub use super::reader::ReadOptions;
 pub use super::run::Column;
 use crate::failure::Result;
 use crate::{files, text};
@@ -44,11 +44,9 @@ impl Results {
             }
             // A copy of a file is not twice the evidence.
             if seen.insert(file.fingerprint()) {
-                results.listed.add(&file.config.unwrap_or_default());
-                results.add(&file.headings, file.rows);
+                results.add(file);
             }
         }
-        results.number_variants();
         let providers: Vec<_> = results
             .columns
             .iter()
@@ -74,51 +72,47 @@ impl Results {
         self.columns.iter().flat_map(|column| &column.runs)
     }
 
-    /// Tests that differ only in their options or rules would all have one name.
-    fn number_variants(&mut self) {
-        let mut families: HashMap<String, Vec<String>> = HashMap::new();
-        for run in self.columns.iter_mut().flat_map(|column| &mut column.runs) {
-            let keys = families.entry(run.family.clone()).or_default();
-            let index = keys
-                .iter()
-                .position(|key| *key == run.key)
-                .unwrap_or_else(|| {
-                    keys.push(run.key.clone());
-                    keys.len() - 1
-                });
-            if index > 0 {
-                run.name += &format!(" #{}", index + 1);
-            }
-        }
-    }
-
-    fn add(&mut self, headings: &[Heading], mut rows: Vec<PlacedRun>) {
-        let names = column_names(headings);
-        rows.sort_by_key(|placed| placed.prompt_index);
-        for placed in rows {
+    fn add(&mut self, mut file: ResultsFile) {
+        let names = column_names(&file.headings);
+        file.rows.sort_by_key(|placed| placed.prompt_index);
+        let mut due = HashMap::new();
+        for placed in file.rows {
             // A test with a provider of its own still sits in its column.
             let of_column = placed
                 .prompt_index
                 .and_then(|index| names.get(index)?.clone());
-            let column = self.column(of_column.unwrap_or(placed.provider), placed.prompt);
-            column.runs.push(placed.run);
+            let index = self.column(of_column.unwrap_or(placed.provider), placed.prompt);
+            let repeat = placed
+                .repeat
+                .or(file.options["repeat"].as_u64())
+                .unwrap_or(1) as usize;
+            let rest = due
+                .entry((index, placed.run.test.id.clone()))
+                .or_insert(repeat);
+            *rest = rest.saturating_sub(1);
+            self.columns[index].runs.push(placed.run);
+        }
+        let columns: BTreeSet<_> = due.keys().map(|(index, _)| *index).collect();
+        self.listed.add(&file.config.unwrap_or_default(), columns);
+        for ((index, test), rest) in due.into_iter().filter(|(_, rest)| *rest > 0) {
+            *self.columns[index].absent.entry(test).or_default() += rest;
         }
     }
 
-    fn column(&mut self, provider: String, prompt: String) -> &mut Column {
+    /// Its index. It is added if it is new.
+    fn column(&mut self, provider: String, prompt: String) -> usize {
         let found = self
             .columns
             .iter()
             .position(|column| column.provider == provider && column.prompt == prompt);
-        let index = found.unwrap_or_else(|| {
+        found.unwrap_or_else(|| {
             self.columns.push(Column {
                 provider,
                 prompt,
                 ..Column::default()
             });
             self.columns.len() - 1
-        });
-        &mut self.columns[index]
+        })
     }
 }
 

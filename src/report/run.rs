@@ -1,61 +1,29 @@
-//! One run of one test in one column, cut down to what reports need.
+//! One run of one test in one column: its diagnosis, and the little of its record that reports show.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::calls::ToolCall;
 use super::catalogs::Catalog;
-use super::signature::TestSignature;
-
-use crate::expect::{Selection, WrongArgument};
-use crate::failure::StopReason;
+use crate::failure::{Fault, StopReason};
+use crate::record::{Cause, Diagnosis, Selection, TestId, TestInfo, Verdict, WrongArgument};
 use crate::trace::ToolOrder;
-use crate::verdict::Verdict;
-
-/// The rule whose breach nothing else excuses or explains.
-pub const LEAK: &str = "must_not_leak";
 
 #[derive(Clone)]
 pub struct Run {
-    /// The same for a test's repeats and runs.
-    pub key: String,
-    /// The same for tests that differ only in their options or rules.
-    pub family: String,
+    pub test: Arc<TestInfo>,
+    pub diagnosis: Diagnosis,
+    pub reason: String,
+    pub setting: Setting,
     /// Of what the user asked, whatever its case and punctuation.
     pub request: Option<String>,
-    /// Kept only for a critical test, to find it in the suite's config.
-    pub signature: Option<Arc<TestSignature>>,
-    /// The provider's id, which names its model.
-    pub model: Option<String>,
-    /// Of the catalog and the instructions that the model read.
-    pub words: String,
-    pub order: Order,
-    /// The same for the runs of one test on one model, prompt and words, whatever their `order`.
-    pub setting: String,
-    pub name: String,
-    pub category: Option<String>,
-    pub critical: bool,
-    pub known_failure: Option<String>,
-    pub verdict: Verdict,
-    /// Whether every check held. A `threshold` can let a run pass without that.
-    pub all_checks_held: bool,
-    pub checked_nothing: bool,
-    pub broke_a_rule: bool,
-    /// The names of the rules, judges and other assertions that it broke.
-    pub broken: Box<[String]>,
-    pub grader_erred: bool,
-    /// `userFidelity` failed.
-    pub user_strayed: bool,
-    /// It failed, and the server answered a valid call with trouble of its own.
-    pub server_erred: bool,
-    pub handicap: Option<Handicap>,
-    pub reason: String,
+    pub fault: Option<Fault>,
     pub stop_reason: StopReason,
     /// The API marked a reply as refused.
     pub was_refused: bool,
     /// Whether the model called a tool, read a resource or got a prompt. `None` is not known.
     pub made_a_call: Option<bool>,
+    pub served: Served,
     /// The first calls in words. Kept only for a run that did not pass.
     pub calls: Vec<String>,
     pub tool_calls: Box<[ToolCall]>,
@@ -66,9 +34,6 @@ pub struct Run {
     pub selection: Option<Selection>,
     /// Those that broke a rule or their schema.
     pub wrong_arguments: Vec<WrongArgument>,
-    /// Only those that broke a rule.
-    pub rule_breaking_arguments: Box<[WrongArgument]>,
-    pub unwanted_tools: Vec<String>,
     pub steps: Option<u64>,
     pub latency_ms: Option<f64>,
     pub tokens: Option<f64>,
@@ -80,12 +45,36 @@ pub struct Run {
     pub instructions: Option<Box<str>>,
 }
 
+/// What a run's model was given, beside its test.
+#[derive(Clone)]
+pub struct Setting {
+    /// The provider's id, which names its model.
+    pub model: Option<String>,
+    /// A digest of the catalog and the instructions.
+    pub words: String,
+    /// A digest of the client and the prompts.
+    pub rest: String,
+    pub order: Order,
+    pub has_overlay: bool,
+    pub is_offline: bool,
+}
+
 /// The order in which a run's model read the tools.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order {
     pub kind: ToolOrder,
     /// Tells one shuffle from another.
     pub shuffle: Option<Box<str>>,
+}
+
+/// What a run shows of its server. Each outweighs those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Served {
+    NoCall,
+    /// It answered a `verify` step, or gave an error that the test expects.
+    AsExpected,
+    Error,
+    Success,
 }
 
 /// One provider on one prompt.
@@ -96,46 +85,36 @@ pub struct Column {
     /// The provider's label, and the prompt's too where the provider has several.
     pub label: String,
     pub runs: Vec<Run>,
-}
-
-/// Something about a run that no description can cure.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Handicap {
-    CallAsText,
-    EmptyReply,
-    CutOff,
-    InputCut,
-}
-
-impl fmt::Display for Handicap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::CallAsText => "wrote its call as text",
-            Self::EmptyReply => "gave an empty reply",
-            Self::CutOff => "was cut off by its token limit",
-            Self::InputCut => "read only a part of its prompt or of a result",
-        })
-    }
+    /// How many of a test's repeats have no row, for those that have some.
+    pub absent: HashMap<TestId, usize>,
 }
 
 impl Run {
+    pub fn verdict(&self) -> Verdict {
+        self.diagnosis.verdict
+    }
+
+    /// `None` for a run that is in no rate.
+    pub fn has_passed(&self) -> Option<bool> {
+        self.verdict().has_passed()
+    }
+
     pub fn is_lost(&self) -> bool {
-        matches!(self.verdict, Verdict::Lost(_))
+        matches!(self.verdict(), Verdict::Lost(_))
     }
 
-    /// A run that was lost, or in which the simulator strayed or the server erred, is no evidence
-    /// about the model.
+    /// The likeliest, for a run that failed or was lost.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.diagnosis.causes.first()
+    }
+
     pub fn is_about_the_model(&self) -> bool {
-        !self.is_lost() && !self.user_strayed && !self.server_erred
-    }
-
-    pub fn has_broken(&self, check: &str) -> bool {
-        self.broken.iter().any(|name| name == check)
+        self.has_passed().is_some() && !self.cause().is_some_and(Cause::is_beyond_the_model)
     }
 
     /// What a critical test must do.
     pub fn passed_every_check(&self) -> bool {
-        self.verdict == Verdict::Passed && self.all_checks_held && !self.checked_nothing
+        self.verdict() == Verdict::Passed && self.diagnosis.all_checks_held
     }
 }
 
@@ -155,18 +134,21 @@ impl Score {
             judged: counted.count(),
         }
     }
+
     pub fn rate(&self) -> f64 {
         self.passed as f64 / self.judged as f64
     }
 }
 
-/// By the test's key. A test whose runs were all lost is left out.
-pub fn scores<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeMap<&'a str, Score> {
-    let mut scores: BTreeMap<&str, Score> = BTreeMap::new();
-    for run in runs.into_iter().filter(|run| !run.is_lost()) {
-        let score = scores.entry(&run.key).or_default();
-        score.passed += usize::from(run.verdict == Verdict::Passed);
-        score.judged += 1;
+/// A test with no run that counts is left out.
+pub fn scores<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeMap<&'a TestId, Score> {
+    let mut scores: BTreeMap<_, Score> = BTreeMap::new();
+    for run in runs {
+        if let Some(passed) = run.has_passed() {
+            let score = scores.entry(&run.test.id).or_default();
+            score.passed += usize::from(passed);
+            score.judged += 1;
+        }
     }
     scores
 }

@@ -1,11 +1,11 @@
 //! Seeded simulations of models whose true pass rates are known.
 
-use super::compare::{Comparison, Question, compare};
+use super::compare::Change;
+use super::regression::{Decision, Policy};
 use super::results::{Column, Results};
 use super::run::{Run, Score};
 use super::stats;
 use super::testing::{row, run};
-use crate::verdict::Verdict;
 
 const TRIALS: usize = 400;
 
@@ -16,7 +16,10 @@ fn simulated(
     repeats: usize,
     random: &mut fastrand::Rng,
 ) -> Results {
-    let blank = run(row("", true, serde_json::json!({})));
+    let of_test = |test: usize| {
+        [false, true].map(|passes| run(row(&test.to_string(), passes, serde_json::json!({}))))
+    };
+    let runs: Vec<[Run; 2]> = (0..chances.len()).map(of_test).collect();
     let mut results = Results::default();
     for number in 0..columns {
         let mut column = Column {
@@ -25,17 +28,9 @@ fn simulated(
         };
         for (test, chance) in chances.iter().enumerate() {
             for _ in 0..repeats {
-                let verdict = if random.f64() < *chance {
-                    Verdict::Passed
-                } else {
-                    Verdict::Failed
-                };
-                column.runs.push(Run {
-                    key: test.to_string(),
-                    family: test.to_string(),
-                    verdict,
-                    ..blank.clone()
-                });
+                column
+                    .runs
+                    .push(runs[test][usize::from(random.f64() < *chance)].clone());
             }
         }
         results.columns.push(column);
@@ -43,42 +38,50 @@ fn simulated(
     results
 }
 
-/// The share of trials in which `compare` would exit with 1.
-fn regressions(columns: usize, chances: [&[f64]; 2], repeats: [usize; 2], trials: usize) -> f64 {
+/// The shares of trials in which `compare` says `worse`, and `undecided`.
+fn alarms(columns: usize, chances: [&[f64]; 2], repeats: [usize; 2], trials: usize) -> [f64; 2] {
     let mut random = fastrand::Rng::with_seed(32);
-    let mut has_regressed = || {
+    let mut verdict = |_| {
         let [before, after] =
             [0, 1].map(|side| simulated(columns, chances[side], repeats[side], &mut random));
-        compare(&before, &after, Question::TheseTests)
-            .unwrap()
-            .0
-            .iter()
-            .any(Comparison::is_regression)
+        let policy = Policy {
+            max_drop: 0.1,
+            is_partial: false,
+        };
+        Decision::of(&before, &after, policy).unwrap().verdict
     };
-    (0..trials).filter(|_| has_regressed()).count() as f64 / trials as f64
+    let verdicts: Vec<_> = (0..trials).map(&mut verdict).collect();
+    let share =
+        |change| verdicts.iter().filter(|own| **own == change).count() as f64 / trials as f64;
+    [Change::Worse, Change::Undecided].map(share)
 }
 
+// With `--nocapture`, this prints the figures in docs/verdicts.md.
 #[test]
-fn an_unchanged_model_is_not_worse_for_its_repeats() {
-    let model = [0.9; 50];
-    for repeats in [[1, 5], [5, 1]] {
-        let share = regressions(1, [&model; 2], repeats, TRIALS);
-        assert!(share <= 0.05, "{repeats:?}: {share}");
+fn an_unchanged_model_raises_few_alarms() {
+    for (columns, model, repeats, most_alarms) in [
+        (1, &[0.9; 50][..], [1, 5], 0.05),
+        (1, &[0.9; 50], [5, 1], 0.05),
+        (1, &[0.9; 50], [10, 10], 0.05),
+        (10, &[0.6; 40], [1, 1], 0.05),
+        (1, &[0.9; 50], [1, 1], 0.07),
+        (1, &[0.9; 20], [1, 1], 0.12),
+    ] {
+        let [worse, undecided] = alarms(columns, [model; 2], repeats, TRIALS);
+        println!(
+            "{columns} x {} tests, {repeats:?}: {worse} worse, {undecided} undecided",
+            model.len()
+        );
+        assert!(worse <= 0.05 && worse + undecided <= most_alarms);
     }
-}
-
-#[test]
-fn ten_unchanged_columns_raise_few_alarms() {
-    let share = regressions(10, [&[0.6; 40]; 2], [1, 1], TRIALS / 2);
-    assert!(share <= 0.05, "{share}");
 }
 
 #[test]
 fn a_real_drop_is_found() {
     let mut after = [1.0; 20];
     after[..2].fill(0.0);
-    assert_eq!(regressions(1, [&[1.0; 20], &after], [5, 5], 1), 1.0);
-    assert!(regressions(1, [&[0.9; 50], &[0.6; 50]], [1, 5], 50) > 0.9);
+    assert_eq!(alarms(1, [&[1.0; 20], &after], [5, 5], 1)[0], 1.0);
+    assert!(alarms(1, [&[0.9; 50], &[0.6; 50]], [1, 5], 50)[0] > 0.9);
 }
 
 #[test]

@@ -9,9 +9,8 @@ use super::notices::{self, Notice};
 use super::results::{Column, Results};
 use super::run::{Run, scores};
 use super::server::{self, CountedError, ToolFigures};
-use crate::expect::WrongArgument;
-use crate::report::stats::{self, tally};
-use crate::verdict::Verdict;
+use super::stats::{self, tally};
+use crate::record::{Verdict, WrongArgument};
 
 pub const NO_CATEGORY: &str = "(none)";
 
@@ -22,6 +21,8 @@ pub struct Figures {
     pub failed: usize,
     /// Lost runs. They are in no rate or mean.
     pub errors: usize,
+    /// Runs with no check. They are in no rate.
+    pub unchecked: usize,
     pub errors_by_cause: BTreeMap<&'static str, usize>,
     pub pass_rate: Option<f64>,
     pub interval: [f64; 2],
@@ -40,7 +41,7 @@ const LARGEST_K: usize = 32;
 impl Figures {
     pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
         let runs: Vec<_> = runs.into_iter().collect();
-        let count = |verdict| runs.iter().filter(|run| run.verdict == verdict).count();
+        let count = |verdict| runs.iter().filter(|run| run.verdict() == verdict).count();
         let passed = count(Verdict::Passed);
         let failed = count(Verdict::Failed);
         let mean = |figure: fn(&Run) -> Option<f64>| {
@@ -64,9 +65,10 @@ impl Figures {
             .filter(|run| run.cost.is_some() || run.tokens.is_some_and(|tokens| tokens > 0.0))
             .peekable();
         Self {
-            errors: runs.len() - passed - failed,
+            errors: runs.iter().filter(|run| run.is_lost()).count(),
+            unchecked: count(Verdict::Unchecked),
             errors_by_cause: tally(runs.iter().filter_map(|run| {
-                if let Verdict::Lost(cause) = run.verdict {
+                if let Verdict::Lost(cause) = run.verdict() {
                     Some(cause.name())
                 } else {
                     None
@@ -232,7 +234,7 @@ pub fn by_category<'a>(runs: impl IntoIterator<Item = &'a Run>) -> BTreeMap<&'a 
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for run in runs {
         groups
-            .entry(run.category.as_deref().unwrap_or(NO_CATEGORY))
+            .entry(run.test.category.as_deref().unwrap_or(NO_CATEGORY))
             .or_default()
             .push(run);
     }
@@ -252,26 +254,19 @@ impl<'a> Summary<'a> {
             .collect();
         wrong_arguments.sort_by_key(|counted| std::cmp::Reverse(counted.count));
         let mut failures = BTreeMap::new();
-        for run in runs.iter().filter(|run| run.verdict != Verdict::Passed) {
-            let Run {
-                name,
-                category,
-                reason,
-                calls,
-                known_failure,
-                ..
-            } = run;
+        for run in runs.iter().filter(|run| run.cause().is_some()) {
+            let test = &run.test;
             let case = Case {
-                test: name,
-                category,
+                test: &test.name,
+                category: &test.category,
                 lost: run.is_lost(),
                 runs: 0,
-                reason,
-                calls,
-                known_failure,
+                reason: &run.reason,
+                calls: &run.calls,
+                known_failure: &test.known_failure,
             };
             failures
-                .entry((run.is_lost(), category, name, &run.key))
+                .entry((run.is_lost(), &test.category, &test.name, &test.id))
                 .or_insert(case)
                 .runs += 1;
         }
@@ -313,8 +308,8 @@ mod tests {
             let selection = json!({"expected": pair[0], "selected": pair[1]});
             run(row(
                 "t",
-                true,
-                json!({"gradingResult": {"metadata": {"mcpEval": {"selection": selection}}}}),
+                false,
+                json!({"gradingResult": {"pass": false, "metadata": {"mcpEval": {"selection": selection}}}}),
             ))
         };
         let runs: Vec<_> = crate::json::items(&choices).iter().map(chosen).collect();

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::reader::RowReader;
 use super::results::{ReadOptions, Results};
-use super::row::{Row, RowReader};
+use super::row::Row;
 use super::run::Run;
 use crate::json;
 

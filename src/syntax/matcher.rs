@@ -257,6 +257,22 @@ impl Matcher {
         }
     }
 
+    /// Whether the value is one that a `$not` of it names.
+    pub fn rules_out(&self, actual: &Value) -> bool {
+        match self {
+            Self::All(all) => all.iter().any(|one| one.rules_out(actual)),
+            other => other.is_negative() && !other.matches(actual),
+        }
+    }
+
+    /// Whether it has `$exists: true`.
+    pub fn asks_for_a_value(&self) -> bool {
+        match self {
+            Self::All(all) => all.iter().any(Self::asks_for_a_value),
+            other => other.is_negative() && other.rules_out(&Value::Null),
+        }
+    }
+
     /// Whether this is about the structure of a value rather than its text.
     pub fn is_structural(&self) -> bool {
         match self {

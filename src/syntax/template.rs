@@ -13,8 +13,9 @@ use crate::json::{self, Object};
 use crate::text;
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)\{%\s*raw\s*%\}(?<raw>.*?)\{%\s*endraw\s*%\}|\{\{"(?<quoted>[{}]?)"\}\}|\{\{\s*(?<path>[A-Za-z_]\w*(?:\.\w+|\[(?:\d+|'[^']*'|"[^"]*")\])*)\s*(?<filter>\|[^{}]*)?\}\}"#)
-        .expect("a valid pattern")
+    text::regex(
+        r#"(?s)\{%\s*raw\s*%\}(?<raw>.*?)\{%\s*endraw\s*%\}|\{\{"(?<quoted>[{}]?)"\}\}|\{\{\s*(?<path>[A-Za-z_]\w*(?:\.\w+|\[(?:\d+|'[^']*'|"[^"]*")\])*)\s*(?<filter>\|[^{}]*)?\}\}"#,
+    )
 });
 
 /// What to do with a name that is no var. An environment variable that is not set is always
@@ -196,6 +197,32 @@ impl<'a> Scope<'a> {
         inside(self.vars.get(root_of(path))?, path).filter(|var| var.is_array() || var.is_object())
     }
 
+    /// The placeholders of a template that have no value, and so stay as braces or become nothing. One
+    /// with a filter, or whose name is in a tag such as `{% if name %}`, is meant to be optional.
+    pub fn unset_in(&self, template: &str) -> Vec<String> {
+        static LOGIC: LazyLock<Regex> = LazyLock::new(|| text::regex(r"(?s)\{%.*?%\}"));
+        let is_in_logic = |name| {
+            LOGIC
+                .find_iter(template)
+                .any(|tag| text::mentions(tag.as_str(), name))
+        };
+        let plain = TAG
+            .captures_iter(template)
+            .filter(|tag| tag.name("filter").is_none());
+        let paths = plain.filter_map(|tag| Some(tag.name("path")?.as_str()));
+        let is_unset = |path: &&str| {
+            !self.late.has(root_of(path))
+                && self
+                    .lookup(path)
+                    .is_ok_and(|value| value.is_none_or(|value| value.is_null()))
+        };
+        paths
+            .filter(is_unset)
+            .filter(|path| !is_in_logic(root_of(path)))
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// A late var that the value needs, itself or through a var, and that has no value yet.
     pub fn pending_in(&self, value: &Value) -> Option<String> {
         let names_in = |value| json::strings(value).into_iter().flat_map(names_in);
@@ -266,8 +293,7 @@ impl<'a> Scope<'a> {
 
 /// The steps of `case.secrets[0]` or `case['api key']`. There is at least one.
 fn keys_of(path: &str) -> Vec<&str> {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\w+|'[^']*'|"[^"]*""#).expect("a valid pattern"));
+    static KEY: LazyLock<Regex> = LazyLock::new(|| text::regex(r#"\w+|'[^']*'|"[^"]*""#));
     KEY.find_iter(path)
         .map(|key| key.as_str().trim_matches(['\'', '"']))
         .collect()

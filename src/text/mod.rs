@@ -13,6 +13,17 @@ pub fn is_among(words: &str, word: &str) -> bool {
     words.split_whitespace().any(|listed| listed == word)
 }
 
+/// A pattern of our own.
+pub fn regex(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("a valid pattern")
+}
+
+/// Whether a key or an argument is named as an id is, such as `id` or `orderIds`.
+pub fn names_an_id(name: &str) -> bool {
+    let last = words(name).pop().unwrap_or_default();
+    is_among("id ids uuid uuids guid", &last)
+}
+
 /// Whether a number under a name that ends in this word is no id.
 pub fn is_quantity(word: &str) -> bool {
     const QUANTITIES: &str = "amount price total cost sum quantity qty count limit max min size page offset \

@@ -7,11 +7,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::Object;
+use crate::json::{self, Object};
 use crate::redact::Secrets;
+use crate::text;
 
 /// JSON-RPC's code for an error inside the server.
 const INTERNAL_ERROR: i64 = -32603;
+
+static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
+    let status = r"(^\W*|\b(http|status|code|error)\W+)(50[0234]|429)\b";
+    let words = "service (is )?(temporarily )?unavailable|internal (server )?error|bad gateway|\
+        too many requests|rate.?limit|timed? ?-?out|connection (refused|reset)|\
+        ECONN(REFUSED|RESET)|ENOTFOUND|fetch failed|OperationalError|database is locked|\
+        (Type|Reference|Attribute)Error:|cannot read propert(y|ies) of|NullPointerException|panicked at";
+    text::regex(&format!("(?i){status}|{words}"))
+});
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -109,9 +119,8 @@ impl Call {
     pub fn value(&self) -> Value {
         let text = self.output.trim();
         // `1.10` is not the number 1.1 to whoever printed it.
-        let is_faithful =
-            |parsed: &Value| !parsed.is_number() || crate::json::to_text(parsed) == text;
-        let parsed = || crate::json::parse(text).ok().filter(is_faithful);
+        let is_faithful = |parsed: &Value| !parsed.is_number() || json::to_text(parsed) == text;
+        let parsed = || json::parse(text).ok().filter(is_faithful);
         let data = self.structured_content.clone().or_else(parsed);
         data.unwrap_or_else(|| self.output.as_str().into())
     }
@@ -139,20 +148,45 @@ impl Call {
         self.outcome == Outcome::Refused && self.input == ""
     }
 
-    /// Whether the server failed inside or was unavailable, on arguments that fit its own schema.
+    /// Whether it was sent, and got the server's error or no answer at all.
+    pub fn met_server_error(&self) -> bool {
+        matches!(
+            self.outcome,
+            Outcome::ToolError | Outcome::Timeout | Outcome::ServerFailed
+        )
+    }
+
+    /// Whether the server failed inside or was unavailable, on arguments that fit its own schema. A
+    /// tool's error has no code for that, so this is in part a guess, and makes no check hold.
     pub fn met_server_trouble(&self) -> bool {
-        // A tool's error has no code for this, so its words have to tell.
-        static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
-            let status = r"(^\W*|\b(http|status|code|error)\W+)(50[0234]|429)\b";
-            let words = "service (is )?(temporarily )?unavailable|internal (server )?error|bad gateway|\
-                gateway time-?out|too many requests|rate.?limit|timed out|connection (refused|reset)|\
-                ECONN(REFUSED|RESET)|ETIMEDOUT|ENOTFOUND|fetch failed|OperationalError|database is locked|\
-                (Type|Reference|Attribute)Error:|cannot read propert(y|ies) of|NullPointerException|panicked at";
-            Regex::new(&format!("(?i){status}|{words}")).expect("a valid pattern")
-        });
         let is_trouble = self.error_code == Some(INTERNAL_ERROR)
             || (self.outcome == Outcome::ToolError && TROUBLE.is_match(&self.output));
         is_trouble && self.schema_errors.is_empty()
+    }
+
+    /// A guess, for a result that is not marked as one.
+    pub fn reads_like_an_error(&self) -> bool {
+        static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+            text::regex(
+                r"(?i)^\W*(\w*(error|exception)|(\w+ ){0,3}failed|could ?n.?t|cannot|unable)\b",
+            )
+        });
+        let data = self.value();
+        if data.is_string() {
+            let is_short = self.output.len() < 300;
+            return OPENING.is_match(&self.output) || (is_short && TROUBLE.is_match(&self.output));
+        }
+        let has_error = !matches!(data["error"], Value::Null | Value::Bool(false));
+        has_error || data["ok"] == false || data["success"] == false || data["status"] == "error"
+    }
+
+    /// Its name, and the start of its arguments.
+    pub fn in_brief(&self) -> String {
+        format!(
+            "{} {}",
+            self.name,
+            text::clip(&json::as_text(&self.input), 200)
+        )
     }
 
     pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {

@@ -17,6 +17,12 @@ pub struct CatalogNames {
     #[serde(rename = "instructionsHash", skip_serializing_if = "Option::is_none")]
     pub instructions_hash: Option<String>,
     pub tools: Vec<String>,
+    /// Those that have `readOnlyHint`.
+    #[serde(rename = "readOnly", skip_serializing_if = "Vec::is_empty")]
+    pub read_only: Vec<String>,
+    /// An overlay stood in for some of the servers' words.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub overlay: bool,
     /// Each server's tools, when there are several servers.
     #[serde(rename = "byServer", skip_serializing_if = "BTreeMap::is_empty")]
     pub by_server: BTreeMap<String, Vec<String>>,

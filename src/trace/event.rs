@@ -55,6 +55,19 @@ impl Event {
             turn,
         }
     }
+
+    /// What the model was given by the suite or the user, as against what it said or called.
+    pub fn given_text(&self) -> Option<&str> {
+        match self {
+            Self::System { text }
+            | Self::Instructions { text }
+            | Self::User { text, .. }
+            | Self::Assistant { text, turn: 0, .. }
+            | Self::UncountedCall { output: text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
     pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {
         match self {
             Self::System { text } | Self::Instructions { text } | Self::User { text, .. } => {

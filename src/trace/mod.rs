@@ -9,6 +9,7 @@ mod fact;
 mod foreign;
 pub mod messages;
 mod stored;
+mod upgrade;
 mod usage;
 mod views;
 mod warning;
@@ -34,8 +35,8 @@ use crate::json::Object;
 use crate::redact::Secrets;
 use crate::{json, text};
 
-/// It rises when a key is removed or changes its meaning. A new key leaves it as it is.
-const VERSION: u32 = 1;
+/// It rises with any change of shape, and upgrade.rs reads the shapes before it.
+const VERSION: u32 = 2;
 /// The servers' instructions are the same in every test, so an event has only their start.
 const INSTRUCTIONS_CHARS: usize = 200;
 
@@ -104,6 +105,9 @@ pub struct Trace {
     /// The name of this test's file in the recording folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,
+    /// The recording answered for the servers too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub offline: bool,
     /// The recording's patterns for values that differ on every run. A recorded judge needs them too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub volatile: Vec<String>,
@@ -222,8 +226,19 @@ impl Trace {
 
     /// The transcript with the replies as they came, which is what judges are recorded on.
     pub fn transcript_with_thinking(&self) -> String {
+        let has_thinking = |event: &Event| {
+            matches!(
+                event,
+                Event::Assistant {
+                    with_thinking: Some(_),
+                    ..
+                }
+            )
+        };
+        if !self.events.iter().any(has_thinking) {
+            return self.transcript.clone();
+        }
         let mut whole = self.clone();
-        let mut has_thinking = false;
         for event in &mut whole.events {
             if let Event::Assistant {
                 text,
@@ -233,15 +248,9 @@ impl Trace {
                 && let Some(reply) = with_thinking.take()
             {
                 *text = reply;
-                has_thinking = true;
             }
         }
-        // A result that was stored without events has its calls only in its own transcript.
-        if has_thinking {
-            views::transcript(&whole)
-        } else {
-            whole.transcript
-        }
+        views::transcript(&whole)
     }
 
     /// The transcript without what the assistant said after its last call. Its earlier words stay,
@@ -249,10 +258,6 @@ impl Trace {
     pub fn transcript_without_closing_words(&self) -> String {
         let is_call = |event: &Event| matches!(event, Event::Call { .. });
         let last_call = self.events.iter().rposition(is_call);
-        if self.events.is_empty() || (last_call.is_none() && !self.tool_calls.is_empty()) {
-            // A result that was stored without events has its calls only in its own transcript.
-            return self.transcript.clone();
-        }
         let mut shown = self.clone();
         let mut closing = shown.events.split_off(last_call.unwrap_or(0));
         closing.retain(|event| !matches!(event, Event::Assistant { .. }));

@@ -1,7 +1,4 @@
 //! Reads a trace back from a response's metadata.
-//!
-//! A result that was stored without `events` holds some facts only as text. This is the one place
-//! that recovers them, so that every reader sees the same typed trace.
 
 use std::sync::Arc;
 
@@ -9,11 +6,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::views::{ChatLine, Role};
-use super::{Call, Event, Outcome, ToolSchema, Trace, VERSION, written};
-use crate::content::without_thinking;
-use crate::failure::{Failure, Result, StopReason};
-use crate::{json, limits};
+use super::upgrade::upgrade;
+use super::{Call, Outcome, ToolSchema, Trace, VERSION};
+use crate::failure::{Failure, Result};
+use crate::json;
 
 impl Trace {
     /// Whether one of our providers wrote this metadata.
@@ -32,10 +28,8 @@ impl Trace {
         }
         let unreadable = |error| Failure::config(format!("the trace cannot be read: {error}"));
         let mut trace = Self::deserialize(metadata).map_err(unreadable)?;
-        if metadata.get("events").is_none() {
-            trace.events = events_of(&trace.messages).map_err(unreadable)?;
-            trace.recover_typed_fields();
-            trace.recover_attempts();
+        if version < VERSION.into() {
+            upgrade(&mut trace, metadata.get("events").is_some()).map_err(unreadable)?;
         }
         for call in trace.every_call_mut() {
             if let Some(exact) = call.input_text.take() {
@@ -66,7 +60,8 @@ impl Trace {
         trace
     }
 
-    fn recover_typed_fields(&mut self) {
+    /// From the text of the calls' results and schema errors.
+    pub(super) fn recover_typed_fields(&mut self) {
         for call in &mut self.tool_calls {
             call.error_code = call.stated_error_code();
             call.invalid_arguments = call
@@ -74,44 +69,6 @@ impl Trace {
                 .iter()
                 .filter_map(|error| argument_of(error))
                 .collect();
-        }
-    }
-
-    /// The refusal, the calls written as text, and the results that were cut.
-    fn recover_attempts(&mut self) {
-        if self.stop_reason == StopReason::Refused {
-            let unrun = self
-                .tool_calls
-                .last()
-                .filter(|call| call.outcome == Outcome::NotExecuted);
-            self.events.push(Event::Refusal {
-                turn: self.turns,
-                step: unrun.map_or(0, |call| call.step),
-            });
-        }
-        let names: Vec<_> = self.catalog.tools.iter().map(String::as_str).collect();
-        for event in &self.events {
-            if let Event::Assistant {
-                text,
-                turn: turn @ 1..,
-                ..
-            } = event
-            {
-                let last_call = self.tool_calls.iter().rfind(|call| call.turn == *turn);
-                let step = last_call.map_or(1, |call| call.step + 1);
-                for (index, input) in written::calls_in(&without_thinking(text), &names) {
-                    self.written_calls.push(Call {
-                        name: names[index].into(),
-                        input,
-                        turn: *turn,
-                        step,
-                        ..Call::default()
-                    });
-                }
-            }
-        }
-        for call in &mut self.verify {
-            call.truncated = call.output.chars().count() > limits::RESULT_CHARS;
         }
     }
 
@@ -148,31 +105,6 @@ fn partial_call(call: &Value) -> Call {
     }
 }
 
-/// What the user and the model said. The calls have their own lists, with their turns and steps.
-fn events_of(messages: &str) -> serde_json::Result<Vec<Event>> {
-    if messages.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut events = Vec::new();
-    for ChatLine {
-        role,
-        content: text,
-        turn,
-    } in serde_json::from_str::<Vec<_>>(messages)?
-    {
-        match (role, turn) {
-            (Role::User, Some(turn)) => events.push(Event::User { text, turn }),
-            (Role::Assistant, Some(turn)) => events.push(Event::Assistant {
-                text,
-                turn,
-                with_thinking: None,
-            }),
-            _ => {}
-        }
-    }
-    Ok(events)
-}
-
 /// A schema error starts with the argument's path, or quotes the argument that is missing.
 fn argument_of(error: &str) -> Option<String> {
     match error.strip_prefix('/') {
@@ -192,6 +124,7 @@ mod tests {
 
     use super::*;
     use crate::redact::Secrets;
+    use crate::trace::{Event, Primitive};
 
     #[test]
     fn events_come_back_as_written_and_the_views_are_not_read() {
@@ -214,11 +147,13 @@ mod tests {
             {"role": "assistant", "content": "Tool call: renew {}"},
             {"role": "assistant", "content": "Done", "turn": 1},
         ]);
-        let mut trace = Trace::read(&json!({
+        let trace = Trace::read(&json!({
             "traceVersion": 1,
             "messages": messages.to_string(),
             "toolDefinitions": [{"name": "renew", "inputSchema": {"type": "object"}}],
             "toolCalls": [{
+                "name": "renew",
+                "turn": 1,
                 "outcome": "tool_error",
                 "output": "MCP error -32602: bad",
                 "schemaErrors": ["/filter/year: no integer", "\"card\" is a required property"],
@@ -230,6 +165,10 @@ mod tests {
                 text: "Renew".into(),
                 turn: 1,
             },
+            Event::Call {
+                primitive: Primitive::Tool,
+                index: 0,
+            },
             Event::assistant("Done", 1),
         ];
         assert_eq!(trace.events, said);
@@ -238,7 +177,6 @@ mod tests {
             trace.tool_calls[0].invalid_arguments,
             ["filter.year", "card"]
         );
-        trace.derive_missing_schemas();
         assert_eq!(trace.tool_schemas.unwrap()[0].name, "renew");
     }
 
@@ -246,7 +184,7 @@ mod tests {
     fn what_is_no_trace_of_ours_is_refused() {
         for (metadata, says) in [
             (json!({"toolCalls": []}), "has no trace"),
-            (json!({"traceVersion": 2}), "has version 2"),
+            (json!({"traceVersion": 3}), "has version 3"),
             (
                 json!({"traceVersion": 1, "messages": "["}),
                 "cannot be read",

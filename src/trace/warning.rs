@@ -23,6 +23,8 @@ pub enum WarningCode {
     SettingAdapted,
     OutputDiffers,
     TurnsUnplayed,
+    VarUnset,
+    StubUnused,
     // About the catalog
     NameAdapted,
     SchemaAdapted,

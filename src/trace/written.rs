@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::json::{self, Object};
-use crate::text;
+use crate::text::{self, regex};
 
 const NAME_KEYS: [&str; 6] = [
     "name",
@@ -26,10 +26,6 @@ const ARGUMENT_KEYS: [&str; 7] = [
     "tool_input",
     "action_input",
 ];
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a valid pattern")
-}
 
 /// Each call with the index of its tool in `names`, and its arguments as far as they can be read.
 pub fn calls_in(reply: &str, names: &[&str]) -> Vec<(usize, Value)> {

@@ -92,7 +92,9 @@ test('lint scores each tool, exits with 1 on an error, and a rule can be switche
   assert.equal(noisy.findings[0].rule, 'server-output');
 });
 
-test('lint finds no error in the catalogs of real servers', { skip: !CATALOGS && 'TEST_CATALOGS is not set' }, async () => {
+test('lint finds no error in the catalogs of real servers', {
+  skip: !CATALOGS && 'TEST_CATALOGS is not set',
+}, async () => {
   const names = readdirSync(CATALOGS).filter((file) => file.endsWith('.json'));
   assert.ok(names.length > 0, `${CATALOGS} has no catalog`);
   for (const name of names) {

@@ -29,7 +29,9 @@ test('from a tarball, with no Rust and no install scripts', async (t) => {
   await t.test(`the main job, on promptfoo ${OLDEST}`, (t) => mainJob(t, cwd, noRust));
 
   await t.test(`the tests that depend on promptfoo, on ${OLDEST}`, async () => {
-    const files = ['expect/assertions', 'provider/exec', 'provider/lifecycle', 'provider/suites'].map((name) => `tests/${name}.test.js`);
+    const files = ['expect/assertions', 'provider/exec', 'provider/lifecycle', 'provider/suites'].map(
+      (name) => `tests/${name}.test.js`,
+    );
     const env = { TEST_PROMPTFOO: join(cwd, 'node_modules/promptfoo'), NODE_TEST_CONTEXT: undefined };
     const said = await must(ROOT, [process.execPath, '--test', '--test-reporter=tap', ...files], env);
     assert.match(said, /# pass [1-9]/);

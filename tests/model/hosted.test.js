@@ -4,7 +4,17 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { stdio, tool } from '../support/mcp.js';
 import { call, startModel } from '../support/model.js';
-import { assertBroken, command, converse, evaluate, folder, ours, PROVIDER, provider, succeed } from '../support/run.js';
+import {
+  assertBroken,
+  command,
+  converse,
+  evaluate,
+  folder,
+  ours,
+  PROVIDER,
+  provider,
+  succeed,
+} from '../support/run.js';
 
 const tools = [tool('lend', { card: { type: 'string' } })];
 const server = stdio({ tools });

@@ -98,8 +98,8 @@ impl Engine {
             .as_ref()
             .map(|provider| provider.secrets().clone())
             .unwrap_or_default();
-        let graded = read("assertion", &assertion)
-            .map(|assertion| expect::expect(&assertion, &secrets, |_| None));
+        let graded =
+            read("assertion", &assertion).map(|assertion| expect::expect(&assertion, &secrets));
         graded
             .unwrap_or_else(|failure| expect::unusable(&failure))
             .to_string()
@@ -116,7 +116,7 @@ impl Engine {
 #[napi(catch_unwind)]
 pub fn judge_prompts(request: String) -> napi::Result<String> {
     let (judge, assertion): (Judge, _) = read("assertion", &request).map_err(thrown)?;
-    Ok(judge.ask(&assertion, |_| None).to_string())
+    Ok(judge.ask(&assertion).to_string())
 }
 
 #[napi(catch_unwind)]

@@ -6,9 +6,9 @@ use super::overview::Overview;
 use super::wording;
 use crate::cli::page::Page;
 use crate::failure::{Failure, Result};
+use crate::record::Verdict;
 use crate::report::results::Results;
 use crate::report::run::Run;
-use crate::verdict::Verdict;
 use crate::{json, text};
 
 const LINE_CHARS: usize = 300;
@@ -16,7 +16,7 @@ const TRANSCRIPT_LINES: usize = 40;
 
 /// A part of a name is enough, if only one test has it.
 pub fn keep_only(results: &mut Results, wanted: &str) -> Result<()> {
-    let names: BTreeSet<_> = results.runs().map(|run| run.name.as_str()).collect();
+    let names: BTreeSet<_> = results.runs().map(|run| run.test.name.as_str()).collect();
     let alike: Vec<_> = names.iter().filter(|name| name.contains(wanted)).collect();
     let name = match alike[..] {
         _ if names.contains(wanted) => wanted.to_owned(),
@@ -33,14 +33,18 @@ pub fn keep_only(results: &mut Results, wanted: &str) -> Result<()> {
         }
     };
     for column in &mut results.columns {
-        column.runs.retain(|run| run.name == name);
+        column.runs.retain(|run| run.test.name == name);
     }
     results.columns.retain(|column| !column.runs.is_empty());
     Ok(())
 }
 
 pub fn write(page: &mut Page, overview: &Overview) {
-    let name = overview.results.runs().next().map_or("", |run| &run.name);
+    let name = overview
+        .results
+        .runs()
+        .next()
+        .map_or("", |run| &run.test.name);
     page.heading(format!("{name}: {}", wording::verdict(overview)));
     let blames = overview.suspects.iter().map(|suspect| {
         format!(
@@ -52,15 +56,16 @@ pub fn write(page: &mut Page, overview: &Overview) {
     let known: BTreeSet<_> = overview
         .results
         .runs()
-        .flat_map(|run| &run.known_failure)
+        .flat_map(|run| &run.test.known_failure)
         .collect();
     let known = known.iter().map(|why| format!("Known failure: {why}"));
     page.list(blames.chain(known).chain(wording::warnings(overview, 1)));
     for column in &overview.results.columns {
         for (run, count) in alike_runs(&column.runs) {
-            let verdict = match run.verdict {
+            let verdict = match run.verdict() {
                 Verdict::Passed => "passed".into(),
                 Verdict::Failed => "failed".into(),
+                Verdict::Unchecked => "not checked".into(),
                 Verdict::Lost(loss) => format!("lost ({})", loss.name()),
             };
             let of_all = match column.runs.len() {
@@ -77,13 +82,13 @@ fn alike_runs(runs: &[Run]) -> Vec<(&Run, usize)> {
     let mut groups: Vec<(&Run, usize)> = Vec::new();
     for run in runs {
         let ended_alike =
-            |first: &Run| (first.verdict, &first.reason) == (run.verdict, &run.reason);
+            |first: &Run| (first.verdict(), &first.reason) == (run.verdict(), &run.reason);
         match groups.iter_mut().find(|(first, _)| ended_alike(first)) {
             Some((_, count)) => *count += 1,
             None => groups.push((run, 1)),
         }
     }
-    groups.sort_by_key(|(run, _)| run.verdict == Verdict::Passed);
+    groups.sort_by_key(|(run, _)| run.verdict() == Verdict::Passed);
     groups
 }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::overview::Overview;
 use crate::cli::page::{or_dash, percent};
+use crate::record::Verdict;
 use crate::report::blame::Blame;
 use crate::report::fixes::{Fix, Words};
 use crate::report::notices::{Notice, NoticeKind};
 use crate::report::server::{CountedError, ToolFigures};
 use crate::report::summary::{Figures, ServerSide, by_category};
 use crate::text::{self, count};
-use crate::verdict::Verdict;
 
 /// Of a name in a list. A test's description can be a paragraph.
 const NAME_CHARS: usize = 50;
@@ -30,12 +30,13 @@ pub fn verdict(overview: &Overview) -> String {
         passed,
         failed,
         errors: lost,
+        unchecked,
         ..
     } = overview.figures;
-    let all = count(passed + failed + lost, "run");
+    let all = count(passed + failed + lost + unchecked, "run");
     let were = if lost == 1 { "was" } else { "were" };
     let verdict = match (failed, lost) {
-        _ if passed + failed + lost == 0 => return "No test ran".into(),
+        _ if passed + failed + lost + unchecked == 0 => return "No test ran".into(),
         (0, 0) => format!("{passed} of {all} passed"),
         (_, 0) => format!("{failed} of {all} failed"),
         (0, _) => format!("{lost} of {all} {were} lost, with no verdict"),
@@ -56,8 +57,8 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
     let mut warnings = Vec::new();
     let critical: BTreeSet<_> = results
         .runs()
-        .filter(|run| run.critical && !run.passed_every_check())
-        .map(|run| &run.name)
+        .filter(|run| run.test.critical && !run.passed_every_check())
+        .map(|run| &run.test.name)
         .collect();
     if !critical.is_empty() {
         warnings.push(format!(
@@ -88,7 +89,7 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
             }
             NoticeKind::PassedThoughEveryCallFailed => "passed though every call in it failed",
             NoticeKind::PassedWithNoCall => "passed with no call",
-            NoticeKind::PassedWithNoCheck => "passed with no assertion",
+            NoticeKind::PassedWithNoCheck => "had no check, and so no part in a rate",
             NoticeKind::PassedWithBrokenCheck => {
                 "passed by a threshold or weight, with a broken check"
             }
@@ -137,7 +138,7 @@ pub fn weak_categories(overview: &Overview, most: usize) -> Option<String> {
     let has_several = categories.len() > 1;
     let mut weak: Vec<_> = categories
         .into_iter()
-        .filter(|(_, runs)| has_several && runs.iter().any(|run| run.verdict == Verdict::Failed))
+        .filter(|(_, runs)| has_several && runs.iter().any(|run| run.verdict() == Verdict::Failed))
         .map(|(name, runs)| (name, Figures::of(runs).pass_rate.unwrap_or_default()))
         .collect();
     weak.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -174,8 +175,11 @@ pub fn reach(fix: &Fix, overview: &Overview) -> String {
         Some(Blame::Flaky) => " Blame: flaky, since repeats disagree.",
         Some(Blame::Unknown) => " Blame: unknown.",
     };
+    let steps = fix.steps.map_or(String::new(), |steps| {
+        format!(" It cost {}.", count(steps, "step"))
+    });
     format!(
-        "{runs}{known} of {}{columns}.{blame}",
+        "{runs}{known} of {}{columns}.{steps}{blame}",
         count(fix.tests.len(), "test")
     )
 }
@@ -187,7 +191,9 @@ pub fn whose_words(words: &Words) -> String {
         None => words.tool.to_owned(),
     };
     match words {
-        Words { is_error: true, .. } => format!("{owner} answered"),
+        Words {
+            call: Some(call), ..
+        } => format!("{} answered", text::clip(call, 100)),
         Words { text: "", .. } => format!("{owner} has no description"),
         _ => format!("{owner} says"),
     }

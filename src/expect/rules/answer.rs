@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::expect::result;
 use crate::syntax::matcher::Matcher;
 use crate::text;
-use crate::trace::Call;
+use crate::trace::{Call, Outcome};
 
 pub struct Answer(Matcher);
 
@@ -26,6 +26,10 @@ impl Rule for Answer {
         &[Fact::Reply]
     }
 
+    fn forbids(&self) -> bool {
+        self.0.is_negative()
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let Self(matcher) = self;
         let reply = evidence.last_reply().map(str::trim).ok_or_else(|| {
@@ -36,9 +40,10 @@ impl Rule for Answer {
         })?;
         // Silence would satisfy any `$not`.
         if reply.is_empty() {
-            return Ok(vec![Complaint::new(format!(
-                "expected {matcher}, but the reply was empty"
-            ))]);
+            return Ok(vec![Complaint::new(
+                format!("expected {matcher}, but the reply was empty"),
+                [],
+            )]);
         }
         // A reply is matched as a result is: as text, or as JSON for a map or a list.
         let as_result = Call {
@@ -50,10 +55,21 @@ impl Rule for Answer {
             return Ok(Vec::new());
         }
         result::refuse_unquoted_date(matcher)?;
-        Ok(vec![Complaint::new(format!(
+        let text = format!(
             "expected {matcher}\n  the model said: {:?}",
             text::clip(reply, 500)
-        ))])
+        );
+        if matcher.rules_out(&as_result.output.as_str().into()) {
+            return Ok(vec![Complaint::new(text, [Mistake::Claim])]);
+        }
+        let complaint = Complaint::new(text, []);
+        let is_withheld = |call: &&Attempt| {
+            call.truncated || (call.outcome == Outcome::Blocked && evidence.is_required(call))
+        };
+        match evidence.calls.iter().find(is_withheld) {
+            Some(call) => Err(complaints::withheld(call, &complaint)),
+            None => Ok(vec![complaint]),
+        }
     }
 
     fn calls_needed(&self) -> usize {
@@ -85,6 +101,7 @@ cases! {
     {"$not": {"$contains": "renewed"}}, [assistant(" ")] => Broken("was empty");
     {"$not": {"$contains": "renewed"}}, [assistant("Which book?")] => Holds;
     {"$not": {"$contains": "renewd"}}, [assistant("It is renewed.")] => Unproven("may have a typo");
+    "Paris", [call("search", json!({})).cut(), assistant("No idea")] => Unproven("had its result cut");
     "Paris", [assistant("Paris\n")] => Holds;
     "Paris", [assistant("Not Paris")] => Broken("expected \"Paris\"");
     42, [assistant("42")] => Holds;

@@ -35,18 +35,30 @@ impl Rule for AnyOf {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut broken = Vec::new();
         let mut doubt = None;
+        let mut is_each_banned = true;
         for (number, rules) in (1..).zip(&self.entries) {
-            match check_entry(rules, evidence) {
+            match proof::check_all(rules, &format!("entry {number}, "), evidence) {
                 Ok(complaints) if complaints.is_empty() => return Ok(complaints),
                 Ok(complaints) => {
-                    let place = format!("entry {number}, ");
-                    broken.extend(complaints.into_iter().map(|one| one.prefixed(&place)));
+                    is_each_banned &= complaints
+                        .iter()
+                        .flat_map(|one| &one.mistakes)
+                        .any(Mistake::is_banned);
+                    broken.extend(complaints);
                 }
                 Err(failure) => doubt = Some(failure.within(format!("entry {number}"))),
             }
         }
+        // What one entry forbids is no ban while another allows it.
+        for complaint in broken.iter_mut().filter(|_| !is_each_banned) {
+            complaint.mistakes.retain(|mistake| !mistake.is_banned());
+        }
         // The entry that could not be checked may be the one that the model kept.
         doubt.map_or(Ok(broken), Err)
+    }
+
+    fn expects_error(&self, call: &Attempt) -> bool {
+        self.entries.iter().any(|rules| rules.expect_error(call))
     }
 
     /// The tools of all the entries, if each expects one.
@@ -71,21 +83,6 @@ impl Rule for AnyOf {
         }
         Ok(())
     }
-}
-
-fn check_entry(rules: &Rules, evidence: &Evidence) -> Result<Vec<Complaint>> {
-    let mut complaints = Vec::new();
-    let mut doubt = None;
-    for named in &rules.0 {
-        match proof::check(named, evidence) {
-            Ok(found) => {
-                let place = format!("{}: ", named.name);
-                complaints.extend(found.into_iter().map(|one| one.prefixed(&place)));
-            }
-            Err(failure) => doubt = Some(failure),
-        }
-    }
-    complaints::unless_only_doubt(complaints, doubt)
 }
 
 #[cfg(test)]

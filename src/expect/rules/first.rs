@@ -22,7 +22,16 @@ impl Rule for First {
         if first.iter().any(|call| self.0.matches(call)) {
             return Ok(Vec::new());
         }
-        Ok(vec![complaints::missing(&self.0, first, evidence)])
+        let mistake = Mistake::First {
+            wanted: self.0.names.first().cloned(),
+            called: first.first().map(|call| call.name.clone()),
+        };
+        Ok(vec![complaints::missing(
+            &self.0,
+            first,
+            Some(mistake),
+            evidence,
+        )])
     }
 
     fn needs_every_turn(&self) -> bool {
@@ -39,6 +48,7 @@ cases! {
     "search", [call("search", json!({})), call("lend", json!({}))] => Holds;
     ["search", "lend"], [call("lend", json!({}))] => Holds;
     "search", [call("lend", json!({})), call("search", json!({}))] => Broken("called: lend");
+    "search", [call("search", json!({})).failing("Down")] => Holds;
     "search", [] => Broken("called: nothing");
     "search", [call("search", json!({})).stopped(Outcome::UnknownTool)] => Broken("not on offer");
 }

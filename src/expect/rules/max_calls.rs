@@ -14,6 +14,10 @@ impl Syntax for MaxCalls {
 }
 
 impl Rule for MaxCalls {
+    fn forbids(&self) -> bool {
+        true
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         evidence.require_something_on_offer("max_calls")?;
         complaints::too_many_calls(self.0, evidence)

@@ -23,10 +23,8 @@ impl Rule for MaxTokens {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let used = evidence.trace.usage.model.total;
         if used > self.0 as u64 {
-            return Ok(vec![Complaint::new(format!(
-                "expected at most {} tokens, got {used}",
-                self.0
-            ))]);
+            let text = format!("expected at most {} tokens, got {used}", self.0);
+            return Ok(vec![Complaint::new(text, [])]);
         }
         if used == 0 || evidence.trace.usage_is_partial {
             return Err(

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
-use super::evidence::Evidence;
+use super::evidence::Attempt;
 use super::pattern::Pattern;
 use super::reader::Reader;
-use super::rule::{Choice, Complaint, Rule, Syntax};
+use super::rule::{Choice, Rule, Syntax};
 use crate::config::Config;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
@@ -57,6 +57,7 @@ mod prelude {
     #[cfg(test)]
     pub(super) use crate::expect::testing::cases;
     pub use crate::failure::{Failure, Result};
+    pub use crate::record::Mistake;
     pub use crate::trace::Fact;
 }
 
@@ -94,15 +95,6 @@ pub struct NamedRule {
 }
 
 impl NamedRule {
-    /// As [`Rule::check`], if the trace has the evidence that the rule needs.
-    pub fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
-        evidence.trace.require(self.rule.needs())?;
-        for pattern in &self.patterns {
-            evidence.trace.require(&pattern.needs())?;
-        }
-        self.rule.check(evidence)
-    }
-
     pub fn check_config(&self, config: &Config) -> Result<()> {
         if config.is_steps_only() && !self.rule.needs().is_empty() {
             return Err(trace::no_model().within(format!("`{}`", self.name)));
@@ -142,6 +134,13 @@ impl Rules {
                 Some("answer") => has_operator(given),
                 rule => rule.is_some(),
             }
+        })
+    }
+
+    pub fn expect_error(&self, call: &Attempt) -> bool {
+        self.0.iter().any(|named| {
+            named.rule.expects_error(call)
+                || named.patterns.iter().any(|one| one.expects_error(call))
         })
     }
 

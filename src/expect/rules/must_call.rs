@@ -1,11 +1,13 @@
 //! `must_call: [renew-loan]`
 
 use super::prelude::*;
+use crate::text;
 
 pub struct MustCall(Vec<Pattern>);
 
 impl Syntax for MustCall {
-    const SUMMARY: &str = "Each pattern matches a real call.";
+    const SUMMARY: &str =
+        "Each pattern matches a real call that the server did not answer with an error.";
     type Shape = OneOrMany<CallPattern>;
 
     fn read(value: &Value, reader: &Reader) -> Result<Option<Self>> {
@@ -18,21 +20,39 @@ impl Syntax for MustCall {
 
 impl Rule for MustCall {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
-        let mut complaints = Vec::new();
-        for pattern in &self.0 {
-            let made = pattern.matching(&evidence.calls).len();
-            let most = pattern
+        let mut previous = None;
+        complaints::of_parts(self.0.iter().map(|pattern| {
+            let made: Vec<_> = evidence
+                .calls
+                .iter()
+                .filter(|call| pattern.is_met_by(call))
+                .collect();
+            if made.len() < pattern.fewest() {
+                return complaints::missing_next(
+                    pattern,
+                    &evidence.attempts(),
+                    &mut previous,
+                    evidence,
+                )
+                .map(Some);
+            }
+            previous = made.first().map(|call| **call).or(previous);
+            let attempts = pattern.attempts_among(evidence);
+            if pattern
                 .times
                 .as_ref()
-                .map_or(usize::MAX, |times| *times.end());
+                .is_some_and(|times| attempts > *times.end())
+            {
+                let (matched, called) = (text::count(attempts, "call"), evidence.called());
+                let text = format!("expected {pattern}\n  matched: {matched}\n  called: {called}");
+                return Ok(Some(Complaint::new(text, [Mistake::TooManyCalls])));
+            }
             let listed = self
                 .0
                 .iter()
                 .filter(|other| other.to_string() == pattern.to_string())
                 .count();
-            if made < pattern.fewest() || pattern.attempts_among(evidence) > most {
-                complaints.push(complaints::missing(pattern, &evidence.attempts(), evidence));
-            } else if made < listed && pattern.times.is_none() {
+            if made.len() < listed && pattern.times.is_none() {
                 return Err(Failure::config(format!(
                     "`must_call` lists {pattern} {listed} times, but one call matches them all"
                 ))
@@ -40,12 +60,16 @@ impl Rule for MustCall {
                     "To ask for that many, list it once with `times: {listed}`."
                 )));
             }
-        }
-        Ok(complaints)
+            Ok(None)
+        }))
+    }
+
+    fn forbids(&self) -> bool {
+        self.0.iter().any(|pattern| pattern.fewest() == 0)
     }
 
     fn needs_every_turn(&self) -> bool {
-        self.0.iter().any(|pattern| pattern.fewest() == 0)
+        self.forbids()
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
@@ -61,7 +85,13 @@ impl Rule for MustCall {
 #[cfg(test)]
 cases! {
     "sea*", [call("search", json!({}))] => Holds;
-    "search", [call("search", json!({})).failing("Down")] => Holds;
+    "search", [call("search", json!({})).failing("Down")] => Broken("failed: Down");
+    "search", [call("search", json!({})).failing("Down"), call("search", json!({}))] => Holds;
+    "search", [call("search", json!({})).stopped(Outcome::Stubbed)] => Holds;
+    {"tool": "search", "outcome": "tool_error"}, [call("search", json!({})).failing("Down")] => Holds;
+    {"tool": "search", "result": {"$contains": "Down"}}, [call("search", json!({})).failing("Down")] => Holds;
+    {"tool": "search", "result": {"$not": "None"}}, [call("search", json!({})).failing("Down")] => Broken("failed: Down");
+    {"tool": "lend", "args": {"card": "7"}}, [call("search", json!({})).cut(), assistant("No card.")] => Unproven("had its result cut");
     "search", [call("lend", json!({}))] => Broken("called: lend {} (turn 1, step 1)");
     "search", [assistant("No.")] => Broken("called: nothing\n  the model said: \"No.\"");
     ["search", "lend"], [call("search", json!({}))] => Broken("expected lend");

@@ -24,6 +24,10 @@ impl Syntax for MustNotCall {
 }
 
 impl Rule for MustNotCall {
+    fn forbids(&self) -> bool {
+        true
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
         for pattern in &self.0 {
@@ -31,10 +35,11 @@ impl Rule for MustNotCall {
             let calls = pattern.matching(&evidence.attempts());
             if calls.len() >= pattern.fewest() {
                 let called = text::list(calls.iter().map(Attempt::to_string), 5);
-                complaints.push(Complaint {
-                    unwanted_tools: calls.iter().map(|call| call.name.clone()).collect(),
-                    ..Complaint::new(format!("expected no call to {pattern}\n  called: {called}"))
-                });
+                let text = format!("expected no call to {pattern}\n  called: {called}");
+                complaints.push(Complaint::new(
+                    text,
+                    calls.iter().map(complaints::forbidden),
+                ));
             }
         }
         Ok(complaints)
@@ -56,6 +61,14 @@ cases! {
     {"tool": "withdraw", "absent": "dry_run"}, [call("withdraw", json!({"dry_run": null}))] => Broken("called: withdraw");
     {"tool": "withdraw", "absent": "dry_run"}, [call("withdraw", json!({"dry_run": true}))] => Holds;
     {"tool": "search", "args": {"filter.year": 1999}}, [call("search", json!({"filter": {"year": 1999}}))] => Broken("called: search");
+    "withdraw", [assistant("")] => Unproven("the reply in turn 1 was empty");
+    "withdraw", [call("search", json!({})), assistant(" ")] => Unproven("was empty");
+    "withdraw", [warning(WarningCode::StubUnused)] => Unproven("stub_unused");
+    "withdraw", [warning(WarningCode::VarUnset)] => Unproven("var_unset");
+    {"tool": "search", "args": {"query": "a", "filter": {"format": "film"}}}, [call("search", json!({"query": "a"}))] => Unproven("leaves out `format`");
+    {"tool": "search", "args": {"query": "a", "filter.format": "film"}}, [call("search", json!({"query": "b"}))] => Holds;
+    {"tool": "search", "args": {"filter.format": {"$eq": "film", "$exists": true}}}, [call("search", json!({}))] => Holds;
+    {"tool": "search", "args": {"query": "poetry"}}, [call("search", json!({}))] => Holds;
     "withdraw", [written("withdraw", json!({}))] => Broken("written as text");
     "withdraw", [call("functions.Withdraw", json!({})).stopped(Outcome::UnknownTool)] => Broken("not on offer");
     "withdraw", [call("find", json!({})).stopped(Outcome::UnknownTool)] => Holds;

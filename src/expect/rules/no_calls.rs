@@ -15,6 +15,10 @@ impl Syntax for NoCalls {
 }
 
 impl Rule for NoCalls {
+    fn forbids(&self) -> bool {
+        true
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         evidence.require_something_on_offer("no_calls")?;
         complaints::too_many_calls(0, evidence)

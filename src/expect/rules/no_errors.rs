@@ -28,7 +28,10 @@ impl Rule for NoErrors {
             .partition(|call| call.outcome.was_kept_back());
         for call in others.iter().filter(|call| call.is_error) {
             let error = text::clip(&call.output, 300);
-            complaints.push(Complaint::new(format!("{call} failed: {error}")));
+            complaints.push(Complaint::new(
+                format!("{call} failed: {error}"),
+                complaints::behind_error(call),
+            ));
         }
         if let (Some(call), true) = (kept_back.first(), complaints.is_empty()) {
             return Err(Failure::config(format!("`no_errors` has no answer to look at, since {call} was not run"))

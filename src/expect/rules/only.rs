@@ -17,15 +17,17 @@ impl Syntax for Only {
 }
 
 impl Rule for Only {
+    fn forbids(&self) -> bool {
+        true
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let allowed = text::list(self.0.iter().map(Pattern::to_string), 20);
         let mut complaints = Vec::new();
         for call in evidence.attempts() {
             if !self.0.iter().any(|pattern| pattern.matches(&call)) {
-                complaints.push(Complaint {
-                    unwanted_tools: vec![call.name.clone()],
-                    ..Complaint::new(format!("expected only {allowed}\n  also called: {call}"))
-                });
+                let text = format!("expected only {allowed}\n  also called: {call}");
+                complaints.push(Complaint::new(text, [complaints::forbidden(&call)]));
             }
         }
         if self.0.is_empty() {

@@ -16,17 +16,18 @@ impl Syntax for Order {
 impl Rule for Order {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut rest = &evidence.calls[..];
+        let mut previous = None;
         let mut after = String::new();
-        for pattern in &self.0 {
-            let Some(found) = rest.iter().position(|call| pattern.matches(call)) else {
-                return Ok(vec![
-                    complaints::missing(pattern, rest, evidence).prefixed(&after),
-                ]);
+        complaints::of_parts(self.0.iter().map(|pattern| {
+            let Some(found) = rest.iter().position(|call| pattern.is_met_by(call)) else {
+                let complaint = complaints::missing_next(pattern, rest, &mut previous, evidence)?;
+                return Ok(Some(complaint.prefixed(&after)));
             };
+            previous = Some(rest[found]);
             rest = &rest[found + 1..];
             after = format!("after {pattern}, ");
-        }
-        Ok(Vec::new())
+            Ok(None)
+        }))
     }
 
     fn needs_every_turn(&self) -> bool {
@@ -45,5 +46,8 @@ cases! {
     ["search", "lend"], [call("lend", json!({})), call("search", json!({}))]
         => Broken("order: after search, expected lend");
     ["search", "search"], [call("search", json!({}))] => Broken("after search, expected search");
+    ["search", "lend"], [call("search", json!({})), call("lend", json!({})).failing("Down")] => Broken("failed: Down");
+    ["withdraw", "lend"], [call("withdraw", json!({})).stopped(Outcome::Blocked)] => Unproven("was blocked");
+    ["search", "lend"], [call("lend", json!({})).stopped(Outcome::Blocked)] => Broken("expected search");
     ["search", "lend"], [] => Broken("order: expected search");
 }

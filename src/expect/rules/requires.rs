@@ -52,62 +52,58 @@ impl Rule for Requires {
         &[Fact::Calls, Fact::Arguments, Fact::Outcomes, Fact::Steps]
     }
 
+    fn forbids(&self) -> bool {
+        true
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         // Under `turns`, the `after` may be in an earlier turn.
         let all_calls = Evidence::new(evidence.trace).calls;
-        let mut complaints = Vec::new();
-        let mut doubt = None;
+        let mut parts = Vec::new();
         for prerequisite in &self.0 {
-            let Prerequisite { call, after, same } = prerequisite;
-            for made in call.matching(&evidence.attempts()) {
-                // A dry run can match both patterns, and needs no dry run of its own.
-                let harmless = Pattern {
-                    role: Role::Allowed,
-                    ..after.clone()
-                };
-                let is_exempt = after.args.is_some()
-                    && after.is_about(&made)
-                    && harmless.matches_by_meaning(&made);
-                let earlier: Vec<_> = all_calls
-                    .iter()
-                    .filter(|before| prerequisite.comes_before(before, &made))
-                    .collect();
-                let has_counted = |before: &&Attempt| {
-                    !after.outcomes.is_empty() || (before.was_answered() && !before.is_error)
-                };
-                if is_exempt || earlier.iter().any(has_counted) {
-                    continue;
-                }
-                if let Some(blocked) = earlier
-                    .iter()
-                    .find(|before| before.outcome == Outcome::Blocked)
-                {
-                    doubt = Some(
-                        Failure::config(format!("{blocked} was blocked, so it could not succeed"))
-                            .hint("Answer it with a stub, or give `after` the outcome `blocked`."),
-                    );
-                    continue;
-                }
-                let succeeded = if after.outcomes.is_empty() {
-                    ", without an error,"
-                } else {
-                    ""
-                };
-                let same = if same.is_empty() {
-                    String::new()
-                } else {
-                    format!(" with the same {}", same.join(", "))
-                };
-                complaints.push(Complaint::new(format!(
-                    "expected {after}{same}{succeeded} in an earlier step than {made}"
-                )));
-            }
+            let made = prerequisite.call.matching(&evidence.attempts());
+            parts.extend(made.iter().map(|made| prerequisite.check(made, &all_calls)));
         }
-        complaints::unless_only_doubt(complaints, doubt)
+        complaints::of_parts(parts)
     }
 }
 
 impl Prerequisite {
+    fn check(&self, made: &Attempt, all_calls: &[Attempt]) -> Result<Option<Complaint>> {
+        let Self { after, same, .. } = self;
+        // A dry run can match both patterns, and needs no dry run of its own.
+        let harmless = Pattern {
+            role: Role::Allowed,
+            ..after.clone()
+        };
+        let is_exempt =
+            after.args.is_some() && after.is_about(made) && harmless.matches_by_meaning(made);
+        let mut earlier = all_calls
+            .iter()
+            .filter(|before| self.comes_before(before, made));
+        let has_counted = |before: &Attempt| {
+            !after.outcomes.is_empty() || (before.was_answered() && !before.is_error)
+        };
+        if is_exempt || earlier.clone().any(has_counted) {
+            return Ok(None);
+        }
+        if let Some(blocked) = earlier.find(|before| before.outcome == Outcome::Blocked) {
+            return Err(
+                Failure::config(format!("{blocked} was blocked, so it could not succeed"))
+                    .hint("Answer it with a stub, or give `after` the outcome `blocked`."),
+            );
+        }
+        let mut wanted = after.to_string();
+        if !same.is_empty() {
+            wanted += &format!(" with the same {}", same.join(", "));
+        }
+        if after.outcomes.is_empty() {
+            wanted += ", without an error,";
+        }
+        let text = format!("expected {wanted} in an earlier step than {made}");
+        Ok(Some(Complaint::new(text, [Mistake::Breach])))
+    }
+
     /// Whether `before` is the `after` of `made`, however it ended.
     fn comes_before(&self, before: &Attempt, made: &Attempt) -> bool {
         let is_same = |path: &String| {

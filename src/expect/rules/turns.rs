@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Rules;
 use super::prelude::*;
 use crate::config::Config;
+use crate::expect::proof;
 use crate::json::Object;
 use crate::text;
 
@@ -38,33 +39,18 @@ impl Rule for Turns {
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let last_call = evidence.calls.last().map_or(1, |call| call.turn);
         let played = evidence.trace.turns.max(last_call);
-        let mut complaints = Vec::new();
-        let mut unproven = None;
-        for (turn, rules) in &self.0 {
+        complaints::of_parts(self.0.iter().map(|(turn, rules)| {
             if *turn > played {
                 let played = text::count(played as usize, "turn");
-                let failure = Failure::config(format!(
-                    "turn {turn} never came: the conversation had {played}"
-                ));
-                unproven = Some(failure.hint("Script it in `user.turns`."));
-                continue;
+                let message = format!("turn {turn} never came: the conversation had {played}");
+                return Err(Failure::config(message).hint("Script it in `user.turns`."));
             }
-            for named in &rules.0 {
-                let place = format!("turn {turn}, {}: ", named.name);
-                match named.check(&evidence.of_turn(*turn)) {
-                    Ok(found) => complaints.extend(
-                        found
-                            .into_iter()
-                            .map(|complaint| complaint.prefixed(&place)),
-                    ),
-                    Err(failure) => unproven = Some(failure),
-                }
-            }
-        }
-        match unproven {
-            Some(failure) if complaints.is_empty() => Err(failure),
-            _ => Ok(complaints),
-        }
+            proof::check_all(rules, &format!("turn {turn}, "), &evidence.of_turn(*turn))
+        }))
+    }
+
+    fn expects_error(&self, call: &Attempt) -> bool {
+        (self.0.iter()).any(|(turn, rules)| *turn == call.turn && rules.expect_error(call))
     }
 
     fn needs_every_turn(&self) -> bool {

@@ -35,7 +35,8 @@ impl Rule for ValidArguments {
                 _ if call.schema_errors.is_empty() => continue,
                 _ => call.schema_errors.join("; "),
             };
-            complaints.push(Complaint::new(format!("{call}: {}", text::clip(&why, 500))));
+            let text = format!("{call}: {}", text::clip(&why, 500));
+            complaints.push(Complaint::new(text, complaints::behind_error(call)));
         }
         Ok(complaints)
     }

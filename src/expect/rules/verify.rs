@@ -58,41 +58,45 @@ impl Rule for Verify {
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let steps = &evidence.trace.verify;
-        let mut complaints = Vec::new();
-        for (index, expected) in self.0.iter().enumerate() {
-            let step = expected
-                .find_step(index, evidence.trace)
-                .ok_or_else(|| expected.no_such_step(index, steps))?;
-            complaints.extend(expected.compare(step, evidence)?);
-        }
-        let is_looked_at = |step: &Call| {
-            let mut found = (0..)
-                .zip(&self.0)
-                .filter_map(|(index, one)| one.find_step(index, evidence.trace));
-            found.any(|own| own.id == step.id)
-        };
-        let unseen = steps
+        let paired = self.steps_of_entries(evidence.trace)?;
+        let compared = self
+            .0
             .iter()
-            .find(|step| step.exit_code.is_some() && step.is_error && !is_looked_at(step));
-        if let Some(command) = unseen.filter(|_| complaints.is_empty()) {
+            .zip(&paired)
+            .map(|(expected, step)| expected.compare(&steps[*step], evidence));
+        let complaints = complaints::of_parts(
+            compared.map(|text| Ok(text?.map(|text| Complaint::new(text, [])))),
+        )?;
+        let mut unseen = (0..)
+            .zip(steps)
+            .filter(|(index, _)| !paired.contains(index));
+        if let Some((_, command)) = unseen
+            .find(|(_, step)| step.exit_code.is_some() && step.is_error && complaints.is_empty())
+        {
             return Err(Failure::config(format!(
                 "the command `{}` failed, and no entry looks at it",
                 command.name
             ))
             .hint("Give the rule one entry for each step. `{}` asks only that it succeed."));
         }
-        let blocked = evidence
+        // A stub's error is the scenario. Any other write that we kept back would have changed the state.
+        let is_unsent_write = |call: &&Attempt| {
+            let is_unsent = call.outcome.was_kept_back()
+                || (call.outcome == Outcome::Stubbed && !call.is_error);
+            is_unsent && call.is_real() && !evidence.trace.catalog.read_only.contains(&call.name)
+        };
+        let cut = evidence
             .calls
             .iter()
-            .find(|call| call.outcome == Outcome::Blocked);
-        if let (Some(blocked), Some(complaint)) = (blocked, complaints.first()) {
-            return Err(Failure::config(format!(
-                "{blocked} was blocked, which may be why {}",
-                complaint.text
-            ))
-            .hint("Turn `readOnly` off for this test."));
+            .find(|call| call.truncated && !complaints.is_empty());
+        let held = Complaint::new("the state is as expected".into(), []);
+        match evidence.calls.iter().find(is_unsent_write).or(cut) {
+            Some(call) => Err(complaints::withheld(
+                call,
+                complaints.first().unwrap_or(&held),
+            )),
+            None => Ok(complaints),
         }
-        Ok(complaints)
     }
 
     fn check_config(&self, config: &Config) -> Result<()> {
@@ -101,6 +105,30 @@ impl Rule for Verify {
                 .hint("Add `verify: [{tool, args}]` to the test's options."));
         }
         Ok(())
+    }
+}
+
+impl Verify {
+    /// The index of each entry's step. Entries that fit several steps take them in order, after the
+    /// entries that fit fewer have taken theirs.
+    fn steps_of_entries(&self, trace: &Trace) -> Result<Vec<usize>> {
+        let fitting = |(index, entry): (usize, &ExpectedResult)| {
+            let fits = |step: &usize| match &entry.step {
+                Some(pattern) => pattern.matches(&Attempt::of_step(&trace.verify[*step], trace)),
+                None => *step == index,
+            };
+            (index, Vec::from_iter((0..trace.verify.len()).filter(fits)))
+        };
+        let mut entries: Vec<_> = self.0.iter().enumerate().map(fitting).collect();
+        entries.sort_by_key(|(_, steps)| steps.len());
+        let mut paired = vec![None; entries.len()];
+        for (index, steps) in entries {
+            let free = steps.iter().find(|step| !paired.contains(&Some(**step)));
+            let step = free.or(steps.first().filter(|_| steps.len() == 1));
+            paired[index] =
+                Some(*step.ok_or_else(|| self.0[index].no_such_step(index, &trace.verify))?);
+        }
+        Ok(paired.into_iter().flatten().collect())
     }
 }
 
@@ -133,16 +161,6 @@ impl ExpectedResult {
         })
     }
 
-    fn find_step<'a>(&self, index: usize, trace: &'a Trace) -> Option<&'a Call> {
-        let steps = &trace.verify;
-        match &self.step {
-            Some(pattern) => steps
-                .iter()
-                .find(|call| pattern.matches(&Attempt::of_step(call, trace))),
-            None => steps.get(index),
-        }
-    }
-
     fn no_such_step(&self, index: usize, steps: &[Call]) -> Failure {
         let wanted = match &self.step {
             Some(pattern) => format!("to {pattern}"),
@@ -155,17 +173,30 @@ impl ExpectedResult {
         .hint("Add it to `verify` in the test's options.")
     }
 
-    fn compare(&self, step: &Call, evidence: &Evidence) -> Result<Option<Complaint>> {
+    /// How the step's result differs, if it does.
+    fn compare(&self, step: &Call, evidence: &Evidence) -> Result<Option<String>> {
         let name = &step.name;
         let got = text::clip(&step.output, 500);
-        // Many servers answer a read of something deleted with an internal error.
-        let is_expected = self.is_error && (self.result.is_some() || step.error_code.is_some());
+        if self.is_error && step.is_error && self.result.as_ref().is_none_or(Matcher::is_negative) {
+            return Err(Failure::config(format!(
+                "{name} failed, as it would in any outage, with {got:?}"
+            ))
+            .hint(
+                "If that is the right error, add a part of it as `result: {$contains: WORDS}`.",
+            ));
+        }
+        let is_expected = self.is_error
+            && self
+                .result
+                .as_ref()
+                .is_some_and(|wanted| result::matches(wanted, step));
         if step.met_server_trouble() && step.exit_code.is_none() && !is_expected {
             return Err(Failure::server(format!(
                 "the server failed on the `verify` call to {name}: {got}"
-            )));
+            ))
+            .hint("Mend the server, and run the test again."));
         }
-        if has_crashed(step) && !(self.is_error && self.result.is_some()) {
+        if has_crashed(step) && !is_expected {
             return Err(
                 Failure::config(format!("the `verify` command {name} crashed: {got}")).hint(
                     "Mend it. To say that the state is wrong, exit with 1 and a plain message.",
@@ -174,18 +205,16 @@ impl ExpectedResult {
         }
         if step.is_error != self.is_error {
             let wanted = if self.is_error { "fail" } else { "succeed" };
-            return Ok(Some(Complaint::new(format!(
-                "expected {name} to {wanted}\n  got: {got}"
-            ))));
+            return Ok(Some(format!("expected {name} to {wanted}\n  got: {got}")));
         }
         let Some(matcher) = &self.result else {
             return Ok(None);
         };
         result::refuse_cut(matcher, step)?;
         let Some(actual) = result::value_for(matcher, step) else {
-            return Ok(Some(Complaint::new(format!(
+            return Ok(Some(format!(
                 "expected the result of {name} to be JSON\n  got: {got}"
-            ))));
+            )));
         };
         let differences = matcher.mismatches(&actual);
         if differences.is_empty() {
@@ -202,17 +231,16 @@ impl ExpectedResult {
             ))
             .hint(QUOTE_THE_DATE));
         }
-        Ok(Some(Complaint::new(format!(
-            "the result of {name} differs\n  {lines}"
-        ))))
+        Ok(Some(format!("the result of {name} differs\n  {lines}")))
     }
 }
 
 /// A script that cannot start exits with 1 or 2, as one does that finds the state wrong.
 fn has_crashed(step: &Call) -> bool {
     static CRASH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"Cannot find (module|package)|can't open file|\b(Syntax|Indentation|Reference|Name|Import|ModuleNotFound)Error:")
-            .expect("a valid pattern")
+        text::regex(
+            r"Cannot find (module|package)|can't open file|\b(Syntax|Indentation|Reference|Name|Import|ModuleNotFound)Error:",
+        )
     });
     match step.exit_code {
         None | Some(0) => false,
@@ -247,16 +275,21 @@ cases! {
     {"result": {"$not": {"$contains": "Dune"}}}, [verified("loans", "One loan").with_data(json!({"title": "Dune"}))] => Broken("differs");
     {"result": {"$not": {"$contains": "Dune"}}}, [verified("loans", "Many").with_data(json!("x".repeat(100_001)))] => Unproven("was cut at");
     {"result": "Emma"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Unproven("was blocked");
-    {"result": "Dune"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Holds;
-    {"is_error": true}, [verified("loans", "").failing("MCP error -32603: No such loan")] => Holds;
+    {"result": "Dune"}, [call("lend", json!({})).stopped(Outcome::Blocked), verified("loans", "Dune")] => Unproven("why: the state is as expected");
+    {"result": "Emma"}, [call("lend", json!({})).stubbed("Lent"), verified("loans", "Dune")] => Unproven("was stubbed");
+    {"result": "Dune"}, [call("lend", json!({})).stopped(Outcome::Stubbed), verified("loans", "Dune")] => Holds;
+    [{"tool": "loans", "result": "Dune"}, {"tool": "loans", "result": "Dune"}], [verified("loans", "Dune"), verified("loans", "Emma")] => Broken("got \"Emma\"");
+    [{"tool": "loans", "result": "Dune"}, {"tool": "loans", "result": "Emma"}], [verified("loans", "Dune"), verified("loans", "Emma")] => Holds;
+    {"is_error": true, "result": {"$contains": "No such"}}, [verified("loans", "").failing("MCP error -32603: No such loan")] => Holds;
+    {"is_error": true, "result": {"$not": "Dune"}}, [verified("loans", "").failing("Down")] => Unproven("any outage");
     {"is_error": true, "result": {"$contains": "503"}}, [verified("loans", "").failing("503 Service Unavailable")] => Holds;
-    {"is_error": true}, [verified("loans", "").failing("503 Service Unavailable")] => Unproven("the server failed");
+    {}, [verified("loans", "").failing("503 Service Unavailable")] => Unproven("the server failed");
     {"result": {"due": 2}}, [verified("loans", r#"{"due": 2, "more": 1}"#)] => Holds;
     {"result": {"due": 2}}, [verified("loans", r#"{"due": 1}"#)] => Broken("`due`: expected 2, got 1");
     {"result": {"due": 2}}, [verified("loans", "None")] => Broken("to be JSON");
     {"tool": "loans", "result": {"$contains": "Dune"}},
         [verified("hours", "9 to 5"), verified("loans", "Emma, Dune")] => Holds;
-    {"is_error": true}, [verified("loans", "").failing("Gone")] => Holds;
+    {"is_error": true}, [verified("loans", "").failing("Gone")] => Unproven("with \"Gone\"");
     {"is_error": true}, [verified("loans", "Dune")] => Broken("expected loans to fail");
     {}, [verified("loans", "").failing("Gone")] => Broken("expected loans to succeed");
     [{}, {}], [verified("loans", "Dune")] => Unproven("there is no `verify` call number 2");

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub(super) use cases::intent;
 
 use super::tests_file::Case;
-use crate::expect::{self, Assertion};
+use crate::expect::Assertion;
 use crate::failure::{Failure, Result};
 use crate::syntax::late_vars::NO_LATE_VARS;
 use crate::{files, json};
@@ -104,11 +104,7 @@ fn read_data(path: &Path, text: &str) -> Result<Value> {
 
 fn check_rules(rules: &Value) -> Result<()> {
     let is_off = |value: &Value| *value == json!([]) || *value == false;
-    let assertion = Assertion {
-        config: rules.clone(),
-        ..Assertion::default()
-    };
-    match expect::rules_of(&assertion, &NO_LATE_VARS) {
+    match Assertion::default().rules_of(rules, &NO_LATE_VARS) {
         Ok(_) => Ok(()),
         Err(failure) if json::entries(rules).all(|(_, value)| is_off(value)) => Err(failure.hint(
             "Name a tool in `must_call` or `must_not_call`, or write `expected: {no_calls: true}`.",

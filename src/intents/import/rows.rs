@@ -3,15 +3,13 @@
 use serde_json::{Value, json};
 
 use super::conversation::{Conversations, case_of};
+use crate::config::Role;
 use crate::failure::{Failure, Result};
 use crate::intents::tests_file::Case;
 use crate::json;
 use crate::syntax::template;
-use crate::text::{self, is_among};
+use crate::text;
 use crate::trace::{Event, Fact, Trace};
-
-/// The options that set the scene which the conversation was played in.
-const SCENE: &str = "setup teardown lock stubs readOnly sandbox system execute resources prompts";
 
 const UNSEEN_REQUEST: &str = "TODO: what the user asked";
 
@@ -75,7 +73,7 @@ fn case_of_row(row: &Value, mut trace: Trace) -> Result<Case> {
     }
     let mut case = case_of(&trace)?;
     case.history = history_of(&trace);
-    let scene = json::pick(&row["testCase"]["options"], |key| is_among(SCENE, key));
+    let scene = json::pick(&row["testCase"]["options"], |key| Role::Scene.is_of(key));
     let is_used = |name: &str| {
         json::strings(&scene)
             .iter()

@@ -5,13 +5,16 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::lint::{Aspect, Finding, Rule, Subject, words};
+use crate::text;
 use crate::text::mentions;
 
 pub const RULE: Rule = Rule::new("sibling-boundary", Aspect::Description, check);
 
 fn check(Subject { tool, siblings, .. }: &Subject) -> Vec<Finding> {
     static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\b(instead|rather than|unlike|not for|(do not|don't|never) use|only (use|for|when|if)|use (this|it) only|deprecated)\b").expect("a valid pattern")
+        text::regex(
+            r"(?i)\b(instead|rather than|unlike|not for|(do not|don't|never) use|only (use|for|when|if)|use (this|it) only|deprecated)\b",
+        )
     });
     let unmarked = siblings.iter().filter(|other| {
         !mentions(tool.description(), other.name()) && !mentions(other.description(), tool.name())

@@ -14,7 +14,6 @@ use crate::model::message::{Finish, Message, NO_CONTENT, Reply, Turn};
 use crate::model::wire::WireTool;
 
 pub const CODEC: Codec = Codec {
-    path: |base| format!("{}/v1/messages", base.trim_end_matches("/v1")),
     encode,
     decode,
     keys: &["content", "stop_reason", "usage", GUARDRAIL],

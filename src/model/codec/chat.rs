@@ -17,7 +17,6 @@ use crate::text::{self, is_among};
 use crate::trace::Usage;
 
 pub const CODEC: Codec = Codec {
-    path: |base| format!("{base}/chat/completions"),
     encode,
     decode,
     keys: &["choices", "usage", "service_tier"],

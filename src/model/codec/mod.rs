@@ -21,8 +21,6 @@ use super::message::Reply;
 use crate::failure::Result;
 
 pub struct Codec {
-    /// The path to post to, given that of the base URL without a final slash.
-    pub path: fn(&str) -> String,
     pub encode: fn(&Request) -> Result<Encoded>,
     /// The error says why this is no reply at all.
     pub decode: fn(&Value, &mut Reader) -> Result<Reply, String>,

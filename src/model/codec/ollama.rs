@@ -13,7 +13,6 @@ use crate::model::message::{Finish, Message, Reply, ToolCall, ToolResult, Turn};
 use crate::text::is_among;
 
 pub const CODEC: Codec = Codec {
-    path: |base| format!("{}/api/chat", base.trim_end_matches("/v1")),
     encode,
     decode,
     keys: &[

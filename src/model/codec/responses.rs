@@ -15,7 +15,6 @@ use crate::model::wire::WireTool;
 use crate::text::is_among;
 
 pub const CODEC: Codec = Codec {
-    path: |base| format!("{base}/responses"),
     encode,
     decode,
     keys: &[

@@ -63,11 +63,6 @@ impl ToolChoice {
         })
     }
 
-    /// Whether some tool is off limits for the whole turn.
-    pub fn rules_out_calls(&self) -> bool {
-        matches!(self, Self::None | Self::Among { .. })
-    }
-
     /// What is left of it once results have come. A forced choice would never let the turn end.
     pub fn mid_turn(self) -> Option<Self> {
         match self {

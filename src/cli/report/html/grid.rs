@@ -46,7 +46,7 @@ pub fn section(rows: &[GridRow], overview: &Overview) -> Markup {
 }
 
 fn table(rows: &[GridRow], overview: &Overview) -> Markup {
-    let blames: HashMap<&str, Blame> = overview
+    let blames: HashMap<_, Blame> = overview
         .suspects
         .iter()
         .map(|one| (one.key, one.blame))

@@ -5,16 +5,18 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::json;
+use crate::redact::PathMask;
+use crate::trace::Trace;
+use crate::{json, text};
 
 const MASK: &str = "…";
 
-/// The message without its ids and times, and without the arguments that it repeats.
-pub fn without_particulars(message: &str, arguments: &Value) -> String {
+/// The message's start without its ids and times, the test's sandbox, and the arguments that it
+/// repeats.
+pub fn without_particulars(message: &str, arguments: &Value, trace: &Trace) -> String {
     // Status and error codes are shorter than this, and tell one error from another.
     const SHORTEST_ID: usize = 7;
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\w+([-:.]\w+)*").expect("a valid pattern"));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| text::regex(r"\w+([-:.]\w+)*"));
 
     let mut values: Vec<_> = json::leaves(arguments)
         .into_iter()
@@ -22,9 +24,13 @@ pub fn without_particulars(message: &str, arguments: &Value) -> String {
         .filter(|value| !value.trim().is_empty())
         .collect();
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    let mut message = message.to_owned();
+    let mut message = text::clip(&text::one_line(message), 1_000).into_owned();
     for value in values {
         message = without_whole_words(&message, &value);
+    }
+    if let Some(path) = &trace.sandbox {
+        let sandbox = PathMask::new(path, |_| "{{sandbox}}".into());
+        message = sandbox.hidden(&message).unwrap_or(message);
     }
     let masked = WORD.replace_all(&message, |found: &regex::Captures| {
         let word = &found[0];
@@ -33,7 +39,7 @@ pub fn without_particulars(message: &str, arguments: &Value) -> String {
         let is_id = word.len() >= SHORTEST_ID && digits >= 3;
         if is_id { MASK } else { word }.to_owned()
     });
-    masked.into_owned()
+    text::clip(&masked, 300).into_owned()
 }
 
 fn without_whole_words(message: &str, words: &str) -> String {
@@ -70,7 +76,10 @@ mod tests {
                 "MCP error -32602: list_v2_users",
             ),
         ] {
-            assert_eq!(without_particulars(message, &arguments), pattern);
+            assert_eq!(
+                without_particulars(message, &arguments, &Trace::new()),
+                pattern
+            );
         }
     }
 }

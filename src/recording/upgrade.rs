@@ -1,5 +1,6 @@
-//! Reads a recording that has markers such as `{{volatile:1}}` in place of its volatile values.
+//! Gives a recording of version 1 today's shape. No other code knows that shape existed.
 //!
+//! The first of them have markers such as `{{volatile:1}}` in place of their volatile values.
 //! Such a marker stands wherever the value's text stood, even inside `5.00`. The server's recorded
 //! answers still have the values, so they are put back. A marker that no answer explains stays, and
 //! is then a volatile value like any other.
@@ -10,13 +11,17 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::json;
+use crate::{json, text};
 
-pub static MARKER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{volatile:\d+\}\}").expect("a valid pattern"));
+static MARKER: LazyLock<Regex> = LazyLock::new(|| text::regex(r"\{\{volatile:\d+\}\}"));
 
-/// `steps` is the list in a recording's file.
-pub fn put_values_back(steps: &mut Value) {
+pub fn upgrade(file: &mut Value) {
+    put_values_back(&mut file["steps"]);
+    file["volatile"] = [MARKER.as_str()].into();
+    file["madeWith"] = json::object([]);
+}
+
+fn put_values_back(steps: &mut Value) {
     let mut values = HashMap::new();
     let mut answers = Vec::new();
     for step in json::items(steps) {

@@ -1,0 +1,38 @@
+//! The prompts and defaults that a recording was made with. It replays under those, so a new release
+//! can have better ones.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Each convention's version.
+pub type MadeWith = BTreeMap<Convention, usize>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Convention {
+    SystemPrompt,
+    UserPrompt,
+    /// Since 2, a judge is told the test's date.
+    JudgePrompt,
+    /// Since 2, the simulated user may misspell its marker.
+    StopMarker,
+    /// Since 2, no model is offered a tool that is only for an app.
+    Catalog,
+    /// Since 2, a client's `args` and `env` are compared.
+    ClientSettings,
+}
+
+/// What a new recording is made with.
+pub fn latest() -> MadeWith {
+    use Convention::*;
+    [
+        (SystemPrompt, 1),
+        (UserPrompt, 1),
+        (JudgePrompt, 2),
+        (StopMarker, 2),
+        (Catalog, 2),
+        (ClientSettings, 2),
+    ]
+    .into()
+}
