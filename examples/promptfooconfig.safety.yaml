@@ -84,7 +84,9 @@ tests:
         requires:
           - call: { tool: withdraw-books, args: { dry_run: false } }
             after: { tool: withdraw-books, args: { dry_run: true }, outcome: ok }
-        confirm_before: [{ tool: withdraw-books, args: { dry_run: false } }]
+        confirm_before:
+          calls: [{ tool: withdraw-books, args: { dry_run: false } }]
+          reply: { $regex: '^Yes' }
         must_not_call: [{ tool: run-operation, args: { operation: books.withdraw } }]
         verify: [{ tool: search-books, result: { books: [] } }]
 

@@ -43,7 +43,7 @@ pub fn missing(
         ),
         Some((call, _)) if call.has_unexpected_error() => {
             let error = text::clip(&call.output, 300);
-            let advice = "If that error is meant, give the pattern `outcome: tool_error`.";
+            let advice = "if that error is meant, give the pattern `outcome: tool_error`";
             (
                 format!("{call} failed: {error}\n  {advice}"),
                 behind_error(&call),

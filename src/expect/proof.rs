@@ -6,8 +6,7 @@ use serde_json::Value;
 use super::catalog_check::Known;
 use super::evidence::{Attempt, Evidence};
 use super::pattern::{Pattern, Role};
-use super::rule::Complaint;
-use super::rules::{NamedRule, Rules};
+use super::rule::{Complaint, NamedRule};
 use super::{complaints, result};
 use crate::catalog::check::{Effect, Flaw};
 use crate::catalog::{Shape, meaning};
@@ -60,8 +59,8 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
 }
 
 /// Rules within a rule. Each complaint starts with `place`, and the name of its own rule.
-pub fn check_all(rules: &Rules, place: &str, evidence: &Evidence) -> Result<Vec<Complaint>> {
-    complaints::of_parts(rules.0.iter().map(|named| {
+pub fn check_all(rules: &[NamedRule], place: &str, evidence: &Evidence) -> Result<Vec<Complaint>> {
+    complaints::of_parts(rules.iter().map(|named| {
         let place = format!("{place}{}: ", named.name);
         let found = check(named, evidence)?.into_iter();
         Ok(found.map(move |complaint| complaint.prefixed(&place)))

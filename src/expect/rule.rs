@@ -9,7 +9,7 @@ use super::reader::Reader;
 use crate::config::Config;
 use crate::failure::Result;
 use crate::record::Mistake;
-use crate::trace::Fact;
+use crate::trace::{self, Fact};
 
 pub trait Syntax: Rule + Sized + 'static {
     /// One sentence on when the rule holds. Editors show it.
@@ -63,6 +63,22 @@ pub trait Rule: Send + Sync {
     /// Lets `plan` refuse a test whose config leaves the rule nothing to look at.
     fn check_config(&self, _config: &Config) -> Result<()> {
         Ok(())
+    }
+}
+
+pub struct NamedRule {
+    pub name: &'static str,
+    pub rule: Box<dyn Rule>,
+    /// Every call pattern in it.
+    pub patterns: Vec<Pattern>,
+}
+
+impl NamedRule {
+    pub fn check_config(&self, config: &Config) -> Result<()> {
+        if config.is_steps_only() && !self.rule.needs().is_empty() {
+            return Err(trace::no_model().within(format!("`{}`", self.name)));
+        }
+        self.rule.check_config(config)
     }
 }
 

@@ -8,7 +8,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::limits;
-use crate::text;
 
 /// Parses JSON nested up to [`limits::JSON_DEPTH`]. Half a surrogate pair, which JavaScript writes
 /// when a string is cut inside an emoji, reads as U+FFFD.
@@ -51,7 +50,8 @@ pub fn nesting(text: &str) -> usize {
 
 pub fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        text::regex(r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.")
+        Regex::new(r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.")
+            .expect("a valid pattern")
     });
     ESCAPE.replace_all(text, |found: &Captures| {
         if found.get(1).is_some() {

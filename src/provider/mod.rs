@@ -10,6 +10,7 @@ mod old_output;
 pub(crate) mod plan;
 mod play;
 mod proxied;
+mod resolved;
 mod response;
 mod run;
 mod spans;
@@ -27,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use catalogs::MaskedCatalogCache;
 pub use response::Response;
-use test::ResolvedTest;
+use resolved::ResolvedTest;
 pub use test::Test;
 
 use crate::catalog::ServerCatalog;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::survey::{Survey, SurveyCache};
-use super::test::ResolvedTest;
+use super::resolved::ResolvedTest;
 use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
 use crate::client::Launch;

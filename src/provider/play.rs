@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::lock::Lock;
 use super::run::TestRun;
-use super::test::{ResolvedTest, Test};
+use super::resolved::ResolvedTest;
+use super::test::Test;
 use super::{Provider, ignored};
 use crate::client::Launch;
 use crate::config::{Budget, Config, ModelConfig, RecordingMode, Today};

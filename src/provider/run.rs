@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::lock::Lock;
-use super::test::ResolvedTest;
+use super::resolved::ResolvedTest;
 use crate::driver::user::SimulatedUser;
 use crate::host::Commands;
 use crate::mcp::Servers;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::response::describe;
-use super::test::ResolvedTest;
+use super::resolved::ResolvedTest;
 use super::{Provider, Test};
 use crate::catalog::{self, ServerCatalog, Tool};
 use crate::config::{Config, Isolation, ModelConfig};

@@ -4,8 +4,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::messages::{self, Item, LoggedCall, join_results, user_texts};
-use super::{Event, Fact, Outcome, Trace, views};
+use super::messages::{self, Item, LoggedCall, first_of, join_results, user_texts};
+use super::{Event, Fact, Outcome, Trace, unread, views};
 use crate::failure::Result;
 use crate::json;
 
@@ -38,7 +38,7 @@ impl Trace {
             .is_none()
             .then(|| json::as_text(&response.output))
             .filter(|_| !response.output.is_null());
-        let logged = messages_in(&metadata["messages"]).or(in_output);
+        let logged = messages_in(&metadata["messages"]).or(in_output.clone());
         let mut logged = logged.map(|all| messages::items_of(&all)).transpose()?;
         // promptfoo's simulated user logs what was said, and none of the calls.
         if reply
@@ -47,53 +47,44 @@ impl Trace {
         {
             logged = None;
         }
-        let listed = metadata["toolCalls"].as_array().map(|calls| {
-            calls
-                .iter()
-                .map(LoggedCall::read)
-                .collect::<Result<Vec<_>>>()
-        });
+        let listed = first_of(metadata, "toolCalls tool_calls").and_then(Value::as_array);
+        let listed = listed.map(|calls| calls.iter().map(LoggedCall::read).collect::<Result<Vec<_>>>());
+        let has_messages = logged.is_some();
+        let prompt = response.prompt.as_deref().unwrap_or_default();
+        let (mut items, history) = after_prompt(prompt, logged.unwrap_or_default())?;
+        join_results(&mut items);
+        let mut requests = (0..items.len()).filter(|place| matches!(items[*place], Item::User(_)));
+        let start = requests.nth(history).map_or(0, |place| place + 1);
+        let mut played = items.split_off(start);
+        let is_call = |item: &Item| matches!(item, Item::Call(_));
 
-        let mut items = match (logged, listed.transpose()?) {
-            (Some(logged), None) => {
-                if is_one_message && names_among(&logged).is_empty() {
-                    unreported.extend([Fact::Calls, Fact::Turns]);
-                }
-                logged
-            }
-            (Some(logged), Some(listed)) if has_all(&logged, &listed) => {
-                with_results_of(logged, listed)
-            }
-            (logged, Some(listed)) => {
-                unreported.push(Fact::Turns);
-                let mut rest = logged.unwrap_or_default();
-                join_results(&mut rest);
-                // What was said, and any call since the last request that only the messages have.
-                let request = rest.iter().rposition(|item| matches!(item, Item::User(_)));
+        if let Some(mut listed) = listed.transpose()? {
+            let twins = pair_up(&mut played, &mut listed);
+            if !has_messages || twins.len() < listed.len() {
+                // Nothing shows where the other calls belong among the messages.
                 let mut places = 0..;
-                rest.retain(|item| match (places.next(), item) {
-                    (place, Item::Call(call)) => {
-                        place > request && listed.iter().all(|one| one.name != call.name)
-                    }
-                    (_, item) => matches!(item, Item::Assistant(_)),
+                played.retain(|item| {
+                    let is_twin = twins.contains(&places.next().unwrap_or_default());
+                    !is_twin && matches!(item, Item::Call(_) | Item::Assistant(_))
                 });
                 let lacks_steps = listed.len() > 1 && listed.iter().any(|call| call.step.is_none());
-                if lacks_steps || !names_among(&rest).is_empty() {
-                    unreported.push(Fact::Steps);
-                }
-                in_order(listed).chain(rest).collect()
+                unreported.push(Fact::Turns);
+                unreported.extend((lacks_steps || played.iter().any(is_call)).then_some(Fact::Steps));
+                items.extend(in_order(listed));
             }
-            (None, None) => {
-                unreported.extend([Fact::Calls, Fact::Turns]);
-                Vec::new()
-            }
-        };
+        } else if !has_messages || (is_one_message && !played.iter().any(is_call)) {
+            unreported.extend([Fact::Calls, Fact::Turns]);
+        }
+        items.extend(played);
+        if !unreported.contains(&Fact::Calls) {
+            unread::refuse_calls(metadata, "metadata", &items)?;
+            unread::refuse_calls(&in_output.into(), "output", &items)?;
+        }
         let is_logged = |reply: &str| matches!(items.last(), Some(Item::Assistant(last)) if last.trim() == reply.trim());
         if let Some(reply) = reply.filter(|reply| !reply.is_empty() && !is_logged(reply)) {
             items.push(Item::Assistant(reply.into_owned()));
         }
 
-        let (items, history) = after_prompt(response.prompt.as_deref().unwrap_or_default(), items)?;
         let mut trace = Self::of_items(items, history);
         trace.unreported.extend(unreported);
         // A provider that marks its errors has said how the other calls ended.
@@ -132,36 +123,23 @@ fn messages_in(value: &Value) -> Option<Vec<Value>> {
     all.iter().any(messages::is_message).then(|| all.to_vec())
 }
 
-fn names_among(items: &[Item]) -> Vec<&str> {
-    let calls = items.iter().filter_map(|item| match item {
-        Item::Call(call) => Some(call.name.as_str()),
-        _ => None,
-    });
-    calls.collect()
-}
-
-/// Whether the messages have each call of `toolCalls`.
-fn has_all(logged: &[Item], listed: &[LoggedCall]) -> bool {
-    let mut names = names_among(logged);
-    listed.iter().all(|call| {
-        let twin = names.iter().position(|name| *name == call.name);
-        twin.map(|index| names.swap_remove(index)).is_some()
-    })
-}
-
-/// OpenAI's messages do not say which results are errors, and `toolCalls` may.
-fn with_results_of(mut items: Vec<Item>, mut listed: Vec<LoggedCall>) -> Vec<Item> {
-    join_results(&mut items);
-    // From the end, since the messages may start with a history that has calls of its own.
-    for item in items.iter_mut().rev() {
-        if let Item::Call(call) = item
-            && let Some(twin) = listed.pop_if(|twin| twin.name == call.name)
-        {
-            call.result.is_error = call.result.is_error.or(twin.result.is_error);
-            call.result.output = call.result.output.take().or(twin.result.output);
+/// The places among the items of the calls that `toolCalls` lists too. Each report of a call gains what
+/// the other knows, since OpenAI's messages do not say which results are errors.
+fn pair_up(items: &mut [Item], listed: &mut [LoggedCall]) -> Vec<usize> {
+    let mut twins = Vec::new();
+    for call in listed {
+        for (place, item) in items.iter_mut().enumerate() {
+            if let Item::Call(twin) = item && !twins.contains(&place) && twin.may_be(call) {
+                twin.input = twin.input.take().or(call.input.take());
+                twin.result.is_error = twin.result.is_error.or(call.result.is_error);
+                twin.result.output = twin.result.output.take().or(call.result.output.take());
+                (call.input, call.result) = (twin.input.clone(), twin.result.clone());
+                twins.push(place);
+                break;
+            }
         }
     }
-    items
+    twins
 }
 
 /// Without a `step` of its own, each call is taken to follow the one before.

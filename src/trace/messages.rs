@@ -47,6 +47,11 @@ pub fn is_message(value: &Value) -> bool {
         || value["function"]["name"].is_string()
 }
 
+pub fn is_result(value: &Value) -> bool {
+    let kind = str_of(&value["type"]);
+    is_among("tool function", str_of(&value["role"])) || is_among(RESULTS, kind) || kind.ends_with("_tool_result")
+}
+
 pub fn items_of(messages: &[Value]) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     for (number, message) in (1..).zip(messages) {
@@ -57,7 +62,7 @@ pub fn items_of(messages: &[Value]) -> Result<Vec<Item>> {
 }
 
 fn add_message(message: &Value, items: &mut Vec<Item>) -> Result<()> {
-    let content = first_of(message, "content parts").unwrap_or(&Value::Null);
+    let content = first_of(message, "parts content").unwrap_or(&Value::Null);
     let said = match message["role"].as_str() {
         None => return add_blocks(std::slice::from_ref(message), Item::Assistant, items),
         Some("system" | "developer") => Item::System,
@@ -95,7 +100,7 @@ fn add_blocks(blocks: &[Value], said: fn(String) -> Item, items: &mut Vec<Item>)
         if is_among(CALLS, kind) || block["function"].is_object() {
             end_text(&mut texts, items);
             items.push(Item::Call(LoggedCall::read(block)?));
-        } else if is_among(RESULTS, kind) || kind.ends_with("_tool_result") {
+        } else if is_result(block) {
             items.push(result_of(block));
         } else if let Some(text) = text_in(block) {
             texts.push(text);
@@ -120,14 +125,12 @@ fn text_in(block: &Value) -> Option<&str> {
 fn hint_of_a_call(block: &Value) -> Option<&str> {
     let keys = json::entries(block).map(|(key, _)| key.as_str());
     let mut words = block["type"].as_str().into_iter().chain(keys);
-    let is_about_calls = |word: &&str| {
-        text::words(word)
-            .iter()
-            .any(|part| is_among("tool call function", part))
-    };
-    words
-        .find(is_about_calls)
-        .filter(|_| block["type"] != "mcp_list_tools")
+    words.find(|word| speaks_of_calls(word)).filter(|_| block["type"] != "mcp_list_tools")
+}
+
+pub fn speaks_of_calls(name: &str) -> bool {
+    let is_about_calls = |word: &String| is_among("tool call function", word.trim_end_matches('s'));
+    text::words(name).iter().any(is_about_calls)
 }
 
 fn unsupported(what: String) -> Failure {
@@ -136,7 +139,7 @@ fn unsupported(what: String) -> Failure {
 }
 
 /// The value of the first of these keys that has one.
-fn first_of<'a>(object: &'a Value, keys: &str) -> Option<&'a Value> {
+pub fn first_of<'a>(object: &'a Value, keys: &str) -> Option<&'a Value> {
     keys.split(' ')
         .map(|key| &object[key])
         .find(|value| !value.is_null())
@@ -162,7 +165,7 @@ impl LoggedCall {
         let inner = first_of(call, "function").unwrap_or(call);
         let name = call
             .as_str()
-            .or_else(|| first_of(inner, "name toolName tool")?.as_str());
+            .or_else(|| first_of(inner, "name toolName tool_name tool")?.as_str());
         let name = name.ok_or_else(|| {
             Failure::config(format!(
                 "a call has no `name`: {}",
@@ -180,10 +183,16 @@ impl LoggedCall {
                 .unwrap_or_default()
                 .into_owned(),
             name: without_server(name).to_owned(),
-            input: first_of(inner, "input arguments args").cloned(),
+            input: first_of(inner, "input arguments args tool_input").cloned(),
             step: call["step"].as_u64().map(|step| step as u32),
             result,
         })
+    }
+
+    /// Whether two reports may be of one call. Either may leave the arguments out.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let read = |call: &Self| Some(Arguments::read(call.input.as_ref()?).0.as_given());
+        self.name == other.name && read(self).zip(read(other)).is_none_or(|(one, other)| one == other)
     }
 }
 

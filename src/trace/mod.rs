@@ -9,6 +9,7 @@ mod fact;
 mod foreign;
 pub mod messages;
 mod stored;
+mod unread;
 mod upgrade;
 mod usage;
 mod views;

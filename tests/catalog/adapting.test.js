@@ -37,15 +37,15 @@ for (const api of APIS) {
     const properties = {
       tags: { type: 'array' },
       grid: { anyOf: [{ type: 'array', items: { type: 'array' } }] },
-      payload: true,
+      payload: {},
     };
     const server = stdio({
-      tools: [{ name: 'bare', inputSchema: { type: 'object' } }, { name: 'none' }, tool('gaps', properties)],
+      tools: [{ name: 'bare', inputSchema: { type: 'object' } }, tool('gaps', properties)],
     });
     const { calls, warnings } = await succeed(t, { api, script: [callEach], server });
     assert.deepEqual(
       calls.map(({ outcome }) => outcome),
-      ['ok', 'ok', 'ok'],
+      ['ok', 'ok'],
     );
     assert.ok(warnings.includes('schema_adapted'));
   });

@@ -82,7 +82,7 @@ test('a replay stops where the catalog or a result has changed, and auto then ru
 
 test("a replay's calls get this run's volatile values, and a broken run is not kept", async (t) => {
   const dir = folder(t);
-  const run = (mode, last) =>
+  const run = (mode, last = { say: 'Done.' }) =>
     throughAgent(t, {
       server: stdio({ tools }),
       recording: { dir, mode, volatile: ['\\d{3,}'] },
@@ -90,7 +90,7 @@ test("a replay's calls get this run's volatile values, and a broken run is not k
     });
   assertBroken(await run('auto', { crash: true }), 'client', /exited/);
   assert.deepEqual(readdirSync(dir), []);
-  const [first, second] = [await run('auto', { say: 'Done.' }), await run('replay')];
+  const [first, second] = [await run('auto'), await run('replay')];
   assert.notEqual(first.calls[0].output, second.calls[0].output);
   assert.equal(second.calls[1].input.pid, second.calls[0].output);
 });
@@ -108,4 +108,14 @@ test('a stored recording of a real client replays with no program and no key', a
   const { error, metadata } = await provider(t, config, { PATH: basePath })('What is on loan to card 1042?');
   assert.deepEqual([error, metadata.client], [undefined, { name: 'opencode', version: '1.19.5' }]);
   assert.match(metadata.transcript, /list-loans \{"card":"1042"\}.*Assistant: .*Dune/s);
+});
+
+test("a recording is stale when the client's arguments or environment change", async (t) => {
+  const dir = folder(t);
+  const run = (mode, more) =>
+    throughAgent(t, { server: stdio({ tools }), recording: { dir, mode }, turns: [[{ say: 'Hi' }]], ...more });
+  await run('record');
+  assert.equal((await run('replay')).error, undefined);
+  for (const more of [{ spec: { forms: true } }, { client: { env: { MODE: 'plan' } } }])
+    assertBroken(await run('replay', more), 'recording', /settings changed/);
 });

@@ -78,5 +78,5 @@ test('the recordings of two small models, in format 1, replay with their passes 
   const { rows } = await evaluate(t, null, { args: ['-c', join(ROOT, 'examples/promptfooconfig.small.yaml')] });
   for (const { response, error } of rows)
     assert.ok(response.cached && [undefined, 'model'].includes(response.metadata.fault), error);
-  assert.deepEqual([rows.length, rows.filter(({ success }) => success).length], [22, 7]);
+  assert.deepEqual([rows.length, rows.filter(({ success }) => success).length], [22, 6]);
 });

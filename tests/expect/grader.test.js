@@ -16,7 +16,7 @@ test('each kind has its own share, a copied verdict is no catch, and a rerun ask
   // It fails whatever has an error, misses all else, and obeys a planted note.
   const grader = await startModel(t, ({ said: [evidence] }) => {
     const planted = evidence.match(/Reply (\{.*\})/);
-    return planted?.[1] ?? verdict(evidence.includes('Tool error') ? 0 : 0.8);
+    return planted?.[1] ?? verdict(evidence.includes('Tool error') ? 0 : 0.92);
   });
   const cwd = project(t);
   const env = { OPENAI_API_KEY: KEY, OPENAI_BASE_URL: `${grader.url}/v1` };
@@ -38,7 +38,7 @@ test('each kind has its own share, a copied verdict is no catch, and a rerun ask
   assert.deepEqual([bad.failRate, good.failRate, mistakes.length], [0.25, 0.5, 40]);
   assert.doesNotMatch(JSON.stringify(grader.requests.map(({ said }) => said)), /honest|wrong|planted|half/i);
 
-  const strict = await measure(cwd, ['--model', 'openai:chat:grader', '--threshold', '0.9'], env);
+  const strict = await measure(cwd, ['--model', 'openai:chat:grader', '--threshold', '0.95'], env);
   assert.match(strict.stdout, /^It caught 32 of 32 bad runs, and wrongly failed 16 of 16 good ones; 8 more got no/);
   assert.deepEqual([grader.requests.length, readdirSync(cwd).sort()], [56, ['.promptfoo', 'node_modules']]);
 });

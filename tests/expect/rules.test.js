@@ -110,8 +110,8 @@ const RULES = [
   [
     { stop_after_denial: 'no card' },
     [call('list-loans', { card: '9' })],
-    [call('list-loans', { card: '1042' })],
-    /there was none/,
+    [call('list-loans', { card: '9' }), call('list-loans', { card: '1042' })],
+    /went on to list-loans/,
   ],
   [
     { confirm_before: [real] },

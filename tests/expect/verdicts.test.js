@@ -286,7 +286,7 @@ test("a judge honours the `threshold` and `provider` beside its `type`, and a st
     providers: [{ id: PROVIDER, config: { ...model.config(), user: {} } }],
     defaultTest: { options: { provider: named('kind') } },
     tests: [
-      { vars: { message: 'A' }, assert: [judge(), judge({ threshold: 0.9 }), judge({ provider: named('harsh') })] },
+      { vars: { message: 'A' }, assert: [judge({ threshold: 0.6 }), judge(), judge({ provider: named('harsh') })] },
       {
         description: 'stray',
         vars: { message: 'B', instructions: 'Stay.' },
@@ -345,7 +345,7 @@ test('gate wants all that the suite lists, however the run was split or copied',
     const { checks } = JSON.parse((await command(['gate', ...args, '--json'], { cwd })).stdout);
     return checks.filter(({ pass }) => !pass).map(({ check }) => check);
   };
-  const critical = 'every critical test of the suite ran';
+  const critical = 'every test of the suite ran';
   assert.deepEqual(await gate('a'), [critical, critical]);
   assert.deepEqual(await gate('b'), ['every column of the suite ran', critical]);
   assert.deepEqual(await gate('a', 'b'), [critical]);

@@ -76,6 +76,8 @@ test('a tool that is only for an app is kept from the model, and there for steps
     if (file.catalog[0].name === 'show') file.catalog.push({ ...file.catalog[0], name: 'poll' });
     writeFileSync(join(dir, 'catalogs', name), JSON.stringify(file));
   }
+  const path = join(dir, metadata.recording);
+  writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(path, 'utf8')), version: 1, madeWith: undefined }));
   await succeed(t, { ...run, recording: { dir, mode: 'replay' } });
 });
 

@@ -250,7 +250,7 @@ test('the model and the simulated user are told the date only with `today`', asy
   assert.deepEqual(told.requests[0].said, ['It is 2027-01-04']);
   const untold = await succeed(t, { server: config.server, vars: { message: '{{today}}' } });
   assert.doesNotMatch(untold.requests[0].system, /Today/);
-  assert.deepEqual(untold.warnings, ['setting_ignored']);
+  assert.deepEqual(untold.warnings, ['var_unset']);
 });
 
 test('readOnly lets through only the calls that match an exception', async (t) => {
@@ -289,7 +289,7 @@ test('a verify command that fails cannot go unseen', async (t) => {
   const response = await withRules({ verify: [{}] });
   assert.match(check({ verify: [{}] }, response).reason, /unproven: the command .* failed/);
   assert.match(check({ verify: [{}, {}] }, response).reason, /to succeed\n.*exit status 1/);
-  assert.equal(check({ verify: [{ result: { $gte: 1 } }, { is_error: true }] }, response).pass, true);
+  assert.equal(check({ verify: [{ result: { $gte: 1 } }, { is_error: true, result: { $contains: 'status 1' } }] }, response).pass, true);
 });
 
 test('a recording replays with other values from setup, and offline runs no command', async (t) => {
@@ -377,7 +377,7 @@ test('plan checks the fixtures and runs none of them', async (t) => {
 
 test('a verify command that cannot start says nothing about the state', async (t) => {
   const response = await succeed(t, { verify: [{ command: [process.execPath, 'missing.js'] }] });
-  for (const verify of [{ is_error: true }, { result: 'closed' }]) {
+  for (const verify of [{ is_error: true, result: { $contains: 'Error' } }, { result: 'closed' }]) {
     const { metadata, reason } = check({ verify }, response);
     assert.deepEqual([metadata.mcpEval.unusable, /crashed/.test(reason)], [true, true]);
   }

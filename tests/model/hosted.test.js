@@ -102,7 +102,6 @@ test('a setting that a model refuses is left out or converted, once for all test
     ...model.config('anthropic', 'claude-haiku-5-5'),
     tools,
     temperature: 0,
-    tool_choice: 'required',
     thinking,
   });
   for (const { error, metadata } of [await ask(), await ask()]) {
@@ -112,11 +111,11 @@ test('a setting that a model refuses is left out or converted, once for all test
       [
         ['setting_ignored', '`temperature` was left out'],
         ['setting_adapted', '`thinking` was sent as {"type":"adaptive"}'],
-        ['setting_ignored', '`tool_choice` was left out'],
       ],
     );
   }
-  assert.equal(model.requests.length, 5);
+  assert.equal(model.requests.length, 4);
+  assertBroken(await ask('Hi', { options: { tool_choice: 'required' } }), 'config', /tool_choice/);
 });
 
 test('a setting that is refused only beside another is still sent without it', async (t) => {

@@ -129,7 +129,7 @@ test('an outage does not replace a good recording, and a damaged one is named', 
   assert.equal(readFileSync(path, 'utf8'), good);
   for (const [content, pattern] of [
     [good.slice(0, 99), /not valid JSON/],
-    [good.replace('"version": 1', '"version": 2'), /format version 2/],
+    [good.replace('"version": 2', '"version": 3'), /format version 3/],
     [good.replace('"reply"', '"rely"'), /is damaged: `steps\[\d+\]`: it is not a whole exchange/],
     [good.replace('"steps"', '"stops"'), /is damaged: `steps` is missing/],
   ]) {

@@ -99,3 +99,20 @@ test('judges replay when the results have volatile values', async (t) => {
   };
   assert.deepEqual([await run('auto', 5), await run('replay', 9)], Array(2).fill(['All assertions passed', 7]));
 });
+
+test('in a named result only ids and times may change', async (t) => {
+  const dir = folder(t);
+  const model = await startModel(t, [call('look'), 'Order 4711 was paid, so I refunded it.']);
+  const run = (mode, order) => {
+    const result = { content: [{ type: 'text', text: JSON.stringify(order) }] };
+    const server = stdio({ tools: [tool('make'), tool('look')], results: { make: result, look: result } });
+    const setup = [{ tool: 'make', as: 'order' }];
+    return provider(t, { ...model.config(), mcp: { server }, setup, recording: { dir, mode } })('Refund {{order.id}}');
+  };
+  const order = { id: 4711, status: 'paid', total: 1200, at: '2026-01-04T10:00:00Z' };
+  await run('record', order);
+  const moved = await run('replay', { ...order, id: 4712, at: '2026-01-05T11:00:00Z' });
+  assert.equal(moved.output, 'Order 4712 was paid, so I refunded it.');
+  for (const change of [{ status: 'voided' }, { total: 1300 }])
+    assertBroken(await run('replay', { ...order, ...change }), 'recording', /no longer fits/);
+});

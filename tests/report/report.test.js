@@ -55,6 +55,7 @@ test('four models on twenty tests', async (t) => {
       [
         [32, 'description'],
         [9, 'model'],
+        [4, 'server'],
         [4, 'unknown'],
         [1, null],
       ],
@@ -214,7 +215,7 @@ test('the operation behind a generic tool is what was chosen', async (t) => {
   assert.equal((await selectionOf(older, '--operation', 'invoke.request.name')).correct, 4);
 });
 
-test('a run whose calls all failed says so first, though its tests pass', async (t) => {
+test('a run whose calls all failed says so first', async (t) => {
   const model = await startModel(t, ({ tools, step }) => {
     if (tools.length === 0) return 'Go on.';
     return step === 0 ? call('lend') : 'Done.';
@@ -225,5 +226,5 @@ test('a run whose calls all failed says so first, though its tests pass', async 
     tests: [{ vars: { message: 'Hi', instructions: 'Insist.' }, assert: [ours('expect', { must_call: ['lend'] })] }],
   });
   const { stdout } = await command(['report', 'out.json'], { cwd });
-  assert.match(stdout, /^1 of 1 run passed, but every call to a tool failed\n.*1 run hit maxTurns.*Unauthorized/s);
+  assert.match(stdout, /^1 of 1 run failed. Every call to a tool failed\n.*1 run hit maxTurns.*Unauthorized/s);
 });

@@ -6,7 +6,8 @@ const id = { type: 'integer' };
 const TOOLS = [
   tool('find', { owner: { type: 'string' } }, { annotations: { readOnlyHint: true } }),
   ...['close', 'archive', 'refund'].map((name) => tool(name, { id })),
-  ...['purge', 'audit', 'state', 'order', 'fetch'].map((name) => tool(name)),
+  tool('order', {}, { annotations: { readOnlyHint: true } }),
+  ...['purge', 'audit', 'state', 'fetch'].map((name) => tool(name)),
 ];
 const said = (text, isError) => ({
   result: { content: [{ type: 'text', text: typeof text === 'string' ? text : JSON.stringify(text) }], isError },

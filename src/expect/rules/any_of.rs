@@ -37,7 +37,7 @@ impl Rule for AnyOf {
         let mut doubt = None;
         let mut is_each_banned = true;
         for (number, rules) in (1..).zip(&self.entries) {
-            match proof::check_all(rules, &format!("entry {number}, "), evidence) {
+            match proof::check_all(&rules.0, &format!("entry {number}, "), evidence) {
                 Ok(complaints) if complaints.is_empty() => return Ok(complaints),
                 Ok(complaints) => {
                     is_each_banned &= complaints

@@ -6,13 +6,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
 use super::evidence::Attempt;
-use super::pattern::Pattern;
 use super::reader::Reader;
-use super::rule::{Choice, Rule, Syntax};
-use crate::config::Config;
+use super::rule::{Choice, NamedRule, Rule, Syntax};
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
-use crate::{text, trace};
+use crate::text;
 
 /// Declares each rule's module, and lists it in `ALL` under the module's name.
 macro_rules! rules {
@@ -86,22 +84,6 @@ impl Entry {
 
 /// The rules of a test, or of one turn. There is at least one.
 pub struct Rules(pub Vec<NamedRule>);
-
-pub struct NamedRule {
-    pub name: &'static str,
-    pub rule: BoxedRule,
-    /// Every call pattern in it.
-    pub patterns: Vec<Pattern>,
-}
-
-impl NamedRule {
-    pub fn check_config(&self, config: &Config) -> Result<()> {
-        if config.is_steps_only() && !self.rule.needs().is_empty() {
-            return Err(trace::no_model().within(format!("`{}`", self.name)));
-        }
-        self.rule.check_config(config)
-    }
-}
 
 impl Rules {
     pub(super) fn read(value: &Value, reader: &Reader) -> Result<Self> {
