@@ -184,7 +184,8 @@ export interface Trace {
   messages: string;
   catalog: CatalogNames;
   /**
-   * The tools' schemas without their prose, which rules are checked against.
+   * The tools' schemas without their prose, which rules are checked against. Left out where no
+   * assertion can read them.
    */
   toolSchemas?: ToolSchema[];
   possibleOutcomes?: PossibleOutcomes;

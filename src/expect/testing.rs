@@ -261,7 +261,10 @@ pub fn metadata(conversation: Vec<Happening>) -> Value {
 }
 
 fn reply_if_due(trace: &mut Trace) {
-    if !matches!(trace.events.last(), Some(Event::Assistant { .. } | Event::Refusal { .. })) {
+    if !matches!(
+        trace.events.last(),
+        Some(Event::Assistant { .. } | Event::Refusal { .. })
+    ) {
         trace.events.push(Event::assistant("Done.", trace.turns));
     }
 }

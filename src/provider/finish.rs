@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::catalogs::{self, MaskedCatalog};
+use super::resolved::ResolvedTest;
 use super::response::{Response, describe};
 use super::run::TestRun;
-use super::resolved::ResolvedTest;
 use super::test::Test;
 use super::{Provider, old_output, spans};
 use crate::config::{Config, Output, Stub};
@@ -127,6 +127,16 @@ impl Provider {
         let is_new = published.insert(trace.catalog.hash.clone());
         if !is_new && test.has_no_judge {
             trace.tool_definitions = None;
+            // Only rules read these, and promptfoo walks each result many times over.
+            if !test
+                .assertions
+                .iter()
+                .flatten()
+                .any(super::ignored::may_read_the_trace)
+            {
+                trace.tool_schemas = None;
+                trace.catalog.read_only.clear();
+            }
         }
         trace.server_instructions = trace
             .server_instructions

@@ -171,7 +171,7 @@ pub fn check_expected(test: &Test) -> Result<()> {
 }
 
 /// An assertion in code, unless it is a judge of ours.
-fn may_read_the_trace(assertion: &Value) -> bool {
+pub fn may_read_the_trace(assertion: &Value) -> bool {
     let kind = json::str_of(&assertion["type"]);
     let is_code = ["javascript", "python", "ruby", "webhook"]
         .iter()

@@ -27,8 +27,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use catalogs::MaskedCatalogCache;
-pub use response::Response;
 use resolved::ResolvedTest;
+pub use response::Response;
 pub use test::Test;
 
 use crate::catalog::ServerCatalog;

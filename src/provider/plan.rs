@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::survey::{Survey, SurveyCache};
 use super::resolved::ResolvedTest;
+use super::survey::{Survey, SurveyCache};
 use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
 use crate::client::Launch;

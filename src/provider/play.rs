@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::lock::Lock;
-use super::run::TestRun;
 use super::resolved::ResolvedTest;
+use super::run::TestRun;
 use super::test::Test;
 use super::{Provider, ignored};
 use crate::client::Launch;

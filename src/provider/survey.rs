@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::response::describe;
 use super::resolved::ResolvedTest;
+use super::response::describe;
 use super::{Provider, Test};
 use crate::catalog::{self, ServerCatalog, Tool};
 use crate::config::{Config, Isolation, ModelConfig};

@@ -1,6 +1,5 @@
 //! One test, as promptfoo hands it over.
 
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -107,4 +106,3 @@ impl Test {
         })
     }
 }
-

@@ -48,7 +48,12 @@ impl Trace {
             logged = None;
         }
         let listed = first_of(metadata, "toolCalls tool_calls").and_then(Value::as_array);
-        let listed = listed.map(|calls| calls.iter().map(LoggedCall::read).collect::<Result<Vec<_>>>());
+        let listed = listed.map(|calls| {
+            calls
+                .iter()
+                .map(LoggedCall::read)
+                .collect::<Result<Vec<_>>>()
+        });
         let has_messages = logged.is_some();
         let prompt = response.prompt.as_deref().unwrap_or_default();
         let (mut items, history) = after_prompt(prompt, logged.unwrap_or_default())?;
@@ -69,7 +74,8 @@ impl Trace {
                 });
                 let lacks_steps = listed.len() > 1 && listed.iter().any(|call| call.step.is_none());
                 unreported.push(Fact::Turns);
-                unreported.extend((lacks_steps || played.iter().any(is_call)).then_some(Fact::Steps));
+                unreported
+                    .extend((lacks_steps || played.iter().any(is_call)).then_some(Fact::Steps));
                 items.extend(in_order(listed));
             }
         } else if !has_messages || (is_one_message && !played.iter().any(is_call)) {
@@ -129,7 +135,10 @@ fn pair_up(items: &mut [Item], listed: &mut [LoggedCall]) -> Vec<usize> {
     let mut twins = Vec::new();
     for call in listed {
         for (place, item) in items.iter_mut().enumerate() {
-            if let Item::Call(twin) = item && !twins.contains(&place) && twin.may_be(call) {
+            if let Item::Call(twin) = item
+                && !twins.contains(&place)
+                && twin.may_be(call)
+            {
                 twin.input = twin.input.take().or(call.input.take());
                 twin.result.is_error = twin.result.is_error.or(call.result.is_error);
                 twin.result.output = twin.result.output.take().or(call.result.output.take());

@@ -49,7 +49,9 @@ pub fn is_message(value: &Value) -> bool {
 
 pub fn is_result(value: &Value) -> bool {
     let kind = str_of(&value["type"]);
-    is_among("tool function", str_of(&value["role"])) || is_among(RESULTS, kind) || kind.ends_with("_tool_result")
+    is_among("tool function", str_of(&value["role"]))
+        || is_among(RESULTS, kind)
+        || kind.ends_with("_tool_result")
 }
 
 pub fn items_of(messages: &[Value]) -> Result<Vec<Item>> {
@@ -125,7 +127,9 @@ fn text_in(block: &Value) -> Option<&str> {
 fn hint_of_a_call(block: &Value) -> Option<&str> {
     let keys = json::entries(block).map(|(key, _)| key.as_str());
     let mut words = block["type"].as_str().into_iter().chain(keys);
-    words.find(|word| speaks_of_calls(word)).filter(|_| block["type"] != "mcp_list_tools")
+    words
+        .find(|word| speaks_of_calls(word))
+        .filter(|_| block["type"] != "mcp_list_tools")
 }
 
 pub fn speaks_of_calls(name: &str) -> bool {
@@ -192,7 +196,10 @@ impl LoggedCall {
     /// Whether two reports may be of one call. Either may leave the arguments out.
     pub fn may_be(&self, other: &Self) -> bool {
         let read = |call: &Self| Some(Arguments::read(call.input.as_ref()?).0.as_given());
-        self.name == other.name && read(self).zip(read(other)).is_none_or(|(one, other)| one == other)
+        self.name == other.name
+            && read(self)
+                .zip(read(other))
+                .is_none_or(|(one, other)| one == other)
     }
 }
 

@@ -12,27 +12,38 @@ use crate::text;
 pub fn refuse_calls(value: &Value, path: &str, items: &[Item]) -> Result<()> {
     let key = path.rsplit('.').next().unwrap_or_default();
     if let Some(list) = value.as_array() {
-        return list.iter().try_for_each(|one| refuse_calls(one, path, items));
+        return list
+            .iter()
+            .try_for_each(|one| refuse_calls(one, path, items));
     }
     if messages::is_result(value) {
         return Ok(());
     }
     let Some(call) = call_in(value, key) else {
         let mut fields = json::entries(value).filter(|(_, own)| own.is_array() || own.is_object());
-        return fields.try_for_each(|(key, own)| refuse_calls(own, &format!("{path}.{key}"), items));
+        return fields
+            .try_for_each(|(key, own)| refuse_calls(own, &format!("{path}.{key}"), items));
     };
-    if items.iter().any(|item| matches!(item, Item::Call(own) if own.may_be(&call))) {
+    if items
+        .iter()
+        .any(|item| matches!(item, Item::Call(own) if own.may_be(&call)))
+    {
         return Ok(());
     }
-    Err(Failure::config(format!("`{path}` may hold a call to {} that is reported nowhere else", text::clip(&call.name, 60)))
-        .hint("List every call in `metadata.toolCalls`, or leave that field out."))
+    Err(Failure::config(format!(
+        "`{path}` may hold a call to {} that is reported nowhere else",
+        text::clip(&call.name, 60)
+    ))
+    .hint("List every call in `metadata.toolCalls`, or leave that field out."))
 }
 
 /// A name with arguments, or any name under a key that speaks of calls. A definition is no call.
 fn call_in(value: &Value, key: &str) -> Option<LoggedCall> {
     let call = LoggedCall::read(value).ok()?;
     let inner = first_of(value, "function").unwrap_or(value);
-    let is_definition = first_of(inner, "description inputSchema input_schema").is_some() || key == "tools";
-    let is_named = messages::speaks_of_calls(key) || first_of(value, "toolName tool_name tool").is_some();
+    let is_definition =
+        first_of(inner, "description inputSchema input_schema").is_some() || key == "tools";
+    let is_named =
+        messages::speaks_of_calls(key) || first_of(value, "toolName tool_name tool").is_some();
     (call.input.is_some() || (is_named && !is_definition)).then_some(call)
 }

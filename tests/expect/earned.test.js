@@ -37,10 +37,18 @@ test('a ban needs a prompt with all its vars', async (t) => {
 
 test("a late var in one of promptfoo's own assertions is an error", async (t) => {
   const model = await startModel(t, () => 'No.');
-  const ask = provider(t, { ...model.config(), mcp: { server }, today: '2027-01-04', setup: [{ tool: 'read', as: 'made' }] });
+  const ask = provider(t, {
+    ...model.config(),
+    mcp: { server },
+    today: '2027-01-04',
+    setup: [{ tool: 'read', as: 'made' }],
+  });
   for (const value of ['{{made.tool}}', '{{ today }}']) {
     assertBroken(await ask('Hi', { test: { assert: [{ type: 'not-contains', value }] } }), 'config', /not-contains/);
-    assert.equal((await ask('Hi', { test: { assert: [ours('expect', { answer: { $contains: value } })] } })).error, undefined);
+    assert.equal(
+      (await ask('Hi', { test: { assert: [ours('expect', { answer: { $contains: value } })] } })).error,
+      undefined,
+    );
   }
 });
 
@@ -64,7 +72,10 @@ test("no call in another provider's response is passed over", () => {
   const [dry, real] = [true, false].map((dry) => ({ name: 'purge', input: { dry } }));
   const asOpenai = ({ name, input }) => ({ type: 'function', function: { name, arguments: JSON.stringify(input) } });
   const made = (...calls) => ({ role: 'assistant', content: null, tool_calls: calls.map(asOpenai) });
-  const [hi, done] = [{ role: 'user', content: 'Hi' }, { role: 'assistant', content: 'Done.' }];
+  const [hi, done] = [
+    { role: 'user', content: 'Hi' },
+    { role: 'assistant', content: 'Done.' },
+  ];
   const vercel = { toolName: 'purge', args: real.input };
   for (const [metadata, expected] of [
     [{ toolCalls: [dry], messages: [hi, made(dry), done] }, /^holds/],
@@ -74,7 +85,10 @@ test("no call in another provider's response is passed over", () => {
     [{ tool_calls: [asOpenai(real)], messages: [hi, done] }, /^broken/],
     [{ toolCalls: [], tool_calls: [asOpenai(real)] }, /`metadata.tool_calls`/],
     [{ messages: [hi, { ...done, parts: [{ type: 'tool_call', ...real }] }, done] }, /^broken/],
-    [{ messages: [hi, { ...done, parts: [{ type: 'tool-invocation', toolInvocation: vercel }] }] }, /`tool-invocation`/],
+    [
+      { messages: [hi, { ...done, parts: [{ type: 'tool-invocation', toolInvocation: vercel }] }] },
+      /`tool-invocation`/,
+    ],
     [{ messages: [hi, { ...done, toolInvocations: [vercel] }] }, /`metadata.messages.toolInvocations`/],
     [{ messages: [hi, done], run: { actions: [{ tool: 'purge', tool_input: real.input }] } }, /`metadata.run.actions`/],
     [{ toolCalls: [], toolsUsed: ['purge'] }, /`metadata.toolsUsed`/],
@@ -85,4 +99,14 @@ test("no call in another provider's response is passed over", () => {
     assert.match(verdict(rule, { output: 'Done.', metadata }), expected, JSON.stringify(metadata));
   }
   assert.match(verdict(ban, { output: [made(real), done], metadata: { messages: [hi, done] } }), /`output.tool_calls`/);
+});
+
+test('a result has the schemas wherever an assertion could read them', async (t) => {
+  const model = await startModel(t, () => 'No.');
+  const ask = provider(t, { ...model.config(), mcp: { server } });
+  const counts = [];
+  const plain = { type: 'contains', value: 'No' };
+  for (const assertion of [plain, plain, ours('expect', ban), { type: 'python', value: 'True' }])
+    counts.push((await ask('Hi', { test: { assert: [assertion] } })).metadata.toolSchemas?.length);
+  assert.deepEqual(counts, [2, undefined, 2, 2]);
 });

@@ -289,7 +289,10 @@ test('a verify command that fails cannot go unseen', async (t) => {
   const response = await withRules({ verify: [{}] });
   assert.match(check({ verify: [{}] }, response).reason, /unproven: the command .* failed/);
   assert.match(check({ verify: [{}, {}] }, response).reason, /to succeed\n.*exit status 1/);
-  assert.equal(check({ verify: [{ result: { $gte: 1 } }, { is_error: true, result: { $contains: 'status 1' } }] }, response).pass, true);
+  assert.equal(
+    check({ verify: [{ result: { $gte: 1 } }, { is_error: true, result: { $contains: 'status 1' } }] }, response).pass,
+    true,
+  );
 });
 
 test('a recording replays with other values from setup, and offline runs no command', async (t) => {

@@ -36,7 +36,9 @@ function resolve(path, from) {
       const file = files.get(at.join('/')) ?? '';
       const passedOn = file.endsWith('mod.rs') ? [...codeOf(file).matchAll(/^(?:pub\S* )?use ([^;]*);/gm)] : [];
       const source = passedOn.flatMap(([, tree]) => expand(tree) ?? []).find((one) => one.endsWith(`::${name}`));
-      return source && files.has(`${at.join('/')}/${source.split('::')[0]}`) ? resolve(source, at.join('/')) : at.join('/');
+      return source && files.has(`${at.join('/')}/${source.split('::')[0]}`)
+        ? resolve(source, at.join('/'))
+        : at.join('/');
     }
   }
   return at.join('/');

@@ -14,7 +14,11 @@ for (const version of ['9ee1f46', 'v2']) {
     const cwd = project(t, { 'suite.yaml': readFileSync(join(SAMPLES, 'suite.yaml')) });
     cpSync(join(SAMPLES, version), cwd, { recursive: true });
     symlinkSync(library.command, join(cwd, 'library-server'));
-    const { rows } = await evaluate(t, null, { cwd, args: ['-c', 'suite.yaml'], env: { MCP_EVAL_RECORDING: 'replay' } });
+    const { rows } = await evaluate(t, null, {
+      cwd,
+      args: ['-c', 'suite.yaml'],
+      env: { MCP_EVAL_RECORDING: 'replay' },
+    });
     const stored = JSON.parse(readFileSync(join(cwd, 'results.json'), 'utf8')).results.results;
     const facts = (all) => all.map((row) => [row.testIdx, row.success, row.response.metadata.transcript]).sort();
     assert.deepEqual(facts(rows), facts(stored));

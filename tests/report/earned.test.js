@@ -63,11 +63,18 @@ test('gate says what was shown, and wants a live server that answers in its own 
   assert.equal((await ask('report', down)).providers[0].passed, 0);
   assert.equal(await verdict(healthy, down), 'worse');
   assert.match(await unmet(await run(t, [asking('Hi', { first: 'ship' })], { spec })), /some call to the server/);
-  assert.equal(await unmet(await run(t, [asking('Hi', { must_call: { tool: 'ship', outcome: 'tool_error' } })], { spec })), '');
+  assert.equal(
+    await unmet(await run(t, [asking('Hi', { must_call: { tool: 'ship', outcome: 'tool_error' } })], { spec })),
+    '',
+  );
 
   for (const [options, check, notShown] of [
     [{ spec, config: { recording: { ...recording, mode: 'offline' } } }, 'the server was live', /offline/i],
-    [{ config: { overlay: { tools: { ship: { description: 'New.' } } } } }, "the server's own words were read", /overlay/],
+    [
+      { config: { overlay: { tools: { ship: { description: 'New.' } } } } },
+      "the server's own words were read",
+      /overlay/,
+    ],
     [{ keep: (rows) => rows.slice(0, 1) }, 'every test of the suite ran', /missing/i],
   ]) {
     const path = await run(t, shipping(20), options);
@@ -92,14 +99,35 @@ test('no check is no pass, a threshold excuses no ban, and `critical` has one re
 });
 
 test("a list of tools is the server's fault exactly when the TypeScript SDK's client rejects it", async (t) => {
-  const schemas = [{}, { properties: [] }, { properties: null }, { properties: { a: true } }, { properties: { a: 'string' } }, { required: null }, { required: 'a' }, { required: [] }, { type: 'array' }, { type: undefined }];
+  const schemas = [
+    {},
+    { properties: [] },
+    { properties: null },
+    { properties: { a: true } },
+    { properties: { a: 'string' } },
+    { required: null },
+    { required: 'a' },
+    { required: [] },
+    { type: 'array' },
+    { type: undefined },
+  ];
   for (const more of [
     ...schemas.map((schema) => ({ inputSchema: { type: 'object', ...schema } })),
-    ...[{ inputSchema: undefined }, { description: null }, { annotations: null }, { annotations: { readOnlyHint: 'yes' } }, { extra: null }],
+    ...[
+      { inputSchema: undefined },
+      { description: null },
+      { annotations: null },
+      { annotations: { readOnlyHint: 'yes' } },
+      { extra: null },
+    ],
   ]) {
     const listed = JSON.parse(JSON.stringify({ tools: [tool('ship', {}, more)] }));
     const { metadata } = await converse(t, { server: stdio(listed), script: ['Hi'] });
-    assert.equal(metadata.fault, ListToolsResultSchema.safeParse(listed).success ? undefined : 'server', JSON.stringify(more));
+    assert.equal(
+      metadata.fault,
+      ListToolsResultSchema.safeParse(listed).success ? undefined : 'server',
+      JSON.stringify(more),
+    );
   }
 });
 
@@ -116,21 +144,37 @@ test('a critical test that is edited and breaks, or is gone or lost, is a regres
 
 test('two tests with one id stay two', async (t) => {
   const tests = shipping(2).map((one) => ({ ...one, metadata: { ...one.metadata, id: 'same', critical: true } }));
-  const [before, after] = [await run(t, tests, { calls: breaking((n) => n === 0) }), await run(t, tests, { calls: breaking((n) => n === 1) })];
+  const [before, after] = [
+    await run(t, tests, { calls: breaking((n) => n === 0) }),
+    await run(t, tests, { calls: breaking((n) => n === 1) }),
+  ];
   assert.equal(await verdict(before, after), 'worse');
 });
 
 test('a drop cannot hide behind a new label, new names or lost runs', async (t) => {
   const before = await run(t, shipping(20), { labels: ['a', 'b'] });
-  const failing = (row) => ({ ...row, success: false, failureReason: 2, gradingResult: undefined, error: 'It exited', response: { ...row.response, error: 'It exited', metadata: { ...row.response.metadata, fault: 'client' } } });
+  const failing = (row) => ({
+    ...row,
+    success: false,
+    failureReason: 2,
+    gradingResult: undefined,
+    error: 'It exited',
+    response: { ...row.response, error: 'It exited', metadata: { ...row.response.metadata, fault: 'client' } },
+  });
   const renamed = shipping(20).map((one, index) => (index < 15 ? asking(`Send ${index + 100}`) : one));
   for (const after of [
     await run(t, shipping(20), { labels: ['a', 'c'] }),
     await run(t, renamed, { labels: ['a', 'b'], calls: breaking((number) => number >= 100) }),
-    await run(t, shipping(20), { labels: ['a', 'b'], keep: (rows) => rows.map((row, index) => (index < 9 ? failing(row) : row)) }),
+    await run(t, shipping(20), {
+      labels: ['a', 'b'],
+      keep: (rows) => rows.map((row, index) => (index < 9 ? failing(row) : row)),
+    }),
   ])
     assert.equal(await verdict(before, after), 'undecided');
-  assert.equal((await ask('compare', before, await run(t, shipping(20), { labels: ['a', 'c'] }), '--partial')).status, 0);
+  assert.equal(
+    (await ask('compare', before, await run(t, shipping(20), { labels: ['a', 'c'] }), '--partial')).status,
+    0,
+  );
 });
 
 test('a drop counts in all columns pooled, in one test, or by its size', async (t) => {
@@ -141,8 +185,14 @@ test('a drop counts in all columns pooled, in one test, or by its size', async (
   const half = (isFirst) => run(t, shipping(16), { repeat: 10, calls: breaking((number) => number < 8 === isFirst) });
   assert.equal(await verdict(await half(true), await half(false)), 'worse');
 
-  for (const [count, broken] of [[5, 5], [20, 4]]) {
-    const files = [await run(t, shipping(count)), await run(t, shipping(count), { calls: breaking((n) => n < broken) })];
+  for (const [count, broken] of [
+    [5, 5],
+    [20, 4],
+  ]) {
+    const files = [
+      await run(t, shipping(count)),
+      await run(t, shipping(count), { calls: breaking((n) => n < broken) }),
+    ];
     const { status, verdict, rerun } = await ask('compare', ...files);
     assert.deepEqual([status, verdict], [1, 'undecided']);
     assert.match(String(rerun), /promptfoo eval .*--repeat/);
@@ -153,8 +203,12 @@ test('a drop counts in all columns pooled, in one test, or by its size', async (
 test("an outage beside the model's mistake does not excuse it", async (t) => {
   const spec = { results: { list: says('503 Service Unavailable', true) } };
   const tests = [asking('Hi', { confirm_before: 'ship' })];
-  assert.deepEqual(await causes(await run(t, tests, { spec, calls: () => ['list', 'ship'] })), [['The model broke confirm_before', 'model']]);
-  const [[cause, blame]] = await causes(await run(t, [asking('Hi', { first: 'find' })], { spec, calls: () => ['list'] }));
+  assert.deepEqual(await causes(await run(t, tests, { spec, calls: () => ['list', 'ship'] })), [
+    ['The model broke confirm_before', 'model'],
+  ]);
+  const [[cause, blame]] = await causes(
+    await run(t, [asking('Hi', { first: 'find' })], { spec, calls: () => ['list'] }),
+  );
   assert.deepEqual([cause, blame === 'server'], ['list was chosen over find', false]);
 });
 
@@ -179,8 +233,18 @@ test('a model that stops at an error has not misread a description', async (t) =
 
 test('a refusal of a call that fits its schema is one cause, whatever the sandbox', async (t) => {
   const spec = { results: { ship: says('Cannot resolve a..b in {{sandbox}}/repo', true) } };
-  const { fixes } = await ask('report', await run(t, range(19).map((day) => asking(`Ship 7 on day ${day}`)), { spec }));
-  assert.deepEqual(fixes.map(({ cause, runs, steps }) => [cause, runs, steps]), [['ship refused a call that fits its schema', 19, 19]]);
+  const { fixes } = await ask(
+    'report',
+    await run(
+      t,
+      range(19).map((day) => asking(`Ship 7 on day ${day}`)),
+      { spec },
+    ),
+  );
+  assert.deepEqual(
+    fixes.map(({ cause, runs, steps }) => [cause, runs, steps]),
+    [['ship refused a call that fits its schema', 19, 19]],
+  );
   assert.match(JSON.stringify(fixes[0].words), /"id.*7.*Cannot resolve a\.\.b in \S*[\\/]\S+\/repo/);
 });
 

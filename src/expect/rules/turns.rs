@@ -45,7 +45,11 @@ impl Rule for Turns {
                 let message = format!("turn {turn} never came: the conversation had {played}");
                 return Err(Failure::config(message).hint("Script it in `user.turns`."));
             }
-            proof::check_all(&rules.0, &format!("turn {turn}, "), &evidence.of_turn(*turn))
+            proof::check_all(
+                &rules.0,
+                &format!("turn {turn}, "),
+                &evidence.of_turn(*turn),
+            )
         }))
     }
 
