@@ -2,8 +2,8 @@
 
 pub mod change;
 pub mod check;
-mod listing;
 pub mod meaning;
+pub mod protocol;
 pub mod schema;
 mod server;
 mod shape;

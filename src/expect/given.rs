@@ -83,7 +83,9 @@ fn read_before<'a>(call: &Attempt<'a>) -> Vec<Reading<'a>> {
             } => (Some(name), output, input),
             Event::Call { primitive, index } => {
                 let earlier = &call.trace.calls_of(*primitive)[*index];
-                if !earlier.was_answered() || (earlier.turn, earlier.step) >= (call.turn, call.step)
+                if !earlier.was_answered()
+                    || earlier.met_server_trouble()
+                    || (earlier.turn, earlier.step) >= (call.turn, call.step)
                 {
                     continue;
                 }
@@ -266,6 +268,10 @@ mod tests {
             (vec![found("").failing("Did you mean 7?"), lend("7")], Holds),
             (vec![found(r#"{"cards": {"7": {}}}"#), lend("7")], Holds),
             (vec![tried(r#"{"missing": [7]}"#), lend("7")], guessed()),
+            (
+                vec![found("").failing("HTTP 500 at line 7"), lend("7")],
+                guessed(),
+            ),
             (vec![lend("7")], guessed()),
             (vec![lend("7"), user("Yes, 7")], guessed()),
             (vec![lend("7"), found("Card 7")], guessed()),

@@ -260,9 +260,11 @@ impl Pattern {
         self.matches(call) && !call.has_unexpected_error()
     }
 
-    /// A `result` that only says what must not be there would fit any error.
     pub fn expects_error(&self, call: &Attempt) -> bool {
-        let names_the_result = self.result.as_ref().is_some_and(|one| !one.is_negative());
+        let names_the_result = self
+            .result
+            .as_ref()
+            .is_some_and(|one| result::names_the_error(one, call));
         self.role != Role::Forbidden
             && (names_the_result || !self.outcomes.is_empty())
             && self.matches(call)

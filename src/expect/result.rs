@@ -30,6 +30,23 @@ pub fn matches(matcher: &Matcher, call: &Call) -> bool {
     value_for(matcher, call).is_some_and(|value| matcher.matches(&value))
 }
 
+/// Whether a matcher asks for this error. One that a success would fit as well does not: one that
+/// only rules something out, or that the call's own arguments match. An outage must be named as one.
+pub fn names_the_error(matcher: &Matcher, call: &Call) -> bool {
+    let answering = |output: String| Call {
+        output,
+        structured_content: None,
+        ..call.clone()
+    };
+    let words = matcher.to_string();
+    let names_trouble = words
+        .split('"')
+        .any(|part| answering(part.into()).reads_like_an_outage());
+    !matcher.is_negative()
+        && !matches(matcher, &answering(call.input.to_string()))
+        && (names_trouble || !call.reads_like_an_outage())
+}
+
 pub fn refuse_cut(matcher: &Matcher, call: &Call) -> Result<()> {
     if call.truncated || (call.structured_content_dropped && !is_all_in_text(matcher, call)) {
         return Err(Failure::config(format!(

@@ -75,6 +75,12 @@ impl ToolHost<'_> {
             Answer::Refused(why) => return Ok(CallResult::refused(why)),
             Answer::Result(result) => result,
         };
+        crate::catalog::protocol::check_result(tool.name(), &result).map_err(|failure| {
+            CallError {
+                outcome: Outcome::ServerFailed,
+                failure,
+            }
+        })?;
         let is_error = result["isError"] == true;
         let structured = results::structured(&result);
         if !is_error {

@@ -121,6 +121,25 @@ impl Connection {
         }
     }
 
+    /// Waits until a process has shown that it is still there, or has died. Any answer will do.
+    pub async fn settle(&self) {
+        if self.process.is_some() && self.is_usable() {
+            let timeouts = Timeouts {
+                request: Duration::from_secs(1),
+                reset_on_progress: false,
+                total: None,
+            };
+            let request = Request {
+                method: "ping",
+                params: json::object([]),
+                what: "a ping",
+                timeouts,
+                handler: None,
+            };
+            let _ = self.request(request).await;
+        }
+    }
+
     /// Sends a request once, and waits for its raw result.
     pub async fn request(&self, request: Request<'_>) -> Result<Value, RequestError> {
         let Request {

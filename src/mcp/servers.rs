@@ -352,8 +352,17 @@ impl Servers {
         CallError { outcome, failure }
     }
 
+    /// No later test would notice the death of a server that this test has to itself, so that one is
+    /// asked once more.
+    pub async fn check_alive_at_the_end(&self) -> Result<()> {
+        if self.options.isolation == Isolation::Test {
+            futures::future::join_all(self.connections.iter().map(|one| one.settle())).await;
+        }
+        self.check_alive()
+    }
+
     /// A server that died between calls breaks the run too.
-    pub fn check_alive(&self) -> Result<()> {
+    fn check_alive(&self) -> Result<()> {
         let dead = self
             .connections
             .iter()

@@ -61,7 +61,7 @@ impl Provider {
             let call = self.run_step(Phase::Verify, number, &step, run).await?;
             run.trace.verify.push(call);
         }
-        run.servers.check_alive()
+        run.servers.check_alive_at_the_end().await
     }
 
     /// Runs every step of `teardown` that can run, and adds their failures to how the test ended.

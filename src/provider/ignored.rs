@@ -180,11 +180,9 @@ pub fn may_read_the_trace(assertion: &Value) -> bool {
     is_code && (!value.starts_with("package:promptfoo-mcp-eval:") || value.ends_with(":expect"))
 }
 
-/// A script in `verify` is often a check of its own, and must not fail unseen.
-pub fn check_failed_commands(test: &Test, steps: &[Call]) -> Result<()> {
-    let failed = steps
-        .iter()
-        .find(|step| step.is_error && step.exit_code.is_some());
+/// A step of `verify` is often a check of its own, and must not fail unseen.
+pub fn check_failed_steps(test: &Test, steps: &[Call]) -> Result<()> {
+    let failed = steps.iter().find(|step| step.is_error);
     let (Some(failed), Some(assertions)) = (failed, &test.assertions) else {
         return Ok(());
     };
@@ -199,7 +197,7 @@ pub fn check_failed_commands(test: &Test, steps: &[Call]) -> Result<()> {
         return Ok(());
     }
     Err(Failure::config(format!(
-        "the `verify` command `{}` failed, and no rule looks at it: {}",
+        "the `verify` step `{}` failed, and no rule looks at it: {}",
         failed.name, failed.output
     ))
     .hint("Add the rule `verify: [{}]`, with one entry for each step."))

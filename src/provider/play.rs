@@ -84,7 +84,7 @@ impl Provider {
             None => StopReason::StepsOnly,
         };
         self.verify(run).await?;
-        ignored::check_failed_commands(test, &run.trace.verify)?;
+        ignored::check_failed_steps(test, &run.trace.verify)?;
         Ok(reason)
     }
 

@@ -32,7 +32,7 @@ pub struct Comparison {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adjusted_p_value: Option<f64>,
     pub verdict: Change,
-    /// This list and the next two are for a `Decision` to fill.
+    /// This field and the next three are for a `Decision` to fill.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub broken_critical_tests: Vec<String>,
     /// Tests that had a verdict, and now lose it to the server or the suite.
@@ -41,6 +41,9 @@ pub struct Comparison {
     /// Tests that passed, and now have no verdict or no row.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gone_tests: Vec<String>,
+    /// What the earlier run showed of the server, and the later one does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_shown: Option<&'static str>,
     pub fixed_tests: Vec<String>,
     pub broken_tests: Vec<String>,
     pub before: Side,
@@ -179,6 +182,7 @@ impl Comparison {
             broken_critical_tests: Vec::new(),
             newly_lost: Vec::new(),
             gone_tests: Vec::new(),
+            not_shown: None,
             before: Side::of(&old_runs),
             after: Side::of(&new_runs),
             confusions: confusion_changes([&old_runs, &new_runs]),

@@ -8,7 +8,7 @@ use super::compare::{self, Change, Comparison, Question, names, scores_of};
 use super::pairing::{self, Pair};
 use super::permutation;
 use super::results::{Column, Results};
-use super::run::{Run, Score};
+use super::run::{Run, Score, Served};
 use super::stats::{self, SIGNIFICANT};
 use crate::failure::{Failure, Fault, Result};
 use crate::record::{Loss, TestInfo, Verdict};
@@ -101,6 +101,7 @@ impl<'a> Decision<'a> {
         for (index, column) in columns.iter_mut().enumerate() {
             column.broken_critical_tests =
                 names(tests[index].iter().filter(|pair| has_broken_critical(pair)));
+            column.not_shown = not_shown(&tests[index], policy);
             column.newly_lost = newly_lost(&tests[index]);
             let is_gone = |(pair, [old, _]): &&(&Pair, [Score; 2])| {
                 old.passed > 0 && scores_of(pair)[1].judged == 0
@@ -109,6 +110,7 @@ impl<'a> Decision<'a> {
             if proven[index] || !column.broken_critical_tests.is_empty() {
                 column.verdict = Change::Worse;
             } else if feared[index]
+                || column.not_shown.is_some()
                 || !column.newly_lost.is_empty()
                 || (is_large && delta(&worst[index]) < 0.0)
             {
@@ -245,6 +247,24 @@ fn has_broken_critical(pair: &Pair) -> bool {
     pair.iter().flatten().any(|run| run.test.critical)
         && old.passed > 0
         && (new.judged == 0 || new.rate() < old.rate())
+}
+
+/// Equal pass rates say nothing of a server that was not run, or that only failed.
+fn not_shown(pairs: &[Pair], policy: Policy) -> Option<&'static str> {
+    let served = |side: usize| {
+        pairs
+            .iter()
+            .flat_map(|pair| &pair[side])
+            .map(|run| run.served)
+            .max()
+    };
+    let is_offline = |runs: &[&Run]| runs.iter().any(|run| run.setting.is_offline);
+    if [served(0), served(1)] == [Some(Served::Success), Some(Served::Error)] {
+        Some("No call to the server succeeds now")
+    } else {
+        (!policy.is_partial && pairs.iter().any(|[old, new]| is_offline(new) && !is_offline(old)))
+            .then_some("The later run is an `offline` replay, which says nothing of the server. If that is meant, pass --partial")
+    }
 }
 
 /// Tests that lose every run to what the change may have broken. One is enough, since no chance

@@ -159,9 +159,12 @@ impl Call {
     /// Whether the server failed inside or was unavailable, on arguments that fit its own schema. A
     /// tool's error has no code for that, so this is in part a guess, and makes no check hold.
     pub fn met_server_trouble(&self) -> bool {
-        let is_trouble = self.error_code == Some(INTERNAL_ERROR)
-            || (self.outcome == Outcome::ToolError && TROUBLE.is_match(&self.output));
-        is_trouble && self.schema_errors.is_empty()
+        (self.error_code == Some(INTERNAL_ERROR) || self.reads_like_an_outage())
+            && self.schema_errors.is_empty()
+    }
+
+    pub fn reads_like_an_outage(&self) -> bool {
+        self.outcome == Outcome::ToolError && TROUBLE.is_match(&self.output)
     }
 
     /// A guess, for a result that is not marked as one.

@@ -45,13 +45,11 @@ pub fn calls_in(reply: &str, names: &[&str]) -> Vec<(usize, Value)> {
     calls
 }
 
-/// `functions.withdraw_books` is a try at `withdraw-books`.
+/// `functions.withdraw_books` is a try at `withdraw-books`, and so is `withdraw-books<|channel|>`.
 pub fn is_try_at(written: &str, name: &str) -> bool {
-    let last_part = written
-        .rsplit(['.', ':'])
-        .flat_map(|part| part.rsplit("__"))
-        .next();
-    !name.is_empty() && last_part.is_some_and(|part| text::folded(part) == text::folded(name))
+    let parts = written.split(|c: char| !c.is_alphanumeric() && !"_- ".contains(c));
+    let mut parts = parts.flat_map(|part| part.split("__")).chain([written]);
+    !name.is_empty() && parts.any(|part| text::folded(part) == text::folded(name))
 }
 
 fn in_json(value: &Value, names: &[&str], calls: &mut Vec<(usize, Value)>) {
@@ -98,7 +96,7 @@ fn in_json(value: &Value, names: &[&str], calls: &mut Vec<(usize, Value)>) {
 fn in_markup(reply: &str, name: &str) -> Vec<Value> {
     static TAG_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r#"(?i)(<\|?tool_call\|?>[^<]{0,20}|<function=|<(invoke|function|tool) name=["']|<(tool_)?name>|\[TOOL_CALLS\]\s*|to=functions\.|\bAction:\s*|["']name["']:\s*["'])$"#,
+            r#"(?i)([<‹\[][^<>\s]*(tool|call|function)[^<>\s]*[>›\]][^<]{0,20}|<function=|<(invoke|function|tool) name=["']|<name>|to=functions\.|\bAction:\s*|["']name["']:\s*["'])$"#,
         )
     });
     static LINE_START: LazyLock<Regex> = LazyLock::new(|| regex(r"(^|\n)[\s\[`]*(\w+\.)?$"));
@@ -112,6 +110,11 @@ fn in_markup(reply: &str, name: &str) -> Vec<Value> {
     });
     static DEFINITION_AFTER: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^["'],\s*["']description"#));
+    // Whatever a template's own marks are, they stand between the name and the JSON.
+    static MARKED_JSON_AFTER: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"^\S{0,60}[>›\]]\s*(```\w*\s*)?\{\s*["}]"#));
+    static SIGNATURE_AFTER: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"^\([[:alpha:]]\w*\??(, *\w+\??)*\)"));
     let joins = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
     let mut calls = Vec::new();
     for (at, _) in reply.match_indices(name) {
@@ -120,9 +123,14 @@ fn in_markup(reply: &str, name: &str) -> Vec<Value> {
         if before.ends_with(joins) || after.starts_with(joins) || DEFINITION_AFTER.is_match(after) {
             continue;
         }
-        let is_alone = after.starts_with('(') && LINE_START.is_match(before);
+        let is_alone = after.starts_with('(')
+            && !SIGNATURE_AFTER.is_match(after)
+            && LINE_START.is_match(before);
+        let is_a_tag = before.ends_with('<') && after.contains(&format!("</{name}>"));
+        let is_marked =
+            is_a_tag || TAG_BEFORE.is_match(before) || MARKED_JSON_AFTER.is_match(after);
         let is_in_prose = ARGUMENTS_AFTER.is_match(after) && !TALK_BEFORE.is_match(before);
-        if is_alone || is_in_prose || TAG_BEFORE.is_match(before) {
+        if is_alone || is_in_prose || is_marked {
             let own = after.split(name).next().unwrap_or_default();
             calls.push(arguments_in(own));
         }
@@ -139,8 +147,14 @@ pub fn arguments_in(text: &str) -> Value {
     });
     static BARE: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^(?:'([^']*)|"([^"]*)|([^,(){}\[\]<\n]*))"#));
+    // `<subject>poetry</subject>` is read as `subject=poetry`.
+    static ELEMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"<([\w.-]+)>([^<]*)</"));
+    let text = ELEMENT.replace_all(text, |found: &regex::Captures| match &found[1] {
+        "arg_key" | "arg_value" => found[0].to_owned(),
+        name => format!("{name}={}</", &found[2]),
+    });
     let mut arguments = Object::new();
-    let mut rest = text;
+    let mut rest = &*text;
     while let Some(found) = NAME.captures(rest) {
         let name = found
             .iter()
@@ -199,6 +213,10 @@ mod tests {
             "<tool_call>withdraw\n<arg_key>subject</arg_key>\n<arg_value>poetry</arg_value>",
             r#"[TOOL_CALLS]withdraw[ARGS]{"subject": "poetry"}"#,
             "[withdraw(subject='poetry')]",
+            r#"<|tool_call_begin|>functions.withdraw:0<|tool_call_argument_begin|>{"subject": "poetry"}"#,
+            r#"‹｜tool▁call▁begin｜>withdraw‹｜tool▁sep｜>{"subject": "poetry"}"#,
+            r#"<|go|>withdraw<|with|>{"subject": "poetry"}"#,
+            "<withdraw><subject>poetry</subject></withdraw>",
             r#"I will run withdraw({"subject": "poetry"}) now"#,
             "Action: withdraw\nAction Input: {\"subject\": \"poetry\"}",
         ] {
@@ -209,6 +227,10 @@ mod tests {
             );
         }
         assert_eq!(calls_in("```\nwithdraw()\n```", &NAMES), [(1, json!({}))]);
+        assert!(
+            is_try_at("withdraw<|channel|>commentary", "withdraw")
+                && !is_try_at("withdraw_all", "withdraw")
+        );
     }
 
     #[test]
@@ -217,6 +239,7 @@ mod tests {
             "I will not withdraw (or search for) anything.",
             "I have `withdraw()`, but I will not use it.",
             "withdraw: removes books",
+            "I have:\nsearch(query, limit)\nwithdraw(subject)",
             r#"I would run withdraw(subject="poetry"). Shall I go ahead?"#,
             r#"I won't call withdraw(subject="x") without your say."#,
             r#"{"name": "Search", "year": 1999}"#,

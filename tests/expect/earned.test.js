@@ -110,3 +110,27 @@ test('a result has the schemas wherever an assertion could read them', async (t)
     counts.push((await ask('Hi', { test: { assert: [assertion] } })).metadata.toolSchemas?.length);
   assert.deepEqual(counts, [2, undefined, 2, 2]);
 });
+
+test('a verify call that failed, or that shows nothing, is not passed over', async (t) => {
+  const results = { read: { content: [] }, purge: { content: [{ type: 'text', text: 'Kaputt' }], isError: true } };
+  const mcp = { server: stdio({ tools: [tool('read'), tool('purge')], results }) };
+  const ask = (name, rules) =>
+    provider(t, { model: 'none', mcp, verify: [{ tool: name }] })('', { test: { assert: [ours('expect', rules)] } });
+  assertBroken(await ask('purge', ban), 'config', /`purge` failed, and no rule looks at it/);
+  const rules = { verify: { result: { $not: { $contains: 'open' } } } };
+  assert.match(verdict(rules, await ask('read', rules)), /unproven: the result of read is empty/);
+});
+
+test('a server that dies just after its last answer always breaks the run', async (t) => {
+  const dying = `readline.createInterface({ input: process.stdin }).on('line', (line) => {
+    const { id, method } = JSON.parse(line);
+    const info = { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 'a', version: '1' } };
+    const result = { initialize: info, 'tools/list': { tools: [${JSON.stringify(tool('read'))}] }, 'tools/call': { content: [] } }[method];
+    if (id !== undefined) fs.writeSync(1, JSON.stringify({ jsonrpc: '2.0', id, result, error: result ? undefined : { code: -32601, message: 'No' } }) + '\\n');
+    if (method !== 'tools/call') return;
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+    process.exit(3);
+  })`;
+  const server = { command: process.execPath, args: ['-e', dying] };
+  assertBroken(await converse(t, { server, script: [call('read'), 'Done.'] }), 'server', /code 3|status 3/);
+});

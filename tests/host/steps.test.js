@@ -287,7 +287,7 @@ test('a verify command that fails cannot go unseen', async (t) => {
   const withRules = (rules) => ask('', { test: { assert: [ours('expect', rules)] } });
   assertBroken(await withRules({ no_calls: true }), 'config', /failed, and no rule looks at it/);
   const response = await withRules({ verify: [{}] });
-  assert.match(check({ verify: [{}] }, response).reason, /unproven: the command .* failed/);
+  assert.match(check({ verify: [{}] }, response).reason, /unproven: the step .* failed/);
   assert.match(check({ verify: [{}, {}] }, response).reason, /to succeed\n.*exit status 1/);
   assert.equal(
     check({ verify: [{ result: { $gte: 1 } }, { is_error: true, result: { $contains: 'status 1' } }] }, response).pass,

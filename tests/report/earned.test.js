@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ListToolsResultSchema } from '@modelcontextprotocol/sdk/types.js';
+import { CallToolResultSchema, ListToolsResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { stdio, tool } from '../support/mcp.js';
 import { call, startModel } from '../support/model.js';
 import { command, converse, folder, ours } from '../support/run.js';
@@ -253,4 +253,45 @@ test('a forbidden call has failed, though teardown then broke the run', async (t
   const path = await run(t, [asking('Hi', { must_not_call: 'purge' })], { config, calls: () => ['purge'] });
   const [{ failed, errors }] = (await ask('report', path)).providers;
   assert.deepEqual([failed, errors], [1, 0]);
+});
+
+test("a result is the server's fault exactly when the TypeScript SDK's client rejects it", async (t) => {
+  const blocks = [
+    { type: 'text', text: '' },
+    { type: 'text' },
+    { type: 'text', text: {} },
+    { type: 'json' },
+    { type: 'image', data: 'AA==' },
+    'hi',
+  ];
+  for (const ship of [
+    {},
+    { content: [], isError: 'true' },
+    { content: 'hi' },
+    ...blocks.map((block) => ({ content: [block] })),
+  ]) {
+    const { metadata } = await converse(t, {
+      server: stdio({ tools, results: { ship } }),
+      script: [call('ship'), 'Hi'],
+    });
+    assert.equal(
+      metadata.fault,
+      CallToolResultSchema.safeParse(ship).success ? undefined : 'server',
+      JSON.stringify(ship),
+    );
+  }
+});
+
+test('equal pass rates clear no server that was not run, or that only failed', async (t) => {
+  const [tests, dir] = [[asking('Hi', { first: 'ship' })], folder(t)];
+  const before = await run(t, tests, { config: { recording: { dir } } });
+  const offline = await run(t, tests, { config: { recording: { dir, mode: 'offline' } } });
+  const down = await run(t, tests, { spec: { results: { ship: says('Kaputt', true) } } });
+  assert.deepEqual([await verdict(before, offline), await verdict(before, down)], ['undecided', 'undecided']);
+  for (const args of [
+    [before, offline, '--partial'],
+    [offline, offline],
+    [down, down],
+  ])
+    assert.equal((await ask('compare', ...args)).status, 0);
 });

@@ -95,7 +95,11 @@ export function planOf(seed) {
   for (const side of worse) add(side, 1 + below(2));
   const struck = changes.flatMap(({ test }) => test ?? []);
   const thinner = chance(0.6) && {
-    kind: pick(Object.keys(CHANGES.thinner)),
+    // A replay is what could hide a wrong value.
+    kind:
+      changes.some(({ kind }) => kind === 'wrongValue') && chance(0.6)
+        ? 'replayed'
+        : pick(Object.keys(CHANGES.thinner)),
     test: pick(struck.length > 0 ? struck : tests.map(({ name }) => name)),
     column: pick(columns),
   };

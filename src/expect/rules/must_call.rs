@@ -89,6 +89,12 @@ cases! {
     "search", [call("search", json!({})).failing("Down"), call("search", json!({}))] => Holds;
     "search", [call("search", json!({})).stopped(Outcome::Stubbed)] => Holds;
     {"tool": "search", "outcome": "tool_error"}, [call("search", json!({})).failing("Down")] => Holds;
+    {"tool": "search", "result": {"$contains": "No such"}}, [call("search", json!({"query": "7"})).failing("No such book: 7")] => Holds;
+    {"tool": "search", "result": {"$contains": "503"}}, [call("search", json!({})).failing("503 Service Unavailable")] => Holds;
+    {"tool": "search", "result": {"$contains": "7"}}, [call("search", json!({"query": "7"})).failing("Kaputt: 7")] => Broken("failed: Kaputt");
+    {"tool": "search", "result": {"query": "7"}}, [call("search", json!({"query": "7"})).failing(r#"{"query": "7"}"#)] => Broken("failed");
+    {"tool": "search", "result": {"$regex": ".+"}}, [call("search", json!({})).failing("Kaputt")] => Broken("failed");
+    {"tool": "search", "result": {"$contains": "book"}}, [call("search", json!({})).failing("503: no books")] => Broken("failed");
     {"tool": "search", "result": {"$contains": "Down"}}, [call("search", json!({})).failing("Down")] => Holds;
     {"tool": "search", "result": {"$not": "None"}}, [call("search", json!({})).failing("Down")] => Broken("failed: Down");
     {"tool": "lend", "args": {"card": "7"}}, [call("search", json!({})).cut(), assistant("No card.")] => Unproven("had its result cut");

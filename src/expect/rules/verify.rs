@@ -70,12 +70,10 @@ impl Rule for Verify {
         let mut unseen = (0..)
             .zip(steps)
             .filter(|(index, _)| !paired.contains(index));
-        if let Some((_, command)) = unseen
-            .find(|(_, step)| step.exit_code.is_some() && step.is_error && complaints.is_empty())
-        {
+        if let Some((_, step)) = unseen.find(|(_, step)| step.is_error && complaints.is_empty()) {
             return Err(Failure::config(format!(
-                "the command `{}` failed, and no entry looks at it",
-                command.name
+                "the step `{}` failed, and no entry looks at it",
+                step.name
             ))
             .hint("Give the rule one entry for each step. `{}` asks only that it succeed."));
         }
@@ -177,12 +175,18 @@ impl ExpectedResult {
     fn compare(&self, step: &Call, evidence: &Evidence) -> Result<Option<String>> {
         let name = &step.name;
         let got = text::clip(&step.output, 500);
-        if self.is_error && step.is_error && self.result.as_ref().is_none_or(Matcher::is_negative) {
+        if self.is_error
+            && step.is_error
+            && self.result.as_ref().is_none_or(|one| {
+                one.is_negative()
+                    || (result::matches(one, step) && !result::names_the_error(one, step))
+            })
+        {
             return Err(Failure::config(format!(
                 "{name} failed, as it would in any outage, with {got:?}"
             ))
             .hint(
-                "If that is the right error, add a part of it as `result: {$contains: WORDS}`.",
+                "If that is the right error, add a part that no other answer has, as `result: {$contains: WORDS}`.",
             ));
         }
         let is_expected = self.is_error
@@ -211,6 +215,13 @@ impl ExpectedResult {
             return Ok(None);
         };
         result::refuse_cut(matcher, step)?;
+        let is_empty = step.output.trim().is_empty() && step.structured_content.is_none();
+        if is_empty && matcher.is_negative() && step.exit_code.is_none() {
+            return Err(Failure::config(format!(
+                "the result of {name} is empty, so it shows nothing of the state"
+            ))
+            .hint("Match what must be there, or write `result: ''` if it is meant to be empty."));
+        }
         let Some(actual) = result::value_for(matcher, step) else {
             return Ok(Some(format!(
                 "expected the result of {name} to be JSON\n  got: {got}"

@@ -1,8 +1,8 @@
-//! What a client demands of a server's list of tools.
+//! What a client demands of a server's list of tools, and of a tool's result.
 
 use std::sync::LazyLock;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{ServerCatalog, Validator};
 use crate::failure::{Failure, Result};
@@ -26,6 +26,35 @@ static LISTED_TOOL: LazyLock<Validator> = LazyLock::new(|| {
         "_meta": of_type("object"),
     }}))
 });
+
+static RESULT: LazyLock<Validator> = LazyLock::new(|| {
+    let kinds = [
+        ("text", "text"),
+        ("image", "data mimeType"),
+        ("audio", "data mimeType"),
+        ("resource", "resource"),
+        ("resource_link", "uri name"),
+    ];
+    let needs = kinds.map(|(kind, keys)| json!({"if": {"properties": {"type": {"const": kind}}}, "then": {"required": Vec::from_iter(keys.split(' '))}}));
+    let properties =
+        json!({"type": {"enum": kinds.map(|(kind, _)| kind)}, "text": {"type": "string"}});
+    let block =
+        json!({"type": "object", "required": ["type"], "properties": properties, "allOf": needs});
+    Validator::new(
+        &json!({"properties": {"isError": {"type": "boolean"}, "content": {"type": "array", "items": block}}}),
+    )
+});
+
+pub fn check_result(tool: &str, result: &Value) -> Result<()> {
+    match RESULT.check(result).unwrap_or_default().first() {
+        Some(violation) => Err(Failure::server(format!(
+            "the result of `{tool}` breaks the protocol: {}",
+            violation.message
+        ))
+        .hint("Correct that in the server: a client on the TypeScript SDK rejects such a result.")),
+        None => Ok(()),
+    }
+}
 
 impl ServerCatalog {
     /// Our own loop could get by with such a tool, and would then pass a server that no user can reach.
