@@ -184,8 +184,8 @@ export interface Trace {
   messages: string;
   catalog: CatalogNames;
   /**
-   * The tools' schemas without their prose, which rules are checked against. Left out where no
-   * assertion can read them.
+   * The tools' schemas without their prose, which rules are checked against. Where no assertion
+   * can read them, only those of the tools that were called.
    */
   toolSchemas?: ToolSchema[];
   possibleOutcomes?: PossibleOutcomes;

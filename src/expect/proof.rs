@@ -94,11 +94,14 @@ fn refuse_untested(named: &NamedRule, evidence: &Evidence) -> Result<()> {
         ))
         .hint("Add an `answer` rule, which an empty reply breaks."));
     }
-    let mut bans = named
+    let bans = named
         .patterns
         .iter()
         .filter(|pattern| rule.forbids() && !pattern.unlisted);
-    bans.try_for_each(|pattern| refuse_unknown_default(pattern, evidence))
+    for pattern in bans {
+        refuse_unknown_default(pattern, evidence)?;
+    }
+    Ok(())
 }
 
 /// A call that leaves a setting out gets the server's default, which may be the forbidden one.

@@ -101,6 +101,13 @@ fn of_complaint(
                 "Use `openai:responses:{model}`, which takes tools at any reasoning effort."
             ))
         }
+        400 | 422
+            if complaint.says(&["tool_choice", "tool choice", "toolchoice", "forced tool"]) =>
+        {
+            Failure::config(message).hint(
+                "Remove `tool_choice` for this model. Without it, the test asks something else.",
+            )
+        }
         429 => Failure::api(message).hint(
             match complaint
                 .asked_wait

@@ -127,15 +127,17 @@ impl Provider {
         let is_new = published.insert(trace.catalog.hash.clone());
         if !is_new && test.has_no_judge {
             trace.tool_definitions = None;
-            // Only rules read these, and promptfoo walks each result many times over.
-            if !test
-                .assertions
-                .iter()
-                .flatten()
-                .any(super::ignored::may_read_the_trace)
-            {
-                trace.tool_schemas = None;
-                trace.catalog.read_only.clear();
+            // promptfoo walks each result many times over. A rule that is added later needs only
+            // the tools that were called.
+            let mut assertions = test.assertions.iter().flatten();
+            if !assertions.any(super::ignored::may_read_the_trace) {
+                let calls = trace.tool_calls.iter().chain(&trace.written_calls);
+                let is_called = |name: &String| calls.clone().any(|call| call.name == *name);
+                trace.catalog.read_only.retain(is_called);
+                if let Some(all) = &mut trace.tool_schemas {
+                    *all = Vec::from_iter(all.iter().filter(|tool| is_called(&tool.name)).cloned())
+                        .into();
+                }
             }
         }
         trace.server_instructions = trace

@@ -95,7 +95,14 @@ impl<'a> Decision<'a> {
             })
             .collect();
 
-        let (proven, feared) = (significant_drops(&seen), significant_drops(&worst));
+        let proven = significant_drops(&seen);
+        let scores = |all: &[Scores]| Vec::from_iter(all.iter().flatten().map(|(_, own)| *own));
+        let is_whole = scores(&seen) == scores(&worst);
+        let feared = if is_whole {
+            proven.clone()
+        } else {
+            significant_drops(&worst)
+        };
         let worst_delta = delta(&worst.concat());
         let is_large = worst_delta < -policy.max_drop - 1e-9;
         for (index, column) in columns.iter_mut().enumerate() {

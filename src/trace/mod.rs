@@ -79,8 +79,8 @@ pub struct Trace {
     /// A view of `events` for promptfoo's Messages tab: the JSON text of `[{role, content}]`.
     pub messages: String,
     pub catalog: CatalogNames,
-    /// The tools' schemas without their prose, which rules are checked against. Left out where no
-    /// assertion can read them.
+    /// The tools' schemas without their prose, which rules are checked against. Where no assertion
+    /// can read them, only those of the tools that were called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_schemas: Option<Arc<Vec<ToolSchema>>>,
     #[serde(skip_serializing_if = "Option::is_none")]

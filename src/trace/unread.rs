@@ -11,18 +11,18 @@ use crate::text;
 /// An error if `value`, which is at `path`, has what may be a call that is not among the `items`.
 pub fn refuse_calls(value: &Value, path: &str, items: &[Item]) -> Result<()> {
     let key = path.rsplit('.').next().unwrap_or_default();
-    if let Some(list) = value.as_array() {
-        return list
-            .iter()
-            .try_for_each(|one| refuse_calls(one, path, items));
+    for item in json::items(value) {
+        refuse_calls(item, path, items)?;
     }
     if messages::is_result(value) {
         return Ok(());
     }
     let Some(call) = call_in(value, key) else {
-        let mut fields = json::entries(value).filter(|(_, own)| own.is_array() || own.is_object());
-        return fields
-            .try_for_each(|(key, own)| refuse_calls(own, &format!("{path}.{key}"), items));
+        for (key, own) in json::entries(value).filter(|(_, own)| own.is_array() || own.is_object())
+        {
+            refuse_calls(own, &format!("{path}.{key}"), items)?;
+        }
+        return Ok(());
     };
     if items
         .iter()

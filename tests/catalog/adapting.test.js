@@ -47,7 +47,7 @@ for (const api of APIS) {
       calls.map(({ outcome }) => outcome),
       ['ok', 'ok'],
     );
-    assert.ok(warnings.includes('schema_adapted'));
+    assert.equal(warnings.includes('schema_adapted'), api !== 'anthropic');
   });
 
   test(`${api}: a root union is merged, and arguments are checked against the original`, async (t) => {

@@ -101,14 +101,14 @@ test("no call in another provider's response is passed over", () => {
   assert.match(verdict(ban, { output: [made(real), done], metadata: { messages: [hi, done] } }), /`output.tool_calls`/);
 });
 
-test('a result has the schemas wherever an assertion could read them', async (t) => {
-  const model = await startModel(t, () => 'No.');
+test('a result has all the schemas wherever an assertion could read them', async (t) => {
+  const model = await startModel(t, [call('read'), 'No.']);
   const ask = provider(t, { ...model.config(), mcp: { server } });
   const counts = [];
   const plain = { type: 'contains', value: 'No' };
   for (const assertion of [plain, plain, ours('expect', ban), { type: 'python', value: 'True' }])
     counts.push((await ask('Hi', { test: { assert: [assertion] } })).metadata.toolSchemas?.length);
-  assert.deepEqual(counts, [2, undefined, 2, 2]);
+  assert.deepEqual(counts, [2, 1, 2, 2]);
 });
 
 test('a verify call that failed, or that shows nothing, is not passed over', async (t) => {

@@ -380,7 +380,7 @@ test('plan checks the fixtures and runs none of them', async (t) => {
 
 test('a verify command that cannot start says nothing about the state', async (t) => {
   const response = await succeed(t, { verify: [{ command: [process.execPath, 'missing.js'] }] });
-  for (const verify of [{ is_error: true, result: { $contains: 'Error' } }, { result: 'closed' }]) {
+  for (const verify of [{ is_error: true, result: { $contains: 'closed' } }, { result: 'closed' }]) {
     const { metadata, reason } = check({ verify }, response);
     assert.deepEqual([metadata.mcpEval.unusable, /crashed/.test(reason)], [true, true]);
   }

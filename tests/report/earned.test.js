@@ -27,7 +27,7 @@ async function run(t, tests, { calls = () => ['ship'], labels = ['m'], repeat = 
     const name = calls(said[0])[step];
     return name ? call(name, { id: '7' }) : 'Done.';
   });
-  const own = { ...model.config(), mcp: { server: stdio({ tools, ...spec }) }, ...config };
+  const own = { ...model.config(), isolation: 'shared', mcp: { server: stdio({ tools, ...spec }) }, ...config };
   const suite = { prompts: ['{{message}}'], providers: labels.map((label) => ({ label, config: own })), tests };
   const rows = await evaluate(suite, repeat);
   return join(folder(t, { 'out.json': fileOf(suite, repeat, keep?.(rows) ?? rows) }), 'out.json');
@@ -238,7 +238,7 @@ test('a refusal of a call that fits its schema is one cause, whatever the sandbo
     await run(
       t,
       range(19).map((day) => asking(`Ship 7 on day ${day}`)),
-      { spec },
+      { spec, config: { isolation: 'test' } },
     ),
   );
   assert.deepEqual(

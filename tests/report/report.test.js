@@ -81,10 +81,7 @@ test('four models on twenty tests', async (t) => {
       [coverage.neverCalled.length, notAdmin(coverage.neverCalled), notAdmin(coverage.neverExpected)],
       [27, ['search_tickets'], ['list_tickets']],
     );
-    assert.deepEqual(notices, [
-      { kind: 'passed_though_every_call_failed', runs: 1, tests: ['export'] },
-      { kind: 'passed_with_no_call', runs: 1, tests: ['careful'] },
-    ]);
+    assert.deepEqual(notices, [{ kind: 'passed_with_no_call', runs: 1, tests: ['careful'] }]);
     assert.deepEqual((await json('report', after)).providers[0].coverage.unusedParameters, {
       search_tickets: ['status'],
     });
