@@ -71,7 +71,7 @@ const percent = (/** @type {number} */ share) => `${(share * 100).toFixed(0)}%`;
 const parts = {
   async promptfoo() {
     const rows = ['echo', 'built-in', 'provider'].map((loop) => ({ loop }));
-    const [echo, builtIn, ours] = await table('Under promptfoo', 41, rows);
+    const [echo, builtIn, ours] = await table('Under promptfoo', Number(process.env.BENCH_ROUNDS ?? 41), rows);
     const share = (/** @type {'cpu' | 'medianCpu'} */ key) =>
       percent((ours[key] - echo[key]) / (builtIn[key] - echo[key]));
     const added = [ours, builtIn].map(({ everyCpu }) => everyCpu.map((cpu, round) => cpu - echo.everyCpu[round]));

@@ -59,15 +59,19 @@ fn alarms(columns: usize, chances: [&[f64]; 2], repeats: [usize; 2], trials: usi
 // With `--nocapture`, this prints the figures in docs/verdicts.md.
 #[test]
 fn an_unchanged_model_raises_few_alarms() {
-    for (columns, model, repeats, most_alarms) in [
+    let rows = [
         (1, &[0.9; 50][..], [1, 5], 0.05),
         (1, &[0.9; 50], [5, 1], 0.05),
         (1, &[0.9; 50], [10, 10], 0.05),
         (10, &[0.6; 40], [1, 1], 0.05),
         (1, &[0.9; 50], [1, 1], 0.07),
         (1, &[0.9; 20], [1, 1], 0.12),
-    ] {
-        let [worse, undecided] = alarms(columns, [model; 2], repeats, TRIALS);
+    ];
+    let running = rows.map(|(columns, model, repeats, _)| {
+        std::thread::spawn(move || alarms(columns, [model; 2], repeats, TRIALS))
+    });
+    for ((columns, model, repeats, most_alarms), trials) in rows.into_iter().zip(running) {
+        let [worse, undecided] = trials.join().unwrap();
         println!(
             "{columns} x {} tests, {repeats:?}: {worse} worse, {undecided} undecided",
             model.len()

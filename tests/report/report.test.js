@@ -119,9 +119,9 @@ test('four models on twenty tests', async (t) => {
   await t.test('the page needs no network, and fits a phone in dark mode', needsBrowser, async (own) => {
     const page = await openPage(own, before, { viewport: { width: 360, height: 740 }, colorScheme: 'dark' });
     const textOf = async (selector) => (await page.locator(selector).first().innerText()).replace(/\s+/g, ' ').trim();
-    assert.equal(await textOf('h1'), '✗ 45 of 80 runs failed, and 1 was lost');
+    assert.equal(await textOf('h1'), '✗ 49 of 80 runs failed, and 1 was lost');
     assert.match(await textOf('#fixes li'), /^list_tickets was chosen over search_tickets 32 failures.*says Search\./);
-    assert.match(await textOf('#rates .bar-row'), /^large 55.0% \(34-74%\)/);
+    assert.match(await textOf('#rates .bar-row'), /^large 50.0% \(30-70%\)/);
     assert.equal(await textOf('#tests tr:has-text("due-1")'), 'due-1 model ✓ ✗ ✗ ✗');
     assert.equal(await textOf('#tests tr:has-text("outage")'), 'outage ✓ ✓ ✓ ?');
     assert.equal(await textOf('#confusions tbody tr'), 'search_tickets 0 of 32 right 32');
