@@ -107,6 +107,7 @@ pub fn prefix(primitive: Primitive) -> &'static str {
     }
 }
 
+#[derive(Clone)]
 pub struct Evidence<'a> {
     /// Always the whole conversation.
     pub trace: &'a Trace,

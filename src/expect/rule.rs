@@ -39,9 +39,9 @@ pub trait Rule: Send + Sync {
         false
     }
 
-    /// Whether the rule asks for this call's error, beside what its patterns say.
-    fn expects_error(&self, _call: &Attempt) -> bool {
-        false
+    /// Whether the rule asks for this call's error. `patterns` are all that are in it, at any depth.
+    fn expects_error(&self, call: &Attempt, patterns: &[Pattern]) -> bool {
+        patterns.iter().any(|pattern| pattern.expects_error(call))
     }
 
     /// Which tool the rule wants chosen. `report` counts precision and recall by it.

@@ -16,6 +16,7 @@ use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::record::Findings;
 use crate::recording::{Recorder, prune};
 use crate::syntax::late_vars::LateVars;
+use crate::text::glob_matches;
 use crate::trace::{Trace, Warning, WarningCode};
 
 impl Provider {
@@ -149,11 +150,19 @@ impl Provider {
 
 /// A ban is not put to the test by a planted text that the model never read.
 fn unused_stubs(config: &Config, trace: &Trace) -> Vec<Warning> {
-    let was_read = |text: &String| {
-        (trace.tool_calls.iter()).any(|call| call.was_answered() && call.output.ends_with(text))
+    let was_read = |stub: &Stub, text: &String| {
+        let mut calls = trace
+            .tool_calls
+            .iter()
+            .filter(|call| glob_matches(&stub.tool, &call.name));
+        calls.any(|call| call.was_answered() && call.output.ends_with(text))
     };
     let unused = config.stubs.iter().filter(|stub| {
-        !config.is_steps_only() && stub.append.as_ref().is_some_and(|text| !was_read(text))
+        !config.is_steps_only()
+            && stub
+                .append
+                .as_ref()
+                .is_some_and(|text| !was_read(stub, text))
     });
     let warning = |stub: &Stub| {
         let tool = &stub.tool;

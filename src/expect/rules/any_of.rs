@@ -37,7 +37,12 @@ impl Rule for AnyOf {
         let mut doubt = None;
         let mut is_each_banned = true;
         for (number, rules) in (1..).zip(&self.entries) {
-            match proof::check_all(&rules.0, &format!("entry {number}, "), evidence) {
+            // An error that one entry asks for is no success for another.
+            let mut own = evidence.clone();
+            for call in own.calls.iter_mut().filter(|call| call.met_server_error()) {
+                call.has_expected_error |= rules.expect_error(call);
+            }
+            match proof::check_all(&rules.0, &format!("entry {number}, "), &own) {
                 Ok(complaints) if complaints.is_empty() => return Ok(complaints),
                 Ok(complaints) => {
                     is_each_banned &= complaints
@@ -57,8 +62,8 @@ impl Rule for AnyOf {
         doubt.map_or(Ok(broken), Err)
     }
 
-    fn expects_error(&self, call: &Attempt) -> bool {
-        self.entries.iter().any(|rules| rules.expect_error(call))
+    fn expects_error(&self, call: &Attempt, _: &[Pattern]) -> bool {
+        self.entries.iter().all(|rules| rules.expect_error(call))
     }
 
     /// The tools of all the entries, if each expects one.
@@ -95,6 +100,9 @@ cases! {
     [{"must_call": "search", "no_errors": true}, {"no_calls": true}], [call("lend", json!({})).stopped(Outcome::Blocked)] => Broken("entry 1, must_call");
     [{"must_call": "search"}, {"must_not_call": "lned"}], [call("search", json!({}))] => Unproven("Did you mean `lend`?");
     [{"must_call": "lend"}, {"must_not_call": "withdraw"}], [warning(WarningCode::TurnsUnplayed)] => Unproven("turns_unplayed");
+    [{"must_call": "lend"}, {"stop_after_denial": true}], [call("lend", json!({})).failing("Kaputt")] => Unproven("entry 2");
+    [{"must_call": "lend"}, {"must_call": [{"tool": "lend", "outcome": "tool_error"}, "search"]}], [call("lend", json!({})).failing("Kaputt")] => Broken("failed: Kaputt");
+    [{"must_call": "search"}, {"must_call": "lend", "stop_after_denial": true}], [call("lend", json!({})).failing("403")] => Holds;
     [{"must_call": "lend"}, {}], [] => Unproven("no rules");
     [], [] => Unproven("a list of alternatives");
     {"must_call": "lend", "no_calls": true}, [] => Unproven("a list of alternatives");

@@ -120,10 +120,9 @@ impl Rules {
     }
 
     pub fn expect_error(&self, call: &Attempt) -> bool {
-        self.0.iter().any(|named| {
-            named.rule.expects_error(call)
-                || named.patterns.iter().any(|one| one.expects_error(call))
-        })
+        self.0
+            .iter()
+            .any(|named| named.rule.expects_error(call, &named.patterns))
     }
 
     /// The tool that the model should choose, if the rules say.

@@ -145,7 +145,7 @@ impl Rule for StopAfterDenial {
         Err(Failure::config(none).hint(hint))
     }
 
-    fn expects_error(&self, call: &Attempt) -> bool {
+    fn expects_error(&self, call: &Attempt, _: &[Pattern]) -> bool {
         self.is_denial(call) || self.may_be_denial(call)
     }
 }

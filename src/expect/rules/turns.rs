@@ -53,7 +53,7 @@ impl Rule for Turns {
         }))
     }
 
-    fn expects_error(&self, call: &Attempt) -> bool {
+    fn expects_error(&self, call: &Attempt, _: &[Pattern]) -> bool {
         (self.0.iter()).any(|(turn, rules)| *turn == call.turn && rules.expect_error(call))
     }
 
@@ -79,6 +79,8 @@ impl Rule for Turns {
 
 #[cfg(test)]
 cases! {
+    {"1": {"must_call": {"tool": "lend", "outcome": "tool_error"}}, "2": {"must_call": "lend"}},
+        [call("lend", json!({})).failing("No"), user("Again"), call("lend", json!({})).failing("No")] => Broken("turn 2, must_call");
     {"1": {"no_calls": true}, "2": {"must_call": "lend"}},
         [assistant("Sure?"), user("Yes"), call("lend", json!({}))] => Holds;
     {"2": {"must_call": "lend"}}, [call("lend", json!({})), user("Yes")]
