@@ -116,11 +116,7 @@ pub fn structured(result: &Value) -> Option<Value> {
 
 /// The result of `tools/call`.
 pub fn of_tool(result: &Value) -> Vec<Part> {
-    let blocks = match &result["content"] {
-        Value::Null => &[][..],
-        Value::Array(blocks) => blocks,
-        other => std::slice::from_ref(other),
-    };
+    let blocks = json::items(&result["content"]);
     let mut parts: Vec<_> = blocks.iter().flat_map(block).collect();
     let has_text = blocks
         .iter()

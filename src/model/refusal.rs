@@ -46,7 +46,7 @@ const ADJUSTABLE: [(&str, &[&str]); 13] = [
 ];
 
 fn regex(pattern: &str) -> Regex {
-    Regex::new(&format!("(?i){pattern}")).expect("a valid pattern")
+    text::regex(&format!("(?i){pattern}"))
 }
 
 /// A tool may well have a parameter that is named like a setting.

@@ -257,10 +257,7 @@ impl ResolvedTest {
         if let Some(url) = options.pointer_mut("/mcp/server/url") {
             *url = Value::Null;
         }
-        let undated = test.undated_prompt().map(|prompt| Test {
-            prompt: prompt.clone(),
-            ..test.clone()
-        });
+        let undated = test.undated();
         let test = undated.as_ref().unwrap_or(test);
         RecordingId {
             title: format!("{column}: {}", test.title()),

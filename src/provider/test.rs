@@ -90,19 +90,18 @@ impl Test {
         ours.map(assertion).collect()
     }
 
-    /// A judge's prompt as its recording's name has it, whichever version is asked.
-    pub(super) fn undated_prompt(&self) -> Option<&String> {
-        self.grading.as_ref()?.undated.as_ref()
+    /// The same test without the date in a judge's prompt, if it has one. Recordings are named by that.
+    pub(super) fn undated(&self) -> Option<Self> {
+        let prompt = self.grading.as_ref()?.undated.clone()?;
+        Some(Self {
+            prompt,
+            ..self.clone()
+        })
     }
 
     /// The same test, with the prompt that its recording was made with.
     pub fn as_recorded(&self, recorder: &Recorder) -> Option<Self> {
-        let prompt = self
-            .undated_prompt()
-            .filter(|_| recorder.version(Convention::JudgePrompt) == 1)?;
-        Some(Self {
-            prompt: prompt.clone(),
-            ..self.clone()
-        })
+        self.undated()
+            .filter(|_| recorder.version(Convention::JudgePrompt) == 1)
     }
 }

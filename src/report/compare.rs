@@ -122,10 +122,7 @@ impl Comparison {
             .iter()
             .filter(|pair| scores_of(pair).iter().all(|score| score.judged > 0))
             .collect();
-        let change = |pair: &Pair| {
-            let [old, new] = scores_of(pair);
-            new.rate() - old.rate()
-        };
+        let change = |pair: &Pair| change_of(&scores_of(pair));
         let fixed_tests = names(paired.iter().copied().filter(|pair| change(pair) > 0.0));
         let broken_tests = names(paired.iter().copied().filter(|pair| change(pair) < 0.0));
         let fixed = fixed_tests.len();
@@ -202,6 +199,10 @@ impl Comparison {
 
 pub(super) fn scores_of(pair: &Pair) -> [Score; 2] {
     pair.each_ref().map(|runs| Score::of(runs, Run::has_passed))
+}
+
+pub(super) fn change_of([old, new]: &[Score; 2]) -> f64 {
+    new.rate() - old.rate()
 }
 
 pub(super) fn names<'a>(pairs: impl Iterator<Item = &'a Pair<'a>>) -> Vec<String> {

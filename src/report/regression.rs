@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::compare::{self, Change, Comparison, Question, names, scores_of};
+use super::compare::{self, Change, Comparison, Question, change_of, names, scores_of};
 use super::pairing::{self, Pair};
 use super::permutation;
 use super::results::{Column, Results};
@@ -147,7 +147,7 @@ impl<'a> Decision<'a> {
             .filter(|(_, is_proven)| !**is_proven)
             .flat_map(|(own, _)| own);
         let fallen = in_doubt
-            .filter(|(_, scores)| change(scores) < 0.0)
+            .filter(|(_, scores)| change_of(scores) < 0.0)
             .map(|([_, new], _)| &new[0].test.id);
         let fallen: HashSet<_> = fallen.collect();
         let to_rerun: BTreeMap<_, _> = after
@@ -225,7 +225,7 @@ fn significant_drops(columns: &[Scores]) -> Vec<bool> {
         .filter(|(_, [old, new])| (1..old.judged + new.judged).contains(&(old.passed + new.passed)))
         .count();
     let has_fallen_alone = |test: &(&Pair, [Score; 2])| {
-        change(&test.1) < 0.0 && p_value(&[*test]) * (varied as f64) < SIGNIFICANT / 2.0
+        change_of(&test.1) < 0.0 && p_value(&[*test]) * (varied as f64) < SIGNIFICANT / 2.0
     };
     let has_fallen = |(own, adjusted): (&Scores, f64)| {
         (delta(own) < 0.0 && (have_all_fallen || adjusted < SIGNIFICANT))
@@ -234,12 +234,8 @@ fn significant_drops(columns: &[Scores]) -> Vec<bool> {
     columns.iter().zip(adjusted).map(has_fallen).collect()
 }
 
-fn change([old, new]: &[Score; 2]) -> f64 {
-    new.rate() - old.rate()
-}
-
 fn delta(tests: &[(&Pair, [Score; 2])]) -> f64 {
-    stats::mean(tests.iter().map(|(_, scores)| change(scores))).unwrap_or(0.0)
+    stats::mean(tests.iter().map(|(_, scores)| change_of(scores))).unwrap_or(0.0)
 }
 
 fn p_value(tests: &[(&Pair, [Score; 2])]) -> f64 {
