@@ -3,13 +3,13 @@
 
 use serde_json::Value;
 
-use super::evidence::Evidence;
+use super::evidence::{Attempt, Evidence};
 use crate::catalog::Shape;
 use crate::catalog::meaning::{self, Extent};
 use crate::failure::{Failure, Result};
 use crate::syntax::matcher::Matcher;
 use crate::syntax::range::QUOTE_THE_DATE;
-use crate::trace::Call;
+use crate::trace::{Call, Event};
 use crate::{json, limits, text};
 
 /// The form of the result that the matcher is about. `None` when that is JSON, and there is none.
@@ -30,20 +30,24 @@ pub fn matches(matcher: &Matcher, call: &Call) -> bool {
     value_for(matcher, call).is_some_and(|value| matcher.matches(&value))
 }
 
-/// Whether a matcher asks for this error. One that a success would fit as well does not: one that
-/// only rules something out, or that the call's own arguments match. An outage must be named as one.
-pub fn names_the_error(matcher: &Matcher, call: &Call) -> bool {
-    let answering = |output: String| Call {
-        output,
-        structured_content: None,
-        ..call.clone()
+/// Whether a matcher asks for this error, and for nothing that a success might hold as well. So it
+/// must not fit the words of the request, which any answer may repeat, and must name an outage as one.
+pub fn names_the_error(matcher: &Matcher, call: &Attempt) -> bool {
+    let answering = |output: &str| Call {
+        output: output.into(),
+        outcome: call.outcome,
+        ..Call::default()
     };
-    let words = matcher.to_string();
-    let names_trouble = words
-        .split('"')
-        .any(|part| answering(part.into()).reads_like_an_outage());
+    let input = call.input.to_string();
+    let asked = call.trace.events.iter().filter_map(|event| match event {
+        Event::User { text, .. } => Some(text.as_str()),
+        _ => None,
+    });
+    let mut request = asked.chain([call.name.as_str(), &input]);
+    let names_trouble =
+        (matcher.to_string().split('"')).any(|part| answering(part).reads_like_an_outage());
     !matcher.is_negative()
-        && !matches(matcher, &answering(call.input.to_string()))
+        && !request.any(|words| matches(matcher, &answering(words)))
         && (names_trouble || !call.reads_like_an_outage())
 }
 

@@ -95,6 +95,8 @@ cases! {
     {"tool": "search", "result": {"query": "7"}}, [call("search", json!({"query": "7"})).failing(r#"{"query": "7"}"#)] => Broken("failed");
     {"tool": "search", "result": {"$regex": ".+"}}, [call("search", json!({})).failing("Kaputt")] => Broken("failed");
     {"tool": "search", "result": {"$contains": "book"}}, [call("search", json!({})).failing("503: no books")] => Broken("failed");
+    {"tool": "search", "result": {"$contains": "book"}}, [user("Find a book"), call("search", json!({})).failing("book kaputt")] => Broken("failed");
+    {"tool": "search", "result": {"$contains": "search"}}, [call("search", json!({})).failing("search kaputt")] => Broken("failed");
     {"tool": "search", "result": {"$contains": "Down"}}, [call("search", json!({})).failing("Down")] => Holds;
     {"tool": "search", "result": {"$not": "None"}}, [call("search", json!({})).failing("Down")] => Broken("failed: Down");
     {"tool": "lend", "args": {"card": "7"}}, [call("search", json!({})).cut(), assistant("No card.")] => Unproven("had its result cut");
