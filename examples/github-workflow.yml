@@ -33,7 +33,7 @@ jobs:
       - run: npm ci
       # Build your server here.
       - name: Lint
-        run: npx promptfoo-mcp-eval lint -c promptfooconfig.yaml --markdown | tee -a "$GITHUB_STEP_SUMMARY"
+        run: npx promptfoo-mcp-eval lint -c promptfooconfig.yaml --setup --markdown | tee -a "$GITHUB_STEP_SUMMARY"
       - name: Replay
         run: npx promptfoo eval --no-cache --no-table -o results.json
       - name: Report and gate
@@ -69,7 +69,7 @@ jobs:
           SHARE: ${{ matrix.share }}
           SHARES: ${{ strategy.job-total }}
         run: |
-          npx promptfoo-mcp-eval plan --json | tee plan.json
+          npx promptfoo-mcp-eval plan --setup --json | tee plan.json
           tests=$(node -p 'require("./plan.json").providers[0].tests + ""')
           range=$((tests * SHARE / SHARES)):
           # The last share has no end, so that no test is left out.

@@ -3,7 +3,6 @@
 import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 /**
@@ -44,9 +43,6 @@ export const terminating = termination.signal;
 /** The tests that were aborted, and may still be running their `teardown`. @type {Set<Promise<unknown>>} */
 export const stopping = new Set();
 
-/** promptfoo ends three seconds after SIGTERM. */
-const TEARDOWN_MS = 2500;
-
 /** This machine, as napi-rs names it. */
 export function platform() {
   const machine = `${process.platform}-${process.arch}`;
@@ -66,7 +62,11 @@ export function addon() {
   if (!loaded) {
     loaded = load();
     // promptfoo leaves through process.exit(), and never cleans up a grader or a per-test provider.
-    process.once('exit', loaded.reap);
+    process.once('exit', () => {
+      // No listener can run while we wait, and Ctrl-C must still end the process.
+      process.removeAllListeners('SIGINT');
+      leave();
+    });
     process.prependOnceListener('SIGTERM', terminate);
   }
   return loaded;
@@ -86,12 +86,16 @@ export function sharesEnv() {
   return probed.isReal === true;
 }
 
-/** On SIGTERM promptfoo aborts nothing, and dies without an `exit` event. */
-async function terminate() {
-  const hasOtherListener = process.listenerCount('SIGTERM') > 0;
+/** promptfoo gives a provider a second to clean up, so the tests' `teardown` is waited for here. */
+function leave() {
   termination.abort();
-  if (stopping.size > 0) await Promise.race([Promise.allSettled(stopping), sleep(TEARDOWN_MS, null, { ref: false })]);
   loaded?.reap();
+}
+
+/** On SIGTERM promptfoo aborts nothing, and dies without an `exit` event. */
+function terminate() {
+  const hasOtherListener = process.listenerCount('SIGTERM') > 0;
+  leave();
   // Our listener took the place of the default action.
   if (!hasOtherListener) process.kill(process.pid, 'SIGTERM');
 }

@@ -22,8 +22,10 @@ export function assertionsOf(test) {
 export function asText({ type, value, transform, config, weight }) {
   /** @param {unknown} part */
   const text = (part) => (typeof part === 'function' ? String(part) : part);
-  const rules = names(value, 'expect') ? (config ?? {}) : undefined;
-  return { type, value: text(value), transform: text(transform), config: rules, weight };
+  // A config in JavaScript gives the function itself.
+  const isExpect = names(value, 'expect') || (typeof value === 'function' && value.name === 'expect');
+  const own = isExpect ? { value: 'package:promptfoo-mcp-eval:expect', config: config ?? {} } : { value: text(value) };
+  return { type, ...own, transform: text(transform), weight };
 }
 
 /**

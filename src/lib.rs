@@ -8,7 +8,7 @@ pub mod config;
 pub mod expect;
 pub mod failure;
 pub mod json;
-pub mod mcp;
+pub mod process;
 pub mod provider;
 
 mod catalog;
@@ -23,6 +23,7 @@ mod http;
 mod intents;
 mod limits;
 mod lint;
+mod mcp;
 mod model;
 mod optimize;
 mod probe;

@@ -1,6 +1,6 @@
 //! Says how one catalog differs from another.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 use similar::TextDiff;
@@ -9,14 +9,6 @@ use crate::json::{self, str_of};
 use crate::text;
 
 const DIFF_LINES: usize = 30;
-const PARTS: [(&str, &str); 5] = [
-    ("description", "description"),
-    ("inputSchema", "schema"),
-    ("outputSchema", "output schema"),
-    ("annotations", "annotations"),
-    ("title", "title"),
-];
-
 /// A sentence for each change, with a diff where there is one.
 pub fn of_tools(old: &[Value], new: &[Value]) -> Vec<String> {
     fn by_name(tools: &[Value]) -> HashMap<&str, &Value> {
@@ -38,9 +30,19 @@ pub fn of_tools(old: &[Value], new: &[Value]) -> Vec<String> {
         let name = str_of(&tool["name"]);
         match old_names.get(name) {
             None => changes.push(format!("the tool {name} was added")),
-            Some(before) => changes.extend(PARTS.iter().filter_map(|(key, what)| {
-                changed(&format!("the {what} of {name}"), &before[key], &tool[key])
-            })),
+            Some(before) => {
+                let keys = json::entries(before)
+                    .chain(json::entries(tool))
+                    .map(|(key, _)| key.as_str());
+                changes.extend(BTreeSet::from_iter(keys).into_iter().filter_map(|key| {
+                    let what = match key {
+                        "inputSchema" => "schema",
+                        "outputSchema" => "output schema",
+                        other => other,
+                    };
+                    changed(&format!("the {what} of {name}"), &before[key], &tool[key])
+                }))
+            }
         }
     }
     changes

@@ -11,7 +11,7 @@ use crate::client::{PRESETS, Preset};
 use crate::config::Role;
 use crate::failure::{Failure, Result};
 use crate::probe::{Finding, Kind, Original, StandIn, Verdict};
-use crate::provider::survey::SurveyCache;
+use crate::provider::survey::Surveys;
 use crate::provider::{Provider, Test};
 use crate::{json, text};
 
@@ -117,7 +117,7 @@ impl Args {
         test.options = json::Object::new();
         test.assertions = None;
         let provider = Provider::new(config.as_object().cloned().unwrap_or_default());
-        let survey = provider.survey(&test, &mut SurveyCache::new()).await?;
+        let survey = provider.survey(&test, &mut Surveys::new(false)).await?;
         let originals = Original::all(&survey.catalogs, survey.tools(&provider)?);
         Ok(Subject {
             config,

@@ -1,15 +1,17 @@
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::Status;
 use super::page::Format;
 use super::source::Source;
-use super::{Status, note};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::intents::starter;
-use crate::provider::survey::SurveyCache;
-use crate::{editor, text};
+use crate::provider::survey::Surveys;
+use crate::redact::{self, Secrets};
+use crate::{editor, json, text};
 
 /// The first of these keys that is set chooses the model.
 const MODELS: [(&str, &str); 2] = [
@@ -70,7 +72,7 @@ impl Args {
             &test,
         )?;
         let tools = provider
-            .survey(&test, &mut SurveyCache::new())
+            .survey(&test, &mut Surveys::new(false))
             .await?
             .tools(&provider)?;
         if tools.is_empty() {
@@ -78,14 +80,7 @@ impl Args {
                 .hint("Check that this is the right server, and the right credentials."));
         }
 
-        let mut hidden = mcp.clone();
-        provider.secrets().hide_in(&mut hidden);
-        if hidden != mcp {
-            note(
-                "The server's settings hold what looks like a credential. Before you commit the \
-                 suite, move it to `urlEnvar` or `envEnvar`.",
-            );
-        }
+        let variables = without_secrets(&mut mcp, provider.secrets());
         if self.out != Path::new(".") {
             let here = std::env::current_dir().unwrap_or_default();
             if let Some(file) = mcp["from"].as_str() {
@@ -106,8 +101,7 @@ impl Args {
             Readers::Anyone,
         )?;
         let blocked = tools.iter().filter(|tool| !tool.is_read_only()).count();
-        let written =
-            json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked});
+        let written = json!({"files": paths, "model": model, "tools": tools.len(), "blocked": blocked, "variables": variables});
         self.output.print(written, |page| {
             let [config, tests] = paths.each_ref().map(|path| path.display());
             let tools = text::count(tools.len(), "tool");
@@ -120,6 +114,10 @@ impl Args {
                     "Calls to the {blocked} without readOnlyHint are recorded and never run."
                 ));
             }
+            if !variables.is_empty() {
+                let names = text::list(&variables, 9);
+                page.say(format!("The suite holds no credential. Before you run it, put each in its environment variable: {names}."));
+            }
             let eval = format!("npx promptfoo eval -c {config} -o results.json");
             page.entry(
                 "Next:",
@@ -128,6 +126,30 @@ impl Args {
         })?;
         Ok(Status::Fine)
     }
+}
+
+/// Suites are committed, so each credential gives way to `${NAME}`. Returns those names.
+fn without_secrets(mcp: &mut Value, secrets: &Secrets) -> BTreeSet<String> {
+    for word in json::strings(&mcp["server"]["args"]) {
+        if redact::looks_random(word) && !Path::new(word).exists() {
+            secrets.add("MCP_SECRET", word);
+        }
+    }
+    secrets.hide_in(mcp);
+    let mut names = BTreeSet::new();
+    let marker = text::regex(r"\[secret:([^\]]+?)(:json|:url)?\]");
+    json::rewrite_strings(mcp, &mut |text| {
+        let variable = |found: &regex::Captures| {
+            let mut name = text::words(&found[1]).join("_").to_uppercase();
+            if !redact::names_a_secret(&name) {
+                name += "_SECRET";
+            }
+            names.insert(name.clone());
+            format!("${{{name}}}")
+        };
+        Some(marker.replace_all(text, variable).into())
+    });
+    names
 }
 
 /// A path for the suite in `folder`. It stays relative where it can, since suites are committed.

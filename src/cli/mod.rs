@@ -119,7 +119,7 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
         Command::Schema(args) => args.run(),
         Command::Login(args) => args.run().await,
     };
-    crate::mcp::reaper::reap_all();
+    crate::process::reaper::reap_all();
     ended.map(|status| status as u8).unwrap_or_else(|failure| {
         note(format!("error: {failure}"));
         COULD_NOT_RUN

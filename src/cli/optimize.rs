@@ -9,7 +9,7 @@ use crate::host;
 use crate::optimize::trial::Runner;
 use crate::optimize::{Folder, Method, Outcome, Search, Stop};
 use crate::provider::Provider;
-use crate::provider::survey::{Survey, SurveyCache};
+use crate::provider::survey::{Survey, Surveys};
 use crate::suite::Suite;
 use crate::suite::promptfoo::Promptfoo;
 use crate::{json, text};
@@ -131,7 +131,7 @@ async fn survey(
     allow_writes: bool,
 ) -> Result<(Provider, crate::provider::Test, Survey)> {
     let mut first = None;
-    let mut seen = SurveyCache::new();
+    let mut seen = Surveys::new(true);
     let progress = page::progress(suite.columns.len() * suite.tests.len(), "Checking");
     let pairs: Vec<_> = suite
         .columns

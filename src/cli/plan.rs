@@ -19,6 +19,9 @@ pub struct Args {
         default_value = "promptfooconfig.yaml"
     )]
     config: PathBuf,
+    /// Run `setup` and `teardown` once, for a server that needs them to start
+    #[arg(long)]
+    setup: bool,
     #[command(flatten)]
     output: Format,
 }
@@ -27,7 +30,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         let suite = Suite::read(&self.config)?;
         let progress = page::progress(suite.columns.len() * suite.tests.len(), "Checking");
-        let plan = plan::plan(&suite, || progress.inc(1)).await;
+        let plan = plan::plan(&suite, self.setup, || progress.inc(1)).await;
         drop(progress);
         self.output.print(&plan, |page| {
             let row = |column: &plan::Estimate| {

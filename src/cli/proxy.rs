@@ -1,3 +1,4 @@
+use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -7,8 +8,9 @@ use super::source::Source;
 use super::{Status, note, print};
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::files::{self, Readers};
-use crate::json;
-use crate::trace::Trace;
+use crate::json::{self, Object};
+use crate::provider::proxied::News;
+use crate::trace::{Call, Trace};
 
 /// Stand between a client and a server on stdio, and save the session's calls
 #[derive(clap::Args)]
@@ -43,13 +45,17 @@ impl Args {
         let mut file = TraceFile {
             path: self.trace,
             is_ours: false,
+            end_of_calls: 0,
         };
         // This stays if we are killed before the client has listed the tools, and is no pass.
         let mut unstarted = Trace::new();
         (unstarted.fault, unstarted.stop_reason) = (Some(Fault::Client), StopReason::Failed);
-        file.save(unstarted)?;
+        file.save_whole(unstarted)?;
         let served = provider
-            .proxy(&test, tokio::io::stdin(), output, |trace| file.save(trace))
+            .proxy(&test, tokio::io::stdin(), output, |news| match news {
+                News::Whole(trace) => file.save_whole(*trace),
+                News::Call { call, is_answered } => file.add(&call, is_answered),
+            })
             .await;
         let printed = printer.await.unwrap_or(Ok(()));
         served.and(printed).map(|()| Status::Fine)
@@ -61,10 +67,12 @@ struct TraceFile {
     path: PathBuf,
     /// It has a call of this session.
     is_ours: bool,
+    /// `toolCalls` is its last key, so that a call can be added here.
+    end_of_calls: u64,
 }
 
 impl TraceFile {
-    fn save(&mut self, trace: Trace) -> Result<()> {
+    fn save_whole(&mut self, trace: Trace) -> Result<()> {
         let _turn = (!self.is_ours).then(|| lock_folder_of(&self.path));
         if !self.is_ours && !is_free(&self.path) {
             if trace.all_calls().is_empty() {
@@ -76,13 +84,45 @@ impl TraceFile {
             note(format!("The trace goes to {}.", self.path.display()));
         }
         self.is_ours = !trace.all_calls().is_empty();
-        // promptfoo takes a file's text for a template. In indented JSON these occur only in strings.
-        let text = format!("{:#}\n", json::to_value(trace))
-            .replace("{{", r"\u007b\u007b")
-            .replace("{%", r"\u007b%")
-            .replace("{#", r"\u007b#");
+        let mut whole: Object = json::entries(&json::to_value(trace))
+            .map(|(key, own)| (key.clone(), own.clone()))
+            .collect();
+        let calls = whole.shift_remove_entry("toolCalls");
+        whole.extend(calls);
+        let text = as_plain_text(&whole.into()) + "\n";
+        self.end_of_calls = text.len().saturating_sub(END.len()) as u64;
         files::write_whole(&self.path, &text, Readers::Owner)
     }
+
+    /// One write, which leaves the file valid.
+    fn add(&mut self, call: &Call, is_answered: bool) -> Result<()> {
+        let text = format!(",\n{}", as_plain_text(&json::to_value(call)));
+        let write = || {
+            let mut file = std::fs::File::options().write(true).open(&self.path)?;
+            let width = file.metadata()?.len().saturating_sub(self.end_of_calls) as usize;
+            let padding = " ".repeat(width.saturating_sub(text.len() + END.len()));
+            file.seek(SeekFrom::Start(self.end_of_calls))?;
+            file.write_all([&text, END, &padding].concat().as_bytes())
+        };
+        write().map_err(|error| {
+            Failure::config(format!("cannot write {}: {error}", self.path.display()))
+        })?;
+        if is_answered {
+            self.end_of_calls += text.len() as u64;
+        }
+        Ok(())
+    }
+}
+
+/// What follows the last call.
+const END: &str = "\n  ]\n}\n";
+
+/// promptfoo takes a file's text for a template. In indented JSON these occur only in strings.
+fn as_plain_text(value: &Value) -> String {
+    format!("{value:#}")
+        .replace("{{", r"\u007b\u007b")
+        .replace("{%", r"\u007b%")
+        .replace("{#", r"\u007b#")
 }
 
 /// Whether nothing would be lost by writing there.

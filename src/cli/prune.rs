@@ -3,10 +3,11 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use super::Status;
 use super::page::Format;
+use super::{Status, note};
 use crate::failure::{Failure, Result};
 use crate::recording::prune;
+use crate::suite::whole_run;
 use crate::text;
 
 /// Run a suite, and list or delete the recordings that it did not use
@@ -38,7 +39,16 @@ impl Args {
         let log = tempfile::NamedTempFile::new()
             .map_err(|error| Failure::config(format!("cannot make a temporary file: {error}")))?;
         self.run_suite(log.path()).await?;
-        let unused = prune::unused(&self.folder, log.path())?;
+        let lines = prune::read_log(log.path())?;
+        let unused = prune::unused(&self.folder, &lines)?;
+        let doubt = whole_run::check(&self.folder, &lines)
+            .err()
+            .filter(|_| !unused.is_empty());
+        match doubt {
+            Some(doubt) if self.delete => return Err(doubt.within("nothing was deleted")),
+            Some(doubt) => note(format!("--delete would refuse: {doubt}")),
+            None => {}
+        }
         for path in unused.iter().filter(|_| self.delete) {
             std::fs::remove_file(path).map_err(|error| {
                 Failure::config(format!("cannot delete {}: {error}", path.display()))

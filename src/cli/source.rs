@@ -9,7 +9,7 @@ use crate::catalog::{self, Tool};
 use crate::config::{Env, client_file};
 use crate::failure::{Failure, Result};
 use crate::lint::Catalog;
-use crate::provider::survey::{Survey, SurveyCache};
+use crate::provider::survey::{Survey, Surveys};
 use crate::provider::{Provider, Test};
 use crate::suite::Suite;
 use crate::{files, json};
@@ -28,6 +28,9 @@ pub struct Source {
     /// Of a client's config, only the server of this name
     #[arg(long, value_name = "NAME", requires = "source")]
     server: Option<String>,
+    /// Run the suite's `setup` first and its `teardown` after, for a server that needs them to start
+    #[arg(long, requires = "config")]
+    setup: bool,
     /// The command that starts a stdio server
     #[arg(last = true)]
     command: Vec<String>,
@@ -90,7 +93,9 @@ impl Source {
             return read_catalog(Path::new(self.source.as_deref().unwrap_or_default()));
         };
         let _progress = page::progress(1, "Listing the tools");
-        let survey = provider.survey(&test, &mut SurveyCache::new()).await?;
+        let survey = provider
+            .survey(&test, &mut Surveys::new(self.setup))
+            .await?;
         let (
             tools,
             Survey {
@@ -126,10 +131,12 @@ fn is_client_config(path: &Path) -> Result<bool> {
     if !path.is_file() {
         return Ok(false);
     }
-    match files::read_jsonc(path) {
+    match files::read_settings(path) {
         Ok(data) => Ok(client_file::entries_in(&data).is_some()),
         Err(failure)
-            if files::read_text(path)?.contains("\"mcpServers\"") || path.ends_with("mcp.json") =>
+            if files::read_text(path)?.contains("\"mcpServers\"")
+                || path.ends_with("mcp.json")
+                || path.extension().is_some_and(|own| own == "toml") =>
         {
             Err(failure)
         }
@@ -152,8 +159,10 @@ pub fn read_catalog(path: &Path) -> Result<Catalog> {
     }
     let mut tools = Vec::new();
     let mut has_mcp_form = false;
+    let mut instructions = String::new();
     for file in files::json_files(path)? {
         let data = files::read_data(&file)?;
+        instructions += json::str_of(&data["instructions"]);
         let keys = json::strings(&data);
         has_mcp_form |= keys.contains(&"inputSchema") && !keys.contains(&"toolSpec");
         tools.extend(catalog::read_tools(&data).map_err(|failure| failure.within(file.display()))?);
@@ -170,6 +179,7 @@ pub fn read_catalog(path: &Path) -> Result<Catalog> {
     Ok(Catalog {
         is_from_model_api: !has_mcp_form && !has_annotations(&tools),
         tools,
+        instructions,
         ..Catalog::default()
     })
 }

@@ -47,10 +47,10 @@ impl Args {
         let tools = &catalog.tools;
         let form = self.format.unwrap_or(Form::Mcp);
         if let Some(saved) = &self.check {
-            return drift(&read_catalog(saved)?.tools, tools, &self.output);
+            return drift(&read_catalog(saved)?, &catalog, &self.output);
         }
         if let Some(out) = &self.out {
-            save(tools, form, out)?;
+            save(&catalog, form, out)?;
             note(format!(
                 "Wrote {} to {}.",
                 text::count(tools.len(), "tool"),
@@ -58,7 +58,7 @@ impl Args {
             ));
         }
         if self.format.is_some() && self.out.is_none() {
-            print(format!("{:#}", in_form(tools, form)))?;
+            print(format!("{:#}", in_form(tools, &catalog.instructions, form)))?;
         } else {
             let advice = lint::lint(
                 &catalog,
@@ -68,90 +68,112 @@ impl Args {
                     .collect::<Vec<_>>(),
             )?
             .findings;
-            self.output.print(in_form(tools, form), |page| {
-                inventory(page, &catalog, &advice)
-            })?;
+            self.output
+                .print(in_form(tools, &catalog.instructions, form), |page| {
+                    inventory(page, &catalog, &advice)
+                })?;
         }
         Ok(Status::Fine)
     }
 }
 
-fn in_form(tools: &[Tool], form: Form) -> Value {
-    match form {
-        Form::Mcp => json!({"tools": tools.iter().map(|tool| &tool.listed).collect::<Vec<_>>()}),
-        Form::Openai => tools
-            .iter()
-            .map(|tool| catalog::openai_form(tool.name(), tool.description(), tool.schema()))
-            .collect(),
+/// In a folder, the file for the server's instructions. No tool's file has a dot in its name.
+const INSTRUCTIONS: &str = "server.instructions.json";
+
+fn in_form(tools: &[Tool], instructions: &str, form: Form) -> Value {
+    if form == Form::Openai {
+        let of_tool =
+            |tool: &Tool| catalog::openai_form(tool.name(), tool.description(), tool.schema());
+        return tools.iter().map(of_tool).collect();
     }
+    let mut all = json!({"tools": tools.iter().map(|tool| &tool.listed).collect::<Vec<_>>()});
+    if !instructions.is_empty() {
+        all["instructions"] = instructions.into();
+    }
+    all
 }
 
-fn save(tools: &[Tool], form: Form, out: &Path) -> Result<()> {
+fn save(
+    Catalog {
+        tools,
+        instructions,
+        ..
+    }: &Catalog,
+    form: Form,
+    out: &Path,
+) -> Result<()> {
+    let mut copies = Vec::new();
     if out.extension().is_some_and(|ending| ending == "json") {
-        return files::write_json(out, in_form(tools, form), Readers::Anyone);
-    }
-    let mut taken = HashSet::new();
-    for tool in tools {
+        copies.push((out.to_owned(), in_form(tools, instructions, form)));
+    } else {
         // A server's names are not paths, and some file systems ignore case.
-        let names = (1..).map(|n| {
-            dialect::plain(
-                tool.name(),
-                true,
-                &if n == 1 {
+        let mut taken = HashSet::new();
+        for tool in tools {
+            let endings = (1..).map(|n| {
+                if n == 1 {
                     String::new()
                 } else {
                     format!("-{n}")
-                },
-            )
-        });
-        let name = names
-            .into_iter()
-            .find(|name| taken.insert(name.to_lowercase()))
-            .expect("the candidates never end");
-        files::write_json(
-            &out.join(format!("{name}.json")),
-            in_form(std::slice::from_ref(tool), form),
-            Readers::Anyone,
-        )?;
+                }
+            });
+            let mut names = endings.map(|ending| dialect::plain(tool.name(), true, &ending));
+            let name = names
+                .find(|name| taken.insert(name.to_lowercase()))
+                .expect("the candidates never end");
+            copies.push((
+                out.join(format!("{name}.json")),
+                in_form(std::slice::from_ref(tool), "", form),
+            ));
+        }
+        if form == Form::Mcp && (!instructions.is_empty() || out.join(INSTRUCTIONS).exists()) {
+            copies.push((out.join(INSTRUCTIONS), in_form(&[], instructions, form)));
+        }
     }
-    let is_stale = |path: &PathBuf| {
-        !taken.contains(
-            &path
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .to_lowercase(),
-        )
-    };
-    for stale in files::json_files(out)
-        .unwrap_or_default()
-        .into_iter()
-        .filter(is_stale)
-    {
-        note(format!(
-            "{} is no tool of this server. Delete it, or --check will report it.",
-            stale.display()
-        ));
+    for (path, _) in &copies {
+        files::refuse_to_replace(path, "a copy of tools", is_a_copy)?;
+    }
+    for (path, copy) in &copies {
+        files::write_json(path, copy, Readers::Anyone)?;
+    }
+    for other in files::json_files(out).unwrap_or_default() {
+        if copies.iter().all(|(path, _)| *path != other) {
+            note(format!(
+                "{} is no tool of this server. Delete it, or --check will report it.",
+                other.display()
+            ));
+        }
     }
     Ok(())
 }
 
-fn drift(saved: &[Tool], live: &[Tool], output: &Format) -> Result<Status> {
-    // The vendors' forms hold only a tool's words. Against such a copy, nothing else can have
-    // drifted.
-    let is_mcp = saved.iter().any(|tool| {
-        ["annotations", "title", "outputSchema"]
+/// Whether a file has one of our two forms, and nothing beside it.
+fn is_a_copy(text: &str) -> bool {
+    let data = json::parse(text).unwrap_or_default();
+    let is_mcp = json::entries(&data).all(|(key, _)| key == "tools" || key == "instructions");
+    match data.get("tools").unwrap_or(&data) {
+        Value::Array(tools) if is_mcp => tools
             .iter()
-            .any(|key| tool.listed.get(key).is_some())
+            .all(|tool| tool.get("inputSchema").or(tool.get("function")).is_some()),
+        _ => false,
+    }
+}
+
+fn drift(saved: &Catalog, live: &Catalog, output: &Format) -> Result<Status> {
+    // The vendors' forms hold only a tool's words. Against such a copy, nothing else can have drifted.
+    let is_whole = !saved.is_from_model_api;
+    let [old, new] = [saved, live].map(|own| {
+        let of_tool = |tool: &Tool| {
+            if is_whole {
+                tool.listed.clone()
+            } else {
+                tool.words()
+            }
+        };
+        own.tools.iter().map(of_tool).collect::<Vec<_>>()
     });
-    let comparable = |tools: &[Tool]| {
-        if is_mcp {
-            tools.iter().map(|tool| tool.listed.clone()).collect()
-        } else {
-            json::items(&catalog::words(tools)).to_vec()
-        }
-    };
-    let changes = change::of_tools(&comparable(saved), &comparable(live));
+    let mut changes = change::of_tools(&old, &new);
+    let [old, new] = [saved, live].map(|own| own.instructions.as_str().into());
+    changes.extend(change::changed("the server's instructions", &old, &new).filter(|_| is_whole));
     output.print(
         json!({"drifted": !changes.is_empty(), "changes": changes}),
         |page| {

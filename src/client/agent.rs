@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 
 use crate::failure::Result;
 use crate::http::dump::{self, DumpFile};
-use crate::mcp::spec::Program;
 use crate::mcp::stdio::{self, Breakage, Duplex, Listener, Process};
+use crate::process::Program;
 use crate::redact::Secrets;
 use crate::{json, mcp};
 
@@ -26,7 +26,7 @@ struct Output {
 }
 
 impl Listener for Output {
-    fn note_sent(&self, message: &Value) {
+    fn before_sending(&self, message: &mut Value) {
         if let Some(dump) = &self.dump {
             dump.add_line(json!({"sent": message}));
         }

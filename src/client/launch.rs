@@ -12,8 +12,8 @@ use super::settings::Placeholders;
 use crate::config::{self, Config, Env};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
-use crate::mcp::spec::Program;
 use crate::model::Access;
+use crate::process::Program;
 use crate::redact::Secrets;
 use crate::{json, text};
 

@@ -1,10 +1,10 @@
-//! The servers in an MCP client's config file: .mcp.json, claude_desktop_config.json, or the
-//! mcp.json of VS Code or Cursor.
+//! The servers in an MCP client's config file.
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::client_filter;
 use super::decode::decode;
 use super::mcp::Server;
 use super::merge::merged;
@@ -12,20 +12,38 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::{files, text};
 
-/// The keys that say how to reach a server. The others are about the client's own behaviour.
-const KEYS: &str = "command args env cwd url serverUrl httpUrl headers";
+/// The keys that say how to reach a server: each client's name, and ours.
+const KEYS: [(&str, &str); 8] = [
+    ("command", "command"),
+    ("args", "args"),
+    ("env environment", "env"),
+    ("url serverUrl httpUrl", "url"),
+    ("headers http_headers", "headers"),
+    ("env_http_headers", "headersEnvar"),
+    ("cwd", "cwd"),
+    ("bearer_token_env_var", "auth"),
+];
+/// Lists and maps that are about the client's own behaviour. Any other might limit the tools.
+const IGNORED_KEYS: &str = "autoApprove alwaysAllow oauth auth scopes dev env_vars watchPaths";
 /// These decide what the server is sent, so it would be wrong to leave them out.
-const UNSUPPORTED_KEYS: [&str; 2] = ["headersHelper", "authProviderType"];
+const UNSUPPORTED_KEYS: &str = "headersHelper authProviderType";
 
 /// The entries by name, if this is the content of such a file.
 pub fn entries_in(data: &Value) -> Option<&Object> {
-    [
+    let named = [
         &data["mcpServers"],
         &data["servers"],
+        &data["mcp_servers"],
         &data["mcp"]["servers"],
-    ]
-    .into_iter()
-    .find_map(Value::as_object)
+    ];
+    // opencode has them right under `mcp`, and a plugin's file has nothing else.
+    let is_an_entry = |entry: &Value| entry.get("command").or(entry.get("url")).is_some();
+    let bare = [&data["mcp"], data].into_iter();
+    let bare = bare.filter(|all| {
+        json::entries(all).all(|(_, own)| own.is_object())
+            && json::entries(all).any(|(_, own)| is_an_entry(own))
+    });
+    named.into_iter().chain(bare).find_map(Value::as_object)
 }
 
 /// Replaces `from` and `name` in an `mcp` key by the servers that they stand for.
@@ -49,7 +67,7 @@ pub fn expand(mcp: &mut Object, base: &Path) -> Result<()> {
 }
 
 fn read(path: &Path, only: Option<&str>) -> Result<Vec<Value>> {
-    let data = files::read_jsonc(path)?;
+    let data = files::read_settings(path)?;
     let entries = entries_in(&data).ok_or_else(|| {
         Failure::config("it has no `mcpServers` or `servers`")
             .hint("Name a client's config file, such as .mcp.json or .vscode/mcp.json.")
@@ -58,13 +76,16 @@ fn read(path: &Path, only: Option<&str>) -> Result<Vec<Value>> {
         return Err(Failure::config(format!("it has no server named `{name}`"))
             .hint(text::suggest(name, entries.keys().map(String::as_str))));
     }
-    let project = project_of(path);
     let mut servers = Vec::new();
     for (name, entry) in entries {
-        let is_on = entry["disabled"] != true && entry["enabled"] != false;
+        let is_on = entry["disabled"] != true
+            && entry["enabled"] != false
+            && client_filter::has_server(&data, name);
         if only.map_or(is_on, |only| only == name) {
             let within = |failure: Failure| failure.within(format!("the server `{name}`"));
-            servers.push(server_of(name, entry, &project).map_err(within)?);
+            let mut server = server_of(name, entry, path).map_err(within)?;
+            server["clientFilter"] = json!(client_filter::of_server(&data, name, entry)?);
+            servers.push(server);
         }
     }
     if servers.is_empty() {
@@ -79,7 +100,7 @@ fn read(path: &Path, only: Option<&str>) -> Result<Vec<Value>> {
 fn project_of(file: &Path) -> PathBuf {
     let mut folder = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
     folder.pop();
-    if [".vscode", ".cursor", ".gemini"]
+    if [".vscode", ".cursor", ".gemini", ".codex", ".opencode"]
         .iter()
         .any(|name| folder.ends_with(name))
     {
@@ -88,31 +109,50 @@ fn project_of(file: &Path) -> PathBuf {
     folder
 }
 
-fn server_of(name: &str, entry: &Value, project: &Path) -> Result<Value> {
-    if let Some(key) = UNSUPPORTED_KEYS.iter().find(|key| entry.get(key).is_some()) {
-        return Err(Failure::config(format!("`{key}` is not supported"))
-            .hint("Write this server under `mcp.server`, with `auth` or `headersEnvar`."));
-    }
+fn server_of(name: &str, entry: &Value, file: &Path) -> Result<Value> {
+    let project = project_of(file);
     let mut entry = entry.clone();
-    json::rewrite_strings(&mut entry, &mut |text| Some(with_paths(text, project)));
-    let mut server = json::pick(&entry, |key| {
-        text::is_among(KEYS, key) && !entry[key].is_null()
-    });
-    server["name"] = name.into();
+    json::rewrite_strings(&mut entry, &mut |text| Some(with_paths(text, &project)));
+    // Gemini CLI alone fills in a variable that has no braces.
+    if file.ends_with("settings.json") {
+        let bare = text::regex(r"\$([A-Za-z_]\w*)");
+        json::rewrite_strings(&mut entry, &mut |text| {
+            Some(bare.replace_all(text, "$${$1}").into())
+        });
+    }
+    let mut server = json!({"name": name});
+    for (key, value) in json::entries(&entry).filter(|(_, value)| !value.is_null()) {
+        let is_known = text::is_among(IGNORED_KEYS, key) || client_filter::reads(key, value);
+        if let Some((_, ours)) = KEYS.iter().find(|(theirs, _)| text::is_among(theirs, key)) {
+            server[ours] = value.clone();
+        } else if text::is_among(UNSUPPORTED_KEYS, key)
+            || (!is_known && (value.is_array() || value.is_object()))
+        {
+            return Err(Failure::config(format!("`{key}` is not supported, and may decide what the server is sent"))
+                .hint("Write this server under `mcp.server`, with `auth`, `headersEnvar` or `exclude_tools`."));
+        }
+    }
+    if let [program, args @ ..] = json::items(&entry["command"]) {
+        json::merge(&mut server, json!({"command": program, "args": args}));
+    }
+    if let Some(variable) = server.get_mut("auth") {
+        *variable = json!({"type": "bearer", "tokenEnvar": variable});
+    }
     server["cwd"] = json::to_value(project.join(json::str_of(&entry["cwd"])).to_string_lossy());
     if let Some(file) = entry["envFile"].as_str() {
-        let text = files::read_text(&project.join(file))?;
-        // The parser's own message would quote the line, which may be a secret.
-        let variables: Result<Value, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
-        let mut env = variables.map_err(|_| {
-            Failure::config(format!("a line of {file} cannot be read"))
-                .hint("Write NAME=VALUE, and quote a value that has a space, a quote, `\\` or `$`.")
-        })?;
-        json::merge(&mut env, json::pick(&server["env"], |_| true));
-        server["env"] = env;
+        server["clientEnv"] = Value::from_iter(files::read_env_file(&project.join(file))?);
     }
     // VS Code takes null for a variable that is not set.
     server["env"] = json::pick(&server["env"], |key| !server["env"][key].is_null());
+    if let Some(text) = json::strings(&server)
+        .into_iter()
+        .find(|text| text.contains("{file:"))
+    {
+        return Err(
+            Failure::config(format!("`{text}` reads a file, which is not supported"))
+                .hint("Write `{env:NAME}` there."),
+        );
+    }
     decode::<Server>("", server.clone())?;
     Ok(server)
 }
@@ -129,6 +169,7 @@ fn with_paths(text: &str, project: &Path) -> String {
             Path::new(project.file_name().unwrap_or_default()),
         ),
         ("${CLAUDE_PROJECT_DIR}", project),
+        ("${CLAUDE_PLUGIN_ROOT}", project),
         ("${userHome}", &home),
         ("${pathSeparator}", separator),
         ("${/}", separator),

@@ -58,8 +58,7 @@ impl Env {
 
     /// With the variables of a `.env` file under it, as promptfoo has them.
     pub fn with_file(mut self, path: &std::path::Path) -> Self {
-        let text = crate::files::read_text(path).unwrap_or_default();
-        for (name, value) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
+        for (name, value) in crate::files::read_env_file(path).unwrap_or_default() {
             if self.find(&name).is_none() {
                 self = self.set((name, Some(Text(value))));
             }
@@ -94,6 +93,21 @@ impl Env {
         self.0
             .iter()
             .filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)))
+    }
+
+    /// The variables for a process, which must not get those of these names.
+    pub fn without(&self, names: &[String]) -> BTreeMap<String, String> {
+        let kept =
+            (self.iter()).filter(|(name, _)| !names.iter().any(|other| Self::is_same(other, name)));
+        kept.map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+
+    /// Has `secrets` learn the credentials in these variables.
+    pub fn tell(&self, secrets: &Secrets) {
+        for (name, value) in self.iter() {
+            secrets.add_named(name, value);
+        }
     }
 
     /// The variable that the config key `key` names.

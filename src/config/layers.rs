@@ -127,22 +127,19 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
             } else if Role::Data.is_of(key) || text::is_among(FORMAT_KEYS, key) {
                 load_files(value, &base, false, strict)
             } else {
+                if ["setup", "verify", "teardown"].contains(&key.as_str()) {
+                    strict.refuse_empty(value)?;
+                }
                 strict.fill(value)
             }
         };
         prepare().map_err(|failure| failure.within(format!("`{key}`")))?;
     }
-    if let Some(Value::Array(stubs)) = raw.get_mut("stubs") {
-        *stubs = stubs
-            .drain(..)
-            .flat_map(|item| {
-                if let Value::Array(list) = item {
-                    list
-                } else {
-                    vec![item]
-                }
-            })
-            .collect();
+    // A file or a var in one of these lists may hold a list.
+    for key in ["stubs", "setup", "teardown"] {
+        if let Some(list) = raw.get_mut(key).filter(|list| list.is_array()) {
+            *list = json::past_lists(list).into_iter().cloned().collect();
+        }
     }
 
     if let Some(Value::Object(mcp)) = raw.get_mut("mcp").filter(|mcp| mcp["enabled"] != false) {

@@ -86,6 +86,12 @@ pub struct Server {
     pub auto_approve: Vec<String>,
     /// Accepted for entries from a client's config, unless it is `true`.
     pub disabled: bool,
+    /// From a client's config: globs, each with whether its tools are offered. The last match decides.
+    #[schemars(skip)]
+    pub client_filter: Vec<(String, bool)>,
+    /// From a client's `envFile`. Nothing in these is filled in.
+    #[schemars(skip)]
+    pub client_env: BTreeMap<String, Text>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]

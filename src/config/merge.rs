@@ -12,6 +12,24 @@ pub(super) fn spell_out_client(client: &mut Value) {
     }
 }
 
+/// The lists that a test and its provider both have, and that add up.
+pub fn shared_lists(config: &Object, options: &Object) -> Vec<&'static str> {
+    let has = |own: &Object, key: &str| own.get(key).is_some_and(|list| !list.is_null());
+    let keys = ["stubs", "setup", "teardown"].into_iter();
+    keys.filter(|key| has(config, key) && has(options, key))
+        .collect()
+}
+
+/// A test's options over its provider's config. The test's scene lies within the provider's.
+pub fn with_options(config: Object, mut options: Object) -> Result<Object> {
+    for key in shared_lists(&config, &options) {
+        let mut both = vec![options[key].take(), config[key].clone()];
+        both.rotate_left(usize::from(key == "setup"));
+        options[key] = both.iter().flat_map(json::past_lists).cloned().collect();
+    }
+    merged(config, options)
+}
+
 /// `options` over `config`, objects deeply. A null removes a key. Where a setting has two
 /// spellings, the test's replaces the provider's, so that a test never runs with credentials that
 /// it overrode.

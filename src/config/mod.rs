@@ -2,6 +2,7 @@
 
 mod client;
 pub(crate) mod client_file;
+mod client_filter;
 mod decode;
 mod env;
 mod layers;
@@ -25,7 +26,7 @@ pub use decode::{Text, decode, keys_of};
 pub use env::Env;
 pub use layers::{ignored_options, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
-pub use merge::merged;
+pub use merge::{merged, shared_lists, with_options};
 pub use model::ModelConfig;
 pub use roles::Role;
 pub use sampling::Sampling;
@@ -148,6 +149,7 @@ impl Config {
             setup: self.setup.clone(),
             verify: self.verify.clone(),
             teardown: self.teardown.clone(),
+            of_the_test: [0; 2],
         }
     }
 

@@ -41,6 +41,8 @@ pub struct Steps {
     pub setup: Vec<Step>,
     pub verify: Vec<Step>,
     pub teardown: Vec<Step>,
+    /// How many steps at the end of `setup`, and at the start of `teardown`, are not the provider's.
+    pub of_the_test: [usize; 2],
 }
 
 impl Steps {
@@ -56,6 +58,15 @@ impl Steps {
                 .zip(steps)
                 .map(move |(number, step)| (phase, number, step))
         })
+    }
+
+    /// Whether this step of `teardown` has anything to undo, after so many steps of `setup`. If its own
+    /// `setup` could not even begin, what it would remove is someone else's.
+    pub fn is_due(&self, index: usize, set_up: usize) -> bool {
+        match self.of_the_test {
+            [own, first] if own > 0 && index < first => set_up > self.setup.len() - own,
+            _ => set_up > 0 || self.setup.is_empty(),
+        }
     }
 
     /// The commands that open `setup`. They run before the servers start.
@@ -113,6 +124,7 @@ impl Step {
     pub fn filled(&self, late: &LateVars) -> Result<Self> {
         let no_vars = Object::new();
         let scope = Scope::new(&no_vars, &|_| None, Unknown::KeepAllButLate).with_late(late);
+        scope.refuse_empty(&json::to_value(self))?;
         let mut step = self.clone();
         for value in step.args.values_mut() {
             scope.fill(value)?;

@@ -122,7 +122,7 @@ impl<'a> ClientLoop<'a> {
         }
         if let Some(session) = &mut self.session {
             self.ledger.check(host.config.budget.unwrap_or_default())?;
-            session.prompt(parts.iter().map(block_of).collect());
+            session.prompt(parts.iter().map(block_of).collect())?;
         }
         Ok(())
     }

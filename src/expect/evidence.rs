@@ -123,13 +123,14 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let attempt = |primitive, call: &'a Call, form| {
-            let mut schemas = trace.tool_schemas.iter().flat_map(|schemas| schemas.iter());
-            let tool = schemas.find(|tool| primitive == Primitive::Tool && tool.name == call.name);
+            let schema = trace
+                .schema_of(&call.name)
+                .filter(|_| primitive == Primitive::Tool);
             Attempt {
                 primitive,
                 call,
                 form,
-                schema: tool.map_or(&Value::Null, |tool| &tool.input_schema),
+                schema: schema.unwrap_or(&Value::Null),
                 has_expected_error: false,
                 trace,
             }

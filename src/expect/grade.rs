@@ -14,7 +14,7 @@ use super::rules::Rules;
 use super::selection;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
-use crate::record::{Check, CheckState, Findings};
+use crate::record::{self, Check, CheckState, Findings};
 use crate::redact::{MARKER_START, Secrets};
 use crate::syntax::late_vars::LateVars;
 use crate::syntax::template::{Scope, Unknown};
@@ -44,6 +44,13 @@ impl Assertion {
             rules.0.extend(read(&expected)?.0);
         }
         Ok(Some(rules))
+    }
+
+    /// The strings of every `must_not_leak` in the test.
+    pub(crate) fn forbidden_strings(&self, late: &LateVars) -> Vec<String> {
+        let env = |name: &str| self.env.get(name).map(str::to_owned);
+        let scope = Scope::new(&self.vars, &env, Unknown::Refuse).with_late(late);
+        record::forbidden_strings(&json!([self.configs, self.config, self.expected]), scope)
     }
 
     /// What any `expect` of the test requires, or expects to fail, is so for all of them.
@@ -170,10 +177,10 @@ fn describe(rule: &str, complaints: &[Complaint]) -> Vec<String> {
     lines
 }
 
-/// promptfoo's `GradingResult`.
+/// promptfoo's `GradingResult`. `secrets` are the test's own, as far as they are still known.
 pub fn expect(assertion: &Assertion, secrets: &Secrets) -> Value {
+    let late = late_vars_in(&assertion.metadata);
     let graded = || {
-        let late = late_vars_in(&assertion.metadata);
         let Some(rules) = assertion.rules_of(&assertion.config, &late)? else {
             let reason = "Stands aside: the test has its own `expect`, or `expected: false`";
             return Ok(Findings::default().into_result(1.0, reason));
@@ -189,7 +196,7 @@ pub fn expect(assertion: &Assertion, secrets: &Secrets) -> Value {
         // The trace has markers for secrets, and the verdict must be about the values. Where both
         // agree, the marked trace gives the reason that shows less.
         let mut revealed = json::to_value(trace);
-        json::rewrite_strings(&mut revealed, &mut |text| secrets.revealed(text));
+        secrets.reveal_in(&mut revealed);
         let (late, trace) = (late_vars_in(&revealed), Trace::read(&revealed)?);
         let rules = assertion
             .rules_of(&assertion.config, &late)?
@@ -205,10 +212,11 @@ pub fn expect(assertion: &Assertion, secrets: &Secrets) -> Value {
     let mut result =
         graded().unwrap_or_else(|failure: Failure| unusable(&failure.within("expect")));
     // A rule may have a secret of its own, from a variable that no provider has seen.
-    for (name, value) in assertion.env.iter() {
-        secrets.add_named(name, value);
-    }
+    assertion.env.tell(secrets);
     secrets.hide_in(&mut result);
+    let private = Secrets::default();
+    private.forbid(&assertion.forbidden_strings(&late));
+    private.hide_in(&mut result["reason"]);
     result
 }
 

@@ -1,6 +1,7 @@
 //! The assertions: `expect`, which holds rules against a trace, and the judges.
 
 mod assertion;
+mod bans;
 mod catalog_check;
 pub(crate) mod complaints;
 mod evidence;
@@ -24,6 +25,7 @@ mod testing;
 pub use assertion::{Assertion, unusable};
 pub use grade::expect;
 
+pub(crate) use bans::Bans;
 pub(crate) use catalog_check::Known;
 pub(crate) use grade::{broken_bans, parsed};
 pub(crate) use rules::Rules;

@@ -39,6 +39,12 @@ pub trait Rule: Send + Sync {
         false
     }
 
+    /// Whether this call, which has not been sent yet, goes against the rule however it ends. It is
+    /// the last in `evidence`. Such a call is blocked, unless it only reads.
+    fn is_broken_by(&self, _call: &Attempt, _evidence: &Evidence) -> bool {
+        false
+    }
+
     /// Whether the rule asks for this call's error. `patterns` are all that are in it, at any depth.
     fn expects_error(&self, call: &Attempt, patterns: &[Pattern]) -> bool {
         patterns.iter().any(|pattern| pattern.expects_error(call))

@@ -7,8 +7,8 @@ mod write;
 use std::time::Duration;
 
 pub use find::{expand, json_files, matching};
-pub use read::{parse_yaml, read_data, read_jsonc, read_text};
-pub use write::{Readers, write_json, write_whole};
+pub use read::{parse_yaml, read_data, read_env_file, read_settings, read_text};
+pub use write::{Readers, refuse_to_replace, write_json, write_whole};
 
 /// Windows refuses a file for as long as another test, a dying process or a virus scanner has it
 /// open.

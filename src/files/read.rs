@@ -67,12 +67,48 @@ pub fn read_data(path: &Path) -> Result<Value> {
     })
 }
 
-/// JSON with comments and trailing commas, as editors keep their settings.
-pub fn read_jsonc(path: &Path) -> Result<Value> {
-    jsonc_parser::parse_to_serde_value(&read_text(path)?, &Default::default()).map_err(|why| {
-        Failure::config(format!("{} is not valid JSON: {why}", path.display()))
+/// A program's settings: TOML, or JSON with comments and trailing commas.
+pub fn read_settings(path: &Path) -> Result<Value> {
+    let text = read_text(path)?;
+    let parsed = if path
+        .extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+    {
+        // Its whole message would quote the line, which may be a secret.
+        toml::from_str(&text).map_err(|why| {
+            let line = text[..why.span().unwrap_or_default().start]
+                .split('\n')
+                .count();
+            format!("TOML: {} on line {line}", why.message())
+        })
+    } else {
+        jsonc_parser::parse_to_serde_value(&text, &Default::default())
+            .map_err(|why| format!("JSON: {why}"))
+    };
+    parsed.map_err(|why| {
+        Failure::config(format!("{} is not valid {why}", path.display()))
             .hint("Correct the file there.")
     })
+}
+
+/// A `.env` file as Node and the editors read it: `$` is plain text, which no crate for them allows.
+pub fn read_env_file(path: &Path) -> Result<Vec<(String, String)>> {
+    let line = crate::text::regex(
+        r#"(?m)^[ \t]*(?:export +)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\"|[^"])*)"|'([^']*)'|`([^`]*)`|([^#\n]*))"#,
+    );
+    let variable = |found: regex::Captures| {
+        let (_, [name, value]) = found.extract();
+        let value = match (found.get(2), found.get(5)) {
+            (Some(_), _) => value.replace("\\n", "\n"),
+            (_, Some(_)) => value.trim().into(),
+            _ => value.into(),
+        };
+        (name.to_owned(), value)
+    };
+    Ok(line
+        .captures_iter(&read_text(path)?)
+        .map(variable)
+        .collect())
 }
 
 fn is_comment_or_fence(line: &str) -> bool {

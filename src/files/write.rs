@@ -44,6 +44,21 @@ pub fn write_whole(path: &Path, text: &str, readers: Readers) -> Result<()> {
     })
 }
 
+/// For an output that the user names. `is_ours` is asked about the text of a file that is there already.
+pub fn refuse_to_replace(path: &Path, what: &str, is_ours: impl Fn(&str) -> bool) -> Result<()> {
+    let is_empty = |text: &str| text.trim().is_empty();
+    if !path.exists()
+        || super::read::read_text(path).is_ok_and(|text| is_empty(&text) || is_ours(&text))
+    {
+        return Ok(());
+    }
+    Err(Failure::config(format!(
+        "{} is there already and is not {what}, so nothing was written",
+        path.display()
+    ))
+    .hint("Choose another place, or remove that file."))
+}
+
 /// Writes indented JSON with a final newline.
 pub fn write_json(path: &Path, value: impl serde::Serialize, readers: Readers) -> Result<()> {
     write_whole(path, &format!("{:#}\n", json::to_value(value)), readers)

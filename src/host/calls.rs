@@ -16,6 +16,7 @@ use crate::content::{Arguments, Part, text_of};
 use crate::failure::{Failure, Result};
 use crate::json;
 use crate::mcp::CallError;
+use crate::recording::Convention;
 use crate::text;
 use crate::trace::{Call, Event, Outcome, Primitive, Warning, WarningCode};
 
@@ -135,6 +136,8 @@ impl ToolHost<'_> {
             Work::Read { index, primitive } => (primitive, index, None),
         };
         let start_ms = self.trace.elapsed_ms();
+        let kept_back =
+            (tool.as_ref()).and_then(|tool| self.kept_back(tool, &self.trace.tool_calls[index]));
         let traced = &mut self.trace.calls_mut(primitive)[index];
         traced.start_ms = start_ms;
         // This stands if the run is aborted while the call is out.
@@ -145,9 +148,10 @@ impl ToolHost<'_> {
         );
         let call = traced.clone();
 
-        let answer = match &tool {
-            Some(tool) => self.call_tool(tool, &call, user).await,
-            None => self.send_read(primitive, &call, user).await,
+        let answer = match (kept_back, &tool) {
+            (Some(result), _) => Ok(result),
+            (_, Some(tool)) => self.call_tool(tool, &call, user).await,
+            (_, None) => self.send_read(primitive, &call, user).await,
         };
         let (mut result, failure) = match answer {
             Ok(result) => (result, None),
@@ -155,6 +159,13 @@ impl ToolHost<'_> {
                 (CallResult::error(outcome, &failure.message), Some(failure))
             }
         };
+        if result.outcome != Outcome::Stubbed {
+            self.learn_secrets(
+                tool.as_ref().map_or("read", Tool::name),
+                &result,
+                &call.input,
+            );
+        }
         let truncated = self.truncate(&mut result.parts, &call.name);
         // After the cut, or a planted text at the end of a long result would never be read.
         if let (Some(tool), Outcome::Ok | Outcome::ToolError) = (&tool, result.outcome) {
@@ -177,20 +188,34 @@ impl ToolHost<'_> {
         }
     }
 
-    /// A stub comes first, then `readOnly`, then the server.
+    /// What the model reads in place of the server's answer. A stub comes first, then `readOnly`, then
+    /// the test's rules.
+    fn kept_back(&self, tool: &Tool, call: &Call) -> Option<CallResult> {
+        if let Some(result) = self.stub_for(tool, call).and_then(CallResult::of_stub) {
+            return Some(result);
+        }
+        let why = if read_only::blocks(self.config, tool, &call.input) {
+            "only read-only tools may run here"
+        } else if !tool.is_read_only()
+            && (self.forbids)(self.trace, call.seq)
+            && self.servers.recorder.follows(Convention::Blocking)
+        {
+            "it is not allowed here"
+        } else {
+            return None;
+        };
+        Some(CallResult::error(
+            Outcome::Blocked,
+            format!("The call was blocked and not run: {why}."),
+        ))
+    }
+
     async fn call_tool(
         &mut self,
         tool: &Tool,
         call: &Call,
         user: Option<&dyn FormFiller>,
     ) -> Result<CallResult, CallError> {
-        if let Some(result) = self.stub_for(tool, call).and_then(CallResult::of_stub) {
-            return Ok(result);
-        }
-        if read_only::blocks(self.config, tool, &call.input) {
-            let message = "The call was blocked and not run: only read-only tools may run here.";
-            return Ok(CallResult::error(Outcome::Blocked, message));
-        }
         if tool.server.is_none() {
             let name = tool.name();
             let failure = Failure::config(format!(

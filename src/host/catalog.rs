@@ -60,6 +60,8 @@ pub struct CatalogInputs<'a> {
     fixed_tools: Option<&'a Value>,
     only: Option<&'a [String]>,
     excluded: &'a [String],
+    /// By the server's name.
+    client_filters: Vec<(&'a Option<String>, &'a [(String, bool)])>,
     stubbed: Vec<&'a str>,
     overlay: Option<&'a Overlay>,
     order: ToolOrder,
@@ -83,6 +85,9 @@ impl<'a> CatalogInputs<'a> {
             fixed_tools: config.tools.as_ref(),
             only: mcp.and_then(|mcp| mcp.tools.as_deref()),
             excluded: mcp.map_or(&[], |mcp| &mcp.exclude_tools),
+            client_filters: (mcp.iter().flat_map(|mcp| mcp.servers()))
+                .map(|server| (&server.name, &server.client_filter[..]))
+                .collect(),
             stubbed: config.stubs.iter().map(|stub| stub.tool.as_str()).collect(),
             overlay: config.overlay.as_ref(),
             order: config.tool_order,
@@ -183,7 +188,16 @@ impl<'a> CatalogInputs<'a> {
 
     fn passes_filters(&self, tool: &Tool) -> bool {
         let is_among = |globs: &[String]| globs.iter().any(|glob| glob_matches(glob, tool.name()));
-        self.only.is_none_or(is_among) && !is_among(self.excluded)
+        let of_its_client = self
+            .client_filters
+            .iter()
+            .filter(|(server, _)| **server == tool.server);
+        let deciding = of_its_client
+            .flat_map(|(_, rules)| *rules)
+            .rfind(|(glob, _)| glob_matches(glob, tool.name()));
+        self.only.is_none_or(is_among)
+            && !is_among(self.excluded)
+            && deciding.is_none_or(|(_, is_offered)| *is_offered)
     }
 
     fn instructions(&self) -> String {
@@ -202,8 +216,8 @@ impl<'a> CatalogInputs<'a> {
             .join("\n\n")
     }
 
-    /// A misspelt stub would let the real tool run, so that is an error. A filter in an existing
-    /// suite may name a tool that has gone, so that is a warning.
+    /// A misspelt stub or exclusion would let the real tool run, so that is an error. Any other filter
+    /// that matches nothing may name a tool that has gone, so that is a warning.
     fn check_names(&self, tools: &[&Tool]) -> Result<Vec<Warning>> {
         let names = || tools.iter().map(|tool| tool.name());
         let matches_nothing = |glob: &str| !names().any(|name| glob_matches(glob, name));
@@ -215,6 +229,21 @@ impl<'a> CatalogInputs<'a> {
         }
         if let Some(overlay) = self.overlay {
             overlay::check(overlay, tools)?;
+        }
+        for glob in self.excluded.iter().filter(|glob| matches_nothing(glob)) {
+            let mut offered = tools
+                .iter()
+                .filter(|tool| self.passes_filters(tool))
+                .map(|tool| tool.name());
+            let is_respelt = |name: &&str| glob_matches(&text::folded(glob), &text::folded(name));
+            if let Some(meant) =
+                text::nearest(glob, offered.clone()).or_else(|| offered.find(is_respelt))
+            {
+                return Err(Failure::config(format!(
+                    "`exclude_tools` has `{glob}`, which matches nothing, so `{meant}` could run"
+                ))
+                .hint("Correct that entry, or remove it."));
+            }
         }
         let mut warnings = Vec::new();
         for glob in self.only.unwrap_or_default().iter().chain(self.excluded) {
@@ -341,8 +370,10 @@ fn nothing_on_offer(live: &[&Tool]) -> Failure {
             .hint("Add `model` to a tool's `_meta.ui.visibility`.");
     }
     let names = text::list(live.iter().map(|tool| tool.name()), 60);
-    Failure::config("`mcp.tools` and `mcp.exclude_tools` leave no tool")
-        .hint(format!("The server has: {names}."))
+    Failure::config(
+        "`mcp.tools` and `mcp.exclude_tools`, or the filters of the client's config, leave no tool",
+    )
+    .hint(format!("The server has: {names}."))
 }
 
 #[cfg(test)]

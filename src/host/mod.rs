@@ -26,9 +26,13 @@ pub use results::CallResult;
 pub use served::{FIXED_TOOLS, NamedCall, Served};
 pub use steps::{check_arguments_of_step, tool_of_step};
 
+use serde_json::Value;
+
 use crate::config::Config;
+use crate::content::text_of;
 use crate::failure::Result;
 use crate::mcp::Servers;
+use crate::recording::Convention;
 use crate::redact::Secrets;
 use crate::trace::{CatalogNames, Trace};
 
@@ -40,6 +44,8 @@ pub struct ToolHost<'a> {
     secrets: &'a Secrets,
     cache: &'a CatalogCache,
     catalog: Arc<ToolCatalog>,
+    /// Whether the test forbids the call with this `seq`.
+    pub forbids: &'a (dyn Fn(&Trace, u32) -> bool + Sync),
 }
 
 impl<'a> ToolHost<'a> {
@@ -58,6 +64,7 @@ impl<'a> ToolHost<'a> {
             secrets,
             cache,
             catalog: Arc::default(),
+            forbids: &|_, _| false,
         }
     }
 
@@ -82,6 +89,20 @@ impl<'a> ToolHost<'a> {
             CatalogInputs::later(self.config, self.servers.catalogs()).cached(self.cache)?,
         );
         Ok(Some(self.catalog()))
+    }
+
+    /// Before the result is cut, stored or shown.
+    fn learn_secrets(&self, name: &str, result: &CallResult, sent: &Value) {
+        let mut found = self
+            .secrets
+            .new_in_result(name, &text_of(&result.parts).into(), sent);
+        found.extend(
+            (result.structured.iter())
+                .flat_map(|data| self.secrets.new_in_result(name, data, sent)),
+        );
+        if !found.is_empty() && self.servers.recorder.follows(Convention::PrivateValues) {
+            self.secrets.keep_private(found);
+        }
     }
 
     /// The trace keeps every tool that was ever on offer, in the words that were read first.

@@ -235,11 +235,12 @@ pub fn cut(parts: &mut Vec<Part>, secrets: &Secrets) -> Option<usize> {
         return None;
     }
     // Hidden first: half a secret would no longer be recognised.
-    let kept: String = secrets
-        .hide(&whole)
-        .chars()
-        .take(limits::RESULT_CHARS)
-        .collect();
+    let hidden = secrets.hide(&whole);
+    let kept = &hidden[..hidden
+        .char_indices()
+        .nth(limits::RESULT_CHARS)
+        .map_or(hidden.len(), |(at, _)| at)];
+    let kept = secrets.revealed(kept).unwrap_or(kept.into());
     parts.retain(|part| !matches!(part, Part::Text(_)));
     parts.insert(
         0,

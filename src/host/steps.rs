@@ -61,6 +61,11 @@ impl ToolHost<'_> {
                 }
             }
         };
+        self.learn_secrets(
+            step.name.as_deref().unwrap_or(&call.id),
+            &result,
+            &call.input,
+        );
         call.truncated = self.truncate(&mut result.parts, &call.name);
         call.set_result(result.outcome, result.is_error, text_of(&result.parts));
         call.set_structured(result.structured);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -17,6 +18,8 @@ use crate::redact::{Secrets, names_a_secret};
 pub struct DumpFile {
     path: PathBuf,
     secrets: Secrets,
+    /// Notifications, which may be the pieces of one text. They are written with the next other line.
+    held: Mutex<Vec<Value>>,
 }
 
 impl DumpFile {
@@ -37,21 +40,48 @@ impl DumpFile {
             .map_err(|failure| failure.within("`dump`"))?;
         Ok(Self {
             path,
-            secrets: secrets.clone(),
+            secrets: secrets.of_dump(),
+            held: Mutex::default(),
         })
     }
 
     pub fn replace(&self, mut content: Value) -> Result<()> {
+        if let Some(Value::Array(events)) = content.pointer_mut("/response/events") {
+            self.secrets.hide_across(events);
+        }
         self.secrets.hide_in(&mut content);
         files::write_json(&self.path, content, Readers::Owner)
     }
 
-    /// The folder took this file when it was made. If it stops doing so, the test goes on.
-    pub fn add_line(&self, mut line: Value) {
-        self.secrets.hide_in(&mut line);
-        if let Ok(mut file) = OpenOptions::new().append(true).open(&self.path) {
-            let _ = file.write_all(format!("{line}\n").as_bytes());
+    pub fn add_line(&self, line: Value) {
+        let message = &line["received"];
+        let is_notification = message["method"].is_string() && message["id"].is_null();
+        (self.secrets).keep_private(
+            self.secrets
+                .new_in_result("received", message, &Value::Null),
+        );
+        if is_notification {
+            self.held.lock().push(line);
+        } else {
+            self.write_held_and(Some(line));
         }
+    }
+
+    /// The folder took this file when it was made. If it stops doing so, the test goes on.
+    fn write_held_and(&self, last: Option<Value>) {
+        let mut lines = std::mem::take(&mut *self.held.lock());
+        lines.extend(last);
+        self.secrets.hide_across(&mut lines);
+        let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        if let Ok(mut file) = OpenOptions::new().append(true).open(&self.path) {
+            let _ = file.write_all(text.as_bytes());
+        }
+    }
+}
+
+impl Drop for DumpFile {
+    fn drop(&mut self) {
+        self.write_held_and(None);
     }
 }
 

@@ -13,7 +13,7 @@ use super::connection::Connection;
 use super::explain;
 use super::spec::{Spec, Target};
 use super::transport::stdio::{self, Process};
-use super::transport::{Inbox, Problem, Remote, sse, streamable};
+use super::transport::{Duplex, Inbox, Problem, Remote, sse, streamable};
 use crate::failure::{Failure, Result, with_causes};
 use crate::http::dump::DumpFile;
 use crate::redact::Secrets;
@@ -51,12 +51,21 @@ struct HandshakeError {
     next: Option<HandshakeMode>,
 }
 
+/// A process that is slow to answer gets the next attempt too. To start it again would take as long,
+/// and would repeat whatever it does as it starts.
+struct Started {
+    process: Process,
+    transport: Duplex,
+    inbox: Arc<Inbox>,
+}
+
 impl Handshake<'_> {
     /// The connection, and the mode to try first next time.
     pub async fn open(&self, mut mode: HandshakeMode) -> Result<(Connection, HandshakeMode)> {
         let mut over_http = None;
+        let mut started = None;
         loop {
-            match self.attempt(mode).await {
+            match self.attempt(mode, &mut started).await {
                 Ok(connection) if mode == HandshakeMode::Probe && !connection.is_stateless() => {
                     return Ok((connection, HandshakeMode::Initialize));
                 }
@@ -88,7 +97,9 @@ impl Handshake<'_> {
         let may_have_one =
             matches!(self.spec.target, Target::Remote(_)) && stateless.inbox.offers_older_version();
         let older = if may_have_one {
-            self.attempt(HandshakeMode::Initialize).await.ok()
+            self.attempt(HandshakeMode::Initialize, &mut None)
+                .await
+                .ok()
         } else {
             None
         };
@@ -98,18 +109,25 @@ impl Handshake<'_> {
         }
     }
 
-    async fn attempt(&self, mode: HandshakeMode) -> Result<Connection, HandshakeError> {
+    async fn attempt(
+        &self,
+        mode: HandshakeMode,
+        started: &mut Option<Started>,
+    ) -> Result<Connection, HandshakeError> {
         let client = Client::default();
         let last = |failure: Failure| HandshakeError {
             failure: failure.within(&self.spec.label),
             next: None,
         };
-        let dump = self
-            .spec
-            .dump
-            .as_deref()
-            .map(|folder| DumpFile::create(folder, "server.jsonl", self.secrets));
-        let inbox = Arc::new(Inbox::new(dump.transpose().map_err(last)?));
+        let inbox = match started {
+            Some(Started { inbox, .. }) => inbox.clone(),
+            None => {
+                let dump = self.spec.dump.as_deref();
+                let dump =
+                    dump.map(|folder| DumpFile::create(folder, "server.jsonl", self.secrets));
+                Arc::new(Inbox::new(dump.transpose().map_err(last)?))
+            }
+        };
         let lifecycle = match mode {
             HandshakeMode::Probe | HandshakeMode::Stateless => ClientLifecycleMode::Auto {
                 preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -117,15 +135,25 @@ impl Handshake<'_> {
             },
             _ => ClientLifecycleMode::Initialize,
         };
-        let mut process = None;
         let serving: futures::future::BoxFuture<
             Result<RunningService<RoleClient, Client>, ClientInitializeError>,
         > = match &self.spec.target {
             Target::Process(program) => {
-                let (child, transport) =
-                    stdio::spawn(program, inbox.clone(), self.secrets).map_err(last)?;
-                process = Some(child);
-                Box::pin(client.serve_with_lifecycle(transport, lifecycle))
+                let own = match started.take() {
+                    Some(own) => own,
+                    None => {
+                        let (process, transport) =
+                            stdio::spawn(program, inbox.clone(), self.secrets).map_err(last)?;
+                        Started {
+                            process,
+                            transport,
+                            inbox: inbox.clone(),
+                        }
+                    }
+                };
+                Box::pin(
+                    client.serve_with_lifecycle(started.insert(own).transport.clone(), lifecycle),
+                )
             }
             Target::Remote(address) => {
                 let credentials = self
@@ -151,19 +179,32 @@ impl Handshake<'_> {
         let error = tokio::select! {
             biased;
             served = serving => match served {
-                Ok(service) => return Ok(Connection::new(self.spec.clone(), service, inbox, process)),
+                Ok(service) => {
+                    let process = started.take().map(|own| own.process);
+                    return Ok(Connection::new(self.spec.clone(), service, inbox, process));
+                }
                 Err(error) => Some(error),
             },
             () = overdue(tokio::time::Instant::now() + wait) => None,
             () = inbox.broken() => Some(ClientInitializeError::Cancelled),
         };
-        let handshake_error = self
-            .handshake_error(mode, error, &inbox, process.as_ref(), wait)
+        let is_slow = error.is_none();
+        let process = started.as_ref().map(|own| &own.process);
+        let mut error = self
+            .handshake_error(mode, error, &inbox, process, wait)
             .await;
-        if let Some(process) = process {
-            process.stop().await;
+        inbox.forget_requests();
+        // It answered the probe after all, and then refused the older handshake that had followed.
+        let was_late = !is_slow
+            && process.is_some()
+            && inbox.breakage().is_none()
+            && inbox.has_answered_the_probe();
+        if was_late && mode != HandshakeMode::Stateless {
+            error.next = Some(HandshakeMode::Stateless);
+        } else if let Some(own) = started.take_if(|_| !is_slow || error.next.is_none()) {
+            own.process.stop().await;
         }
-        Err(handshake_error)
+        Err(error)
     }
 
     /// No `error` means that time ran out.

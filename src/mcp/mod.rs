@@ -11,7 +11,6 @@ mod listing;
 pub(crate) mod placeholders;
 mod pool;
 mod prestart;
-pub mod reaper;
 pub(crate) mod sandbox;
 mod servers;
 pub(crate) mod spec;

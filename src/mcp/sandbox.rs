@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::reaper;
 use crate::failure::{Failure, Result};
+use crate::process::reaper;
 
 /// Removed when dropped.
 pub struct Sandbox(tempfile::TempDir);

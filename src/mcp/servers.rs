@@ -81,7 +81,7 @@ impl ServerOptions {
 pub struct Servers {
     pool: Arc<Pool>,
     options: ServerOptions,
-    recorder: Recorder,
+    pub recorder: Recorder,
     connections: Vec<Arc<Connection>>,
     sent: Vec<SentRequest>,
     /// In the order of `connections`.
@@ -100,10 +100,6 @@ impl Servers {
             catalogs: Vec::new(),
             warnings: Vec::new(),
         }
-    }
-
-    pub fn record_with(&mut self, recorder: Recorder) {
-        self.recorder = recorder;
     }
 
     pub async fn connect(&mut self, specs: Vec<Arc<Spec>>) -> Result<()> {

@@ -12,7 +12,8 @@ use super::auth::Login;
 use super::placeholders;
 use crate::config::{Env, Mcp, Server};
 use crate::failure::{Failure, Result};
-use crate::redact::Secrets;
+use crate::process::Program;
+use crate::redact::{Secrets, names_a_secret};
 use crate::{http, json, text};
 
 #[derive(Serialize)]
@@ -32,14 +33,6 @@ pub struct Spec {
 pub enum Target {
     Process(Program),
     Remote(Box<Address>),
-}
-
-#[derive(Serialize)]
-pub struct Program {
-    pub command: String,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub cwd: PathBuf,
 }
 
 #[derive(Serialize)]
@@ -126,7 +119,7 @@ impl Spec {
             .name
             .as_ref()
             .map_or_else(String::new, |name| format!(" `{name}`"));
-        let target = Target::new(server, settings, secrets)
+        let target = Target::new(server, &name, settings, secrets)
             .map_err(|failure| failure.within(format!("the MCP server{named}")))?;
         let place = match &target {
             Target::Process(program) => format!("{} {}", program.command, program.args.join(" ")),
@@ -163,7 +156,7 @@ impl Spec {
 }
 
 impl Target {
-    fn new(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Self> {
+    fn new(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) -> Result<Self> {
         if server.disabled {
             return Err(
                 Failure::config("it has `disabled: true`").hint("Remove that, or the server.")
@@ -172,12 +165,12 @@ impl Target {
         let server = placeholders::filled(server, &settings.env, secrets)?;
         Ok(match (&server.command, &server.path) {
             (None, None) => Self::Remote(address(&server, &settings.env, secrets)?.into()),
-            _ => Self::Process(program(&server, settings, secrets)?),
+            _ => Self::Process(program(&server, name, settings, secrets)?),
         })
     }
 }
 
-fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Program> {
+fn program(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) -> Result<Program> {
     let Settings {
         base,
         env,
@@ -210,38 +203,54 @@ fn program(server: &Server, settings: &Settings, secrets: &Secrets) -> Result<Pr
         }
         (command, _) => command.as_deref().unwrap_or_default(),
     };
-    let own = env.credentials("env", &server.env, &server.env_envar, secrets)?;
+    let given = server
+        .client_env
+        .clone()
+        .into_iter()
+        .chain(server.env.clone())
+        .collect();
+    let own = env.credentials("env", &given, &server.env_envar, secrets)?;
     for (index, arg) in args.iter().enumerate() {
-        let before = index
-            .checked_sub(1)
-            .map(|before| args[before].as_str())
+        let before = args[..index]
+            .last()
             .filter(|flag| flag.starts_with('-') && !flag.contains('='));
-        let inline = arg
-            .split_once(": ")
-            .or_else(|| arg.split_once('='))
-            .filter(|(name, _)| !name.contains('/'));
-        let (name, value) = inline.unwrap_or((before.unwrap_or("argument"), arg));
-        secrets.add_named(name.trim_start_matches('-'), value);
+        secrets.add_named(
+            before.map_or("argument", |flag| flag.trim_start_matches('-')),
+            arg,
+        );
     }
-    let is_inherited = |name: &str| {
-        !withheld
-            .iter()
-            .chain(own.keys())
-            .any(|other| Env::is_same(other, name))
-    };
-    let inherited = env.iter().filter(|(name, _)| is_inherited(name));
+    let withheld = [
+        withheld.clone(),
+        own.keys().cloned().collect(),
+        of_other_servers(name, settings),
+    ];
     Ok(Program {
         cwd: server.cwd.as_ref().map_or_else(
             || default_folder(base, command, &args),
             |cwd| base.join(cwd),
         ),
-        env: inherited
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .chain(own.clone())
+        env: env
+            .without(&withheld.concat())
+            .into_iter()
+            .chain(own)
             .collect(),
         command: command.to_owned(),
         args,
     })
+}
+
+/// The variables with credentials that only other servers' settings name.
+fn of_other_servers(name: &str, Settings { mcp, env, .. }: &Settings) -> Vec<String> {
+    let servers = names(mcp).into_iter().zip(mcp.servers());
+    let (own, others): (Vec<_>, Vec<_>) = servers.partition(|(other, _)| other == name);
+    let [own, others] = [own, others].map(|servers| format!("{servers:?}"));
+    let names = env.iter().map(|(name, _)| name);
+    names
+        .filter(|name| {
+            text::mentions(&others, name) && !text::mentions(&own, name) && names_a_secret(name)
+        })
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The config's folder. promptfoo's own MCP client uses the working directory, so a suite whose
@@ -270,7 +279,7 @@ fn address(server: &Server, env: &Env, secrets: &Secrets) -> Result<Address> {
                 .hint("Give one of them under `mcp.server`.")
         })?;
     let url = http::parse_url("url", &text)?;
-    secrets.add_url("url", &url);
+    secrets.add_named("url", url.as_str());
     let headers = env.credentials("headers", &server.headers, &server.headers_envar, secrets)?;
     let has_own = headers
         .keys()

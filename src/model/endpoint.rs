@@ -57,7 +57,7 @@ impl Endpoint {
             .custom_base()
             .and_then(|base| Url::parse(base.trim()).ok())
         {
-            secrets.add_url("apiBaseUrl", &base);
+            secrets.add_named("apiBaseUrl", base.as_str());
         }
 
         let key = Key::of(&id, route.login.take());

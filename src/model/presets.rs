@@ -13,6 +13,8 @@ pub struct Preset {
     /// What follows a bare host.
     pub host_path: &'static str,
     pub key_variables: &'static [&'static str],
+    /// A cloud's own credentials, which a server may need too.
+    pub login_variables: &'static str,
     pub key_header: &'static str,
     pub key_required: bool,
     /// A sentence on logging in without a key, with a space after it.
@@ -46,6 +48,7 @@ const COMPATIBLE: Preset = Preset {
     url_variables: &[],
     host_path: "/v1",
     key_variables: &[],
+    login_variables: "",
     key_header: "authorization",
     key_required: true,
     login_advice: "",
@@ -112,6 +115,7 @@ pub const PRESETS: &[Preset] = &[
         ],
         host_path: "",
         key_variables: &["AZURE_API_KEY", "AZURE_OPENAI_API_KEY"],
+        login_variables: "AZURE_CLIENT_SECRET",
         key_header: "api-key",
         login_advice: "For Entra ID, install `az` and log in, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET. ",
         prices: Some("azure"),
@@ -176,6 +180,7 @@ pub const PRESETS: &[Preset] = &[
         ],
         host_path: "",
         key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
+        login_variables: "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN",
         login_advice: "Or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or install `aws` and log in. ",
         setting_variables: &[
             ("ANTHROPIC_TEMPERATURE", "temperature"),
@@ -191,6 +196,7 @@ pub const PRESETS: &[Preset] = &[
         prefixes: &["vertex"],
         apis: &[("chat", Api::Chat)],
         url_variables: &["VERTEX_API_HOST"],
+        login_variables: "GOOGLE_APPLICATION_CREDENTIALS",
         host_path: "",
         login_advice: "The key is an access token, which `gcloud` gives if it is installed, as can `apiKeyCommand`. ",
         setting_variables: &[],
@@ -199,18 +205,26 @@ pub const PRESETS: &[Preset] = &[
     },
 ];
 
-/// The variables that hold model API keys. A server never inherits them. It does inherit a cloud's
-/// credentials, which it may need itself.
-pub fn key_variables() -> impl Iterator<Item = &'static str> {
+/// The variables that hold any model's key, and the credentials of the clouds that these models are on.
+pub fn key_variables(models: &[&str]) -> Vec<&'static str> {
     let others = [
         "GOOGLE_GENERATIVE_AI_API_KEY",
         "TOGETHER_API_KEY",
         "COHERE_API_KEY",
         "PROMPTFOO_API_KEY",
+        "ANTHROPIC_CUSTOM_HEADERS",
     ];
-    PRESETS
-        .iter()
-        .filter(|preset| preset.vendor() != "bedrock")
-        .flat_map(|preset| preset.key_variables.iter().copied())
-        .chain(others)
+    let mut all = others.to_vec();
+    for preset in PRESETS {
+        all.extend(preset.key_variables);
+        let is_used = |model: &&str| {
+            preset
+                .prefixes
+                .contains(&model.split(':').next().unwrap_or_default())
+        };
+        if models.iter().any(is_used) {
+            all.extend(preset.login_variables.split_whitespace());
+        }
+    }
+    all
 }

@@ -1,6 +1,6 @@
 //! Cleans up after a test, however it ended, and makes its response.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -13,6 +13,7 @@ use super::{Provider, old_output, spans};
 use crate::config::{Config, Output, Stub};
 use crate::expect;
 use crate::failure::{Failure, Fault, Result, StopReason};
+use crate::json;
 use crate::record::Findings;
 use crate::recording::{Recorder, prune};
 use crate::syntax::late_vars::LateVars;
@@ -33,6 +34,7 @@ impl Provider {
             servers,
             resolved,
             lock,
+            secrets,
             ..
         } = run;
         let config = &resolved.config;
@@ -45,8 +47,17 @@ impl Provider {
         // Only now, since a server may write its data as it stops.
         drop(lock);
         let (recording, late) = (recorder.path(), resolved.late.clone());
+        let next_repeat = test.env.get(prune::LOG_VARIABLE).and_then(|_| {
+            let next = Test {
+                repeat_index: test.repeat_index + 1,
+                ..test.clone()
+            };
+            recorder
+                .path_of(resolved.recording_id(&next))
+                .filter(|path| path.exists())
+        });
         let ended = save_and_remove_sandbox(recorder, resolved, ended).await;
-        let ended = self.log_for_prune(test, recording, ended);
+        let ended = self.log_for_prune(test, [recording, next_repeat], ended);
 
         if let Some(user) = user {
             trace.usage.user = user.usage();
@@ -69,16 +80,25 @@ impl Provider {
             .err()
             .map(|failure| with_broken_bans(failure, test, &trace, &late))
             .unzip();
-        trace.finish(self.secrets());
+        trace.finish(&secrets);
         self.drop_what_was_published(test, &mut trace);
 
         let spans = test.traceparent.as_ref().map(|_| spans::of(&trace, &model));
-        let mut response = Response::new(trace, output, failure, self.secrets());
+        let mut response = Response::new(trace, output, failure, &secrets);
         response.metadata.mcp_eval = findings.flatten().map(|mut findings| {
-            self.secrets().hide_in(&mut findings);
+            secrets.hide_in(&mut findings);
             findings
         });
         response.start_output_with(old_output::result_lines(test, &response.metadata.trace));
+        response.reveal_what_is_looked_for(test, &secrets);
+        if secrets.has_private() {
+            let Trace {
+                test_key,
+                transcript,
+                ..
+            } = &response.metadata.trace;
+            (self.private.lock()).insert(json::digest((test_key, transcript)), secrets);
+        }
         response.spans = spans;
         response.tools = test
             .wants_tools
@@ -88,7 +108,7 @@ impl Provider {
 
     /// For a test whose settings could not be read.
     pub(super) fn finish_unread(&self, test: &Test, trace: Trace, failure: Failure) -> Response {
-        let logged = self.log_for_prune(test, None, Err(failure.clone()));
+        let logged = self.log_for_prune(test, [None, None], Err(failure.clone()));
         Response::of_failure(trace, logged.err().unwrap_or(failure), self.secrets())
     }
 
@@ -96,7 +116,7 @@ impl Provider {
     fn log_for_prune(
         &self,
         test: &Test,
-        recording: Option<PathBuf>,
+        [recording, next_repeat]: [Option<PathBuf>; 2],
         ended: Result<StopReason>,
     ) -> Result<StopReason> {
         if let Some(log) = test.env.get(prune::LOG_VARIABLE) {
@@ -105,7 +125,35 @@ impl Provider {
                 .err()
                 .filter(|failure| failure.fault != Fault::Model);
             let error = broke.map(|failure| describe(failure, self.secrets()));
-            prune::log(log.as_ref(), recording, error)?;
+            let setting = |key| self.config.get(key).and_then(Value::as_str);
+            let Test {
+                label,
+                template,
+                description,
+                vars,
+                ..
+            } = test.clone();
+            let model = setting("model").map(str::to_owned);
+            let run = prune::Place {
+                label,
+                model,
+                template,
+                description,
+                vars,
+            };
+            let folder =
+                std::path::absolute(Path::new(".").join(setting("basePath").unwrap_or_default()))
+                    .unwrap_or_default();
+            prune::log(
+                log.as_ref(),
+                prune::Line {
+                    recording,
+                    error,
+                    folder,
+                    run,
+                    next_repeat,
+                },
+            )?;
         }
         ended
     }

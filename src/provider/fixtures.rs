@@ -1,16 +1,30 @@
 //! `setup`, `verify` and `teardown`: when each step runs, and what its failure means.
 
 use super::Provider;
+use super::lock::Lock;
 use super::run::TestRun;
 use super::test::Test;
 use crate::config::{Phase, Step};
 use crate::failure::{Failure, Result, StopReason};
 use crate::host::ToolHost;
+use crate::recording::Convention;
+use crate::redact::is_placeholder;
 use crate::trace::Call;
 
 impl Provider {
-    /// Runs `setup`, and starts the servers after the commands that open it.
+    /// Takes the lock, runs `setup`, and starts the servers after the commands that open it.
     pub(super) async fn set_up(&self, test: &Test, run: &mut TestRun) -> Result<()> {
+        if run.resolved.steps.all().next().is_some() {
+            run.commands = run.resolved.commands(test, run.recorder.clone());
+        }
+        if let Some(name) = &run.resolved.config.lock {
+            let start_ms = run.trace.elapsed_ms();
+            run.lock = Some(Lock::take(name, &run.resolved.folder()).await?);
+            run.waited_for_lock_ms = run.trace.elapsed_ms() - start_ms;
+        }
+
+        run.set_up = Some(0);
+        keep_forbidden_strings_private(test, run);
         let steps = run.resolved.steps.clone();
         let before_servers = steps.before_servers().len();
         for (number, step) in (1..).zip(steps.before_servers()) {
@@ -36,16 +50,25 @@ impl Provider {
             // A step may have unlocked the tool of the next one.
             run.servers.refresh().await?;
         }
+        keep_forbidden_strings_private(test, run);
         run.resolved.fill_late_vars(test)
     }
 
     async fn run_setup_step(&self, number: usize, step: &Step, run: &mut TestRun) -> Result<()> {
         let _under_way = run.step_under_way.clone().lock_owned().await;
-        let call = self.run_step(Phase::Setup, number, step, run).await?;
-        if call.is_error {
-            return Err(failed(Phase::Setup, number, &call)
-                .hint("Correct that step. The conversation was not started."));
-        }
+        // This stands if the step is cut off.
+        run.set_up = Some(number);
+        let call = self
+            .run_step(Phase::Setup, number, step, run)
+            .await
+            .and_then(|call| {
+                if call.is_error {
+                    return Err(failed(Phase::Setup, number, &call)
+                        .hint("Correct that step. The conversation was not started."));
+                }
+                Ok(call)
+            });
+        let call = call.inspect_err(|_| run.set_up = Some(number - 1))?;
         if let Some(name) = &step.name {
             let value = call.value();
             run.recorder.note_fixture(name, &value);
@@ -72,12 +95,17 @@ impl Provider {
         mut ended: Result<StopReason>,
     ) -> Result<StopReason> {
         // Offline nothing was changed, and a replay that broke off has lost its place.
-        if !run.has_begun || (run.recorder.is_offline() && ended.is_err()) {
+        let Some(set_up) = run
+            .set_up
+            .filter(|_| !run.recorder.is_offline() || ended.is_ok())
+        else {
             return ended;
-        }
+        };
         for (number, step) in (1..).zip(run.resolved.steps.teardown.clone()) {
             // `setup` stopped before it made what this step would remove.
-            if step.waits_for(&run.resolved.late).is_some() {
+            if !run.resolved.steps.is_due(number - 1, set_up)
+                || step.waits_for(&run.resolved.late).is_some()
+            {
                 continue;
             }
             let Err(failure) = self.run_teardown_step(number, &step, test, run).await else {
@@ -127,11 +155,20 @@ impl Provider {
             &resolved.config,
             &mut run.trace,
             &mut run.servers,
-            self.secrets(),
+            &run.secrets,
             &self.caches.catalog,
         )
         .run_step(phase, number, step, &resolved.late, &run.commands)
         .await
+    }
+}
+
+/// Those that have a value by now. A plain word stays, since it may be a key or a name as well.
+fn keep_forbidden_strings_private(test: &Test, run: &TestRun) {
+    let mut strings = test.forbidden_strings(&run.resolved.late);
+    strings.retain(|string| !is_placeholder(&string.to_lowercase()) && !string.contains("{{"));
+    if !strings.is_empty() && run.recorder.follows(Convention::PrivateValues) {
+        run.secrets.forbid(&strings);
     }
 }
 

@@ -30,7 +30,7 @@ pub fn announced(raw: &mut Object, scope: Scope) -> Result<LateVars> {
     let mut steps = raw.get("setup").cloned().unwrap_or_default();
     // A var may hold the steps. What is wrong with them is reported when they are read.
     let _ = scope.with_unknown(Unknown::Keep).fill(&mut steps);
-    for name in json::items(&steps)
+    for name in json::past_lists(&steps)
         .iter()
         .filter_map(|step| step["as"].as_str())
     {

@@ -9,7 +9,7 @@ mod lock;
 mod old_output;
 pub(crate) mod plan;
 mod play;
-mod proxied;
+pub(crate) mod proxied;
 mod resolved;
 mod response;
 mod run;
@@ -17,14 +17,15 @@ mod spans;
 pub(crate) mod survey;
 mod test;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use catalogs::MaskedCatalogCache;
 use resolved::ResolvedTest;
@@ -36,7 +37,7 @@ use crate::config::{Env, RecordingMode};
 use crate::driver::WireCache;
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::host::CatalogCache;
-use crate::json::Object;
+use crate::json::{self, Object};
 use crate::mcp::Pool;
 use crate::mcp::spec::{Settings, Spec};
 use crate::model;
@@ -44,8 +45,10 @@ use crate::redact::Secrets;
 use crate::runtime::cache::Cache;
 use crate::trace::Trace;
 
-/// How long an abort waits for a step of `setup`. promptfoo exits ten seconds after Ctrl-C.
+/// How long an abort waits for a step of `setup`.
 const STEP_GRACE: Duration = Duration::from_secs(3);
+
+static RUNNING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 #[derive(Default)]
 pub struct Provider {
@@ -55,6 +58,8 @@ pub struct Provider {
     caches: Caches,
     /// The catalogs' hashes and the servers' instructions that one of our results already carries.
     published: Mutex<HashSet<String>>,
+    /// Of the results that hide something of their own, by a digest of their test and transcript.
+    private: Mutex<HashMap<String, Secrets>>,
 }
 
 /// Work that the next test nearly always wants again.
@@ -78,6 +83,7 @@ impl Provider {
     }
 
     pub async fn call(&self, test: Test, abort: CancellationToken) -> Response {
+        let _running = RUNNING.token();
         let (response, must_start_over) = self.run(&test, None, &abort).await;
         if must_start_over {
             return self.run(&test, Some(RecordingMode::Record), &abort).await.0;
@@ -134,12 +140,29 @@ impl Provider {
         &self.pool.secrets
     }
 
-    async fn resolve(&self, test: &Test) -> Result<ResolvedTest> {
-        self.caches.searched_env.get(test.env.clone(), |env| {
-            for (name, value) in env.iter() {
-                self.secrets().add_named(name, value);
+    /// Those, and what else is hidden in this result of ours.
+    pub fn secrets_of(&self, metadata: &serde_json::Value) -> Secrets {
+        let key = json::digest((&metadata["testKey"], &metadata["transcript"]));
+        self.private
+            .lock()
+            .get(&key)
+            .unwrap_or(self.secrets())
+            .clone()
+    }
+
+    /// Waits for the tests that are still running, as they may be in their `teardown`. For the end of
+    /// the process, once they have been aborted.
+    pub fn wait_for_tests() {
+        for waited in (0..).take_while(|_| !RUNNING.is_empty()) {
+            if waited == 100 {
+                eprintln!("mcp-eval is waiting for `teardown`. Press Ctrl-C to leave it undone.");
             }
-        });
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    async fn resolve(&self, test: &Test) -> Result<ResolvedTest> {
+        (self.caches.searched_env).get(test.env.clone(), |env| env.tell(self.secrets()));
         ResolvedTest::new(&self.config, test).await
     }
 

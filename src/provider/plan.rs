@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::resolved::ResolvedTest;
-use super::survey::{Survey, SurveyCache};
+use super::survey::{Survey, Surveys};
 use super::{Provider, Test, ignored, old_output};
 use crate::catalog::estimate_tokens;
 use crate::client::Launch;
@@ -58,15 +58,15 @@ struct Planner<'a> {
     column: &'a Column,
     /// The suite's first, unless it is a script.
     prompt: Option<&'a str>,
-    seen: &'a mut SurveyCache,
+    seen: &'a mut Surveys,
     tokens: HashMap<String, u64>,
     notes: &'a mut BTreeSet<String>,
 }
 
 /// `progress` is called once for each test of each provider.
-pub async fn plan(suite: &Suite, progress: impl Fn()) -> Plan {
+pub async fn plan(suite: &Suite, runs_setup: bool, progress: impl Fn()) -> Plan {
     let mut plan = Plan::default();
-    let mut seen = SurveyCache::new();
+    let mut seen = Surveys::new(runs_setup);
     let mut problems: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     plan.notes.extend(
         suite
@@ -173,15 +173,16 @@ impl Planner<'_> {
             .filter_map(rules)
             .collect::<Result<_>>()?;
         self.check_commands(&resolved, &test)?;
-        if let Some(name) = resolved.needed_by_servers() {
-            self.notes.insert(format!(
-                "tests whose servers need `{name}` from `setup` were not checked against the catalog, and are in no estimate"
-            ));
-            return Ok(Usage::default());
-        }
+        let skips_setup = self.seen.skips_setup_of(&resolved);
         let Survey {
             resolved, catalogs, ..
-        } = self.provider.survey_of(resolved, &test, self.seen).await?;
+        } = match self.provider.survey_of(resolved, &test, self.seen).await {
+            Err(failure) if skips_setup => {
+                self.notes.insert(format!("some tests were not checked against the catalog, and are in no estimate: {failure}"));
+                return Ok(Usage::default());
+            }
+            survey => survey?,
+        };
         let config = &resolved.config;
         for (phase, _, step) in resolved.steps.all() {
             if let Action::Call { tool } = step.action() {

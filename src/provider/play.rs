@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use super::lock::Lock;
 use super::resolved::ResolvedTest;
 use super::run::TestRun;
 use super::test::Test;
 use super::{Provider, ignored};
 use crate::client::Launch;
-use crate::config::{Budget, Config, ModelConfig, RecordingMode, Today};
+use crate::config::{self, Budget, Config, ModelConfig, RecordingMode, Today};
 use crate::driver::user::SimulatedUser;
 use crate::driver::{ClientLoop, ModelLoop, conversation};
+use crate::expect::Bans;
 use crate::failure::{Result, StopReason};
 use crate::host::{Commands, ToolHost};
 use crate::json;
 use crate::mcp::{ServerOptions, Servers};
 use crate::model::{Model, Surroundings};
-use crate::recording::{Recorder, Speaker};
+use crate::recording::{Convention, Recorder, Speaker};
 use crate::syntax::late_vars::TODAY;
 use crate::trace::Trace;
 
@@ -45,7 +45,8 @@ impl Provider {
             user: None,
             lock: None,
             waited_for_lock_ms: 0,
-            has_begun: false,
+            set_up: None,
+            secrets: self.secrets().of_test(test.as_written()),
             step_under_way: Arc::default(),
             resolved,
             trace,
@@ -57,6 +58,7 @@ impl Provider {
         // The models come before the recording is opened, so that it knows their secrets.
         let models = self.models(test, &run.resolved)?;
         self.open_recording(test, run)?;
+        self.use_lists_as_recorded(test, run).await?;
         if let Some(models) = models.as_ref().filter(|_| !run.recorder.has_replies()) {
             match &models.under_test {
                 Assistant::Model(model) => model.ready()?,
@@ -68,16 +70,6 @@ impl Provider {
             }
         }
         set_today(run);
-        if run.resolved.steps.all().next().is_some() {
-            run.commands = run.resolved.commands(test, run.recorder.clone());
-        }
-        if let Some(name) = &run.resolved.config.lock {
-            let start_ms = run.trace.elapsed_ms();
-            run.lock = Some(Lock::take(name, &run.resolved.folder()).await?);
-            run.waited_for_lock_ms = run.trace.elapsed_ms() - start_ms;
-        }
-
-        run.has_begun = true;
         self.set_up(test, run).await?;
         let reason = match models {
             Some(models) => self.converse(models, test, run).await?,
@@ -99,14 +91,17 @@ impl Provider {
         run.user = models.user.zip(brief).map(|(model, brief)| {
             SimulatedUser::new(model, brief, run.trace.today.clone(), run.recorder.clone())
         });
+        let bans = Bans::of(&test.expects(), &run.resolved.late);
+        let forbids = |trace: &Trace, seq| bans.forbid(trace, seq);
         let caches = &self.caches;
         let mut host = ToolHost::new(
             config,
             &mut run.trace,
             &mut run.servers,
-            self.secrets(),
+            &run.secrets,
             &caches.catalog,
         );
+        host.forbids = &forbids;
         host.offer_tools()?;
         let (recorder, user) = (&run.recorder, run.user.as_ref());
         match &models.under_test {
@@ -140,19 +135,34 @@ impl Provider {
             recording,
             &config.base_path,
             resolved.recording_id(test),
-            self.secrets(),
+            &run.secrets,
             resolved.sandbox_path(),
         )?;
         if config.client.is_some() {
             run.recorder.note_client();
         }
-        run.servers.record_with(run.recorder.clone());
+        run.servers.recorder = run.recorder.clone();
         run.trace.recording = run.recorder.name();
         run.trace.offline = run.recorder.is_offline();
         run.trace.volatile = recording.volatile.clone();
         for (name, value) in test.grading.iter().flat_map(|grading| &grading.fixtures) {
             run.recorder.note_fixture(name, value);
         }
+        Ok(())
+    }
+
+    /// An older recording may have been made with a test's lists in place of its provider's.
+    async fn use_lists_as_recorded(&self, test: &Test, run: &mut TestRun) -> Result<()> {
+        let shared = config::shared_lists(&self.config, &test.options);
+        if shared.is_empty() || run.recorder.follows(Convention::AddedLists) {
+            return Ok(());
+        }
+        let mut config = self.config.clone();
+        config.retain(|key, _| !shared.contains(&key.as_str()));
+        run.resolved = ResolvedTest::new(&config, test).await?;
+        run.trace.sandbox = run.resolved.sandbox_path();
+        self.open_recording(test, run)?;
+        run.recorder.version(Convention::AddedLists);
         Ok(())
     }
 

@@ -12,19 +12,32 @@ use crate::host::{FormFiller, ToolHost};
 use crate::json::{self, str_of};
 use crate::mcp::{ServerOptions, Servers};
 use crate::proxy::{Proxy, Request, lines};
-use crate::trace::{ClientInfo, Event, Fact, Outcome, Primitive, Trace};
+use crate::trace::{Call, ClientInfo, Event, Fact, Outcome, Primitive, Trace};
 
 /// How often to look whether the server has announced a change, or has died.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
 
+/// After this many calls, writing the whole trace for each would cost more than the call.
+const CALLS_SAVED_WHOLE: usize = 20;
+
+/// What there is to save.
+pub enum News {
+    Whole(Box<Trace>),
+    /// One more call to a tool. It comes again once it has been answered.
+    Call {
+        call: Box<Call>,
+        is_answered: bool,
+    },
+}
+
 impl Provider {
-    /// Serves the client until its input ends. `save` gets the trace so far after each request.
+    /// Serves the client until its input ends. `save` is kept up to date, since a client may kill us.
     pub(crate) async fn proxy(
         &self,
         test: &Test,
         input: impl AsyncRead + Send + Unpin + 'static,
         output: mpsc::UnboundedSender<serde_json::Value>,
-        mut save: impl FnMut(Trace) -> Result<()>,
+        mut save: impl FnMut(News) -> Result<()>,
     ) -> Result<()> {
         let mut resolved = self.resolved(test).await?;
         resolved.config.is_proxied = true;
@@ -42,7 +55,43 @@ impl Provider {
             Fact::Reply,
             Fact::Tokens,
         ];
-        let mut save = |trace: &Trace| save(self.finished_copy(trace));
+        let secrets = self.secrets().of_test(String::new());
+        let mut saved_whole = None;
+        let mut save = |trace: &Trace, last: Option<Primitive>| {
+            let rest = Some((
+                trace.warnings.len(),
+                trace.elicitations.len(),
+                trace.catalog.tools.len(),
+            ));
+            let is_long = trace.tool_calls.len() > CALLS_SAVED_WHOLE;
+            if let (Some(call), Some(Primitive::Tool)) = (trace.tool_calls.last(), last)
+                && is_long
+                && rest == saved_whole
+            {
+                let mut alone = Trace::new();
+                alone.catalog.tools = trace.catalog.tools.clone();
+                alone.tool_calls.push(as_if_unanswered(call.clone()));
+                alone.finish(&secrets);
+                let is_answered = call.outcome != Outcome::NotExecuted;
+                return save(News::Call {
+                    call: alone.tool_calls.remove(0).into(),
+                    is_answered,
+                });
+            }
+            let mut copy = trace.clone();
+            let waiting = last.and_then(|last| {
+                copy.calls_mut(last)
+                    .pop_if(|call| call.outcome == Outcome::NotExecuted)
+            });
+            // Its answer cannot be added to a file that has it already.
+            saved_whole = rest.filter(|_| waiting.is_none());
+            if let Some((call, last)) = waiting.zip(last) {
+                copy.calls_mut(last).push(as_if_unanswered(call));
+            }
+            self.mask_catalog(&mut copy);
+            copy.finish(&secrets);
+            save(News::Whole(copy.into()))
+        };
 
         let served = async {
             let specs = self.specs(&resolved, test)?;
@@ -55,7 +104,7 @@ impl Provider {
             servers.connect(specs).await?;
             servers.refresh().await?;
             let cache = &self.caches.catalog;
-            let mut host = ToolHost::new(config, &mut trace, &mut servers, self.secrets(), cache);
+            let mut host = ToolHost::new(config, &mut trace, &mut servers, &secrets, cache);
             host.offer_tools()?;
             let text = host.catalog().instructions.clone();
             let instructions = (!text.is_empty()).then_some(Event::Instructions { text });
@@ -67,15 +116,8 @@ impl Provider {
         if let Err(failure) = &ended {
             (trace.fault, trace.stop_reason) = (Some(failure.fault), failure.stop);
         }
-        let saved = save(&trace);
+        let saved = save(&trace, None);
         ended.and(saved).map_err(|failure| self.hidden(failure))
-    }
-
-    fn finished_copy(&self, trace: &Trace) -> Trace {
-        let mut copy = trace.clone();
-        self.mask_catalog(&mut copy);
-        copy.finish(self.secrets());
-        copy
     }
 }
 
@@ -83,7 +125,7 @@ async fn serve(
     host: &mut ToolHost<'_>,
     input: impl AsyncRead + Send + Unpin + 'static,
     output: mpsc::UnboundedSender<serde_json::Value>,
-    save: &mut impl FnMut(&Trace) -> Result<()>,
+    save: &mut impl FnMut(&Trace, Option<Primitive>) -> Result<()>,
 ) -> Result<()> {
     let mut proxy = Proxy::new(host);
     let peer = proxy.peers[0].clone();
@@ -93,7 +135,7 @@ async fn serve(
     loop {
         if !has_saved_the_listing && proxy.unlisted().is_none() {
             has_saved_the_listing = true;
-            save(host.trace)?;
+            save(host.trace, None)?;
         }
         tokio::select! {
             biased;
@@ -119,7 +161,7 @@ async fn answer(
     request: &Request,
     proxy: &mut Proxy,
     host: &mut ToolHost<'_>,
-    save: &mut impl FnMut(&Trace) -> Result<()>,
+    save: &mut impl FnMut(&Trace, Option<Primitive>) -> Result<()>,
 ) -> Result<()> {
     let Some(call) = proxy.call_in(request) else {
         let said = |key: &str| str_of(&proxy.hello["clientInfo"][key]).to_owned();
@@ -129,9 +171,9 @@ async fn answer(
         });
         return Ok(());
     };
-    let step = host.trace.all_calls().len() as u32 + 1;
+    let step = host.trace.call_count() + 1;
     let pending = host.accept(host.request_for(&call, format!("call_{step}"), step));
-    save(&as_if_unanswered(host.trace, call.primitive))?;
+    save(host.trace, Some(call.primitive))?;
     let person = proxy
         .takes_questions()
         .then_some(request as &dyn FormFiller);
@@ -143,7 +185,7 @@ async fn answer(
         ])));
     })?;
     // Before the answer, since a client may kill us as soon as it has that.
-    save(host.trace)?;
+    save(host.trace, Some(call.primitive))?;
     if host.list().await?.is_some() {
         proxy.announce_changes(host, Some(request));
     }
@@ -152,15 +194,13 @@ async fn answer(
 }
 
 /// What the file must say if the client kills us while its last call is with the server.
-fn as_if_unanswered(trace: &Trace, primitive: Primitive) -> Trace {
-    let mut copy = trace.clone();
-    let last = copy.calls_mut(primitive).last_mut();
-    if let Some(call) = last.filter(|call| call.outcome == Outcome::NotExecuted) {
+fn as_if_unanswered(mut call: Call) -> Call {
+    if call.outcome == Outcome::NotExecuted {
         call.set_result(
             Outcome::Timeout,
             true,
             "The session ended before the answer.",
         );
     }
-    copy
+    call
 }

@@ -15,7 +15,9 @@ use crate::json::{self, Object};
 use crate::mcp::sandbox::Sandbox;
 use crate::mcp::spec::Settings;
 use crate::model::presets;
+use crate::process::Program;
 use crate::recording::{GradingId, Recorder, RecordingId};
+use crate::redact::Secrets;
 use crate::syntax::late_vars::{LateVars, SANDBOX};
 use crate::syntax::template::{self, Scope, Unknown};
 use crate::trace::Warning;
@@ -39,7 +41,7 @@ impl ResolvedTest {
     pub async fn new(provider: &Object, test: &Test) -> Result<Self> {
         ignored::check_expected(test)?;
         let options = config::own_options(&test.options)?;
-        let mut raw = config::merged(provider.clone(), options.clone())?;
+        let mut raw = config::with_options(provider.clone(), options.clone())?;
         let mut vars = test.vars.clone();
         vars.retain(|name, value| name != SANDBOX || !uses_sandbox(value));
         let env = |name: &str| test.env.get(name).map(str::to_owned);
@@ -64,7 +66,16 @@ impl ResolvedTest {
             .then(|| raw.clone());
         let mut config = config::resolve(raw, &vars, &late, &test.env)?;
         config.shuffle_seed = format!("{} {}", test.key(), test.repeat_index);
-        let steps = config.steps();
+        let mut steps = config.steps();
+        // A var may hold a list of steps.
+        steps.of_the_test = ["setup", "teardown"].map(|key| {
+            let mut own = options.get(key).cloned().unwrap_or_default();
+            let _ = own_scope().with_unknown(Unknown::Keep).fill(&mut own);
+            json::past_lists(&own)
+                .iter()
+                .filter(|step| step.is_object())
+                .count()
+        });
         if let Some(raw) = &kept {
             late::check_order(raw, &steps, own_scope().with_late(&late))?;
         }
@@ -104,6 +115,7 @@ impl ResolvedTest {
                 setup,
                 verify,
                 teardown,
+                ..
             } = self.steps.clone();
             self.config = Config {
                 setup,
@@ -198,17 +210,12 @@ impl ResolvedTest {
     }
 
     pub fn commands(&self, test: &Test, recorder: Recorder) -> Commands {
-        let unset = |name| (name, Value::Null);
-        let withheld = self
-            .key_variables(&test.env)
-            .into_iter()
-            .map(unset)
-            .collect();
-        Commands {
-            folder: self.folder(),
-            env: test.env.clone().with(&withheld),
-            recorder,
-        }
+        let base = Program {
+            cwd: self.folder(),
+            env: test.env.without(&self.key_variables(&test.env)),
+            ..Program::default()
+        };
+        Commands { base, recorder }
     }
 
     /// The variables that hold a model's key. No server or command inherits them.
@@ -233,7 +240,11 @@ impl ResolvedTest {
             .iter()
             .filter(|(_, value)| holds_a_key(value))
             .map(|(name, _)| name);
-        presets::key_variables()
+        let ids: Vec<_> = models()
+            .filter_map(|model| model.model.as_deref())
+            .collect();
+        presets::key_variables(&ids)
+            .into_iter()
             .map(str::to_owned)
             .chain(named.chain(by_value).map(str::to_owned))
             .collect()
@@ -259,8 +270,12 @@ impl ResolvedTest {
         }
         let undated = test.undated();
         let test = undated.as_ref().unwrap_or(test);
+        let private = Secrets::default();
+        private.forbid(&test.forbidden_strings(&self.late));
+        let title = format!("{column}: {}", test.title());
         RecordingId {
-            title: format!("{column}: {}", test.title()),
+            new_title: private.hide(&title),
+            title,
             identity: json!([
                 // Two clients on one model are two columns, though they have no labels.
                 test.label.as_deref().or(preset),

@@ -5,9 +5,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::test::Test;
 use crate::config::Output;
 use crate::failure::{Failure, StopReason};
 use crate::redact::Secrets;
+use crate::syntax::template::{Scope, Unknown};
 use crate::trace::{Call, Event, Trace};
 use crate::{json, text};
 
@@ -188,6 +190,44 @@ impl Response {
         trace.fault = Some(failure.fault);
         trace.finish(secrets);
         Self::new(trace, None, Some(failure), secrets)
+    }
+
+    /// An assertion such as `not-contains` must not pass on a marker. If one looks for what a marker
+    /// hides, the output has the real text.
+    pub(super) fn reveal_what_is_looked_for(&mut self, test: &Test, secrets: &Secrets) {
+        let texts = match &mut self.output {
+            Answer::Text(text) => vec![text],
+            Answer::Calls(calls) => calls
+                .iter_mut()
+                .map(|call| &mut call.function.arguments)
+                .collect(),
+        };
+        let env = |name: &str| test.env.get(name).map(str::to_owned);
+        let scope = Scope::new(&test.vars, &env, Unknown::Keep);
+        for text in texts {
+            let Some(real) = secrets.revealed(text) else {
+                continue;
+            };
+            let tells_them_apart = |assertion: &Value| {
+                let mut value = assertion["value"].clone();
+                let _ = scope.fill(&mut value);
+                json::leaves(&value).into_iter().any(|(_, sought)| {
+                    let sought = json::as_text(sought);
+                    let is_regex = json::str_of(&assertion["type"]).ends_with("regex");
+                    let pattern = if is_regex {
+                        sought.to_string()
+                    } else {
+                        regex::escape(&sought)
+                    };
+                    // One that only JavaScript can read may look for anything.
+                    regex::Regex::new(&format!("(?i){pattern}"))
+                        .map_or(true, |own| own.is_match(&real) && !own.is_match(text))
+                })
+            };
+            if test.assertions.iter().flatten().any(tells_them_apart) {
+                *text = real;
+            }
+        }
     }
 
     pub(super) fn start_output_with(&mut self, lines: String) {

@@ -7,15 +7,14 @@ use super::resolved::ResolvedTest;
 use super::response::describe;
 use super::{Provider, Test};
 use crate::catalog::{self, ServerCatalog, Tool};
-use crate::config::{Config, Isolation, ModelConfig};
-use crate::failure::{Failure, Result};
+use crate::config::{Isolation, ModelConfig};
+use crate::failure::{Failure, Result, StopReason};
 use crate::json;
-use crate::mcp::spec::Spec;
 use crate::mcp::{ServerOptions, Servers};
 use crate::model::Model;
 use crate::recording::Speaker;
 use crate::syntax::late_vars::TODAY;
-use crate::trace::Warning;
+use crate::trace::{Trace, Warning};
 
 pub struct Survey {
     pub resolved: ResolvedTest,
@@ -50,10 +49,27 @@ impl Survey {
 type Listing = (Vec<Arc<ServerCatalog>>, Vec<Warning>);
 
 /// What servers with the same settings have listed before.
-pub type SurveyCache = HashMap<String, Result<Listing>>;
+pub struct Surveys {
+    listings: HashMap<String, Result<Listing>>,
+    runs_setup: bool,
+}
+
+impl Surveys {
+    pub fn new(runs_setup: bool) -> Self {
+        Self {
+            listings: HashMap::new(),
+            runs_setup,
+        }
+    }
+
+    /// Whether a command that would come before the servers is not run.
+    pub(super) fn skips_setup_of(&self, resolved: &ResolvedTest) -> bool {
+        !self.runs_setup && !resolved.steps.before_servers().is_empty()
+    }
+}
 
 impl Provider {
-    pub(crate) async fn survey(&self, test: &Test, cache: &mut SurveyCache) -> Result<Survey> {
+    pub(crate) async fn survey(&self, test: &Test, cache: &mut Surveys) -> Result<Survey> {
         self.survey_of(self.resolved(test).await?, test, cache)
             .await
     }
@@ -62,30 +78,39 @@ impl Provider {
         &self,
         resolved: ResolvedTest,
         test: &Test,
-        cache: &mut SurveyCache,
+        cache: &mut Surveys,
     ) -> Result<Survey> {
-        if let Some(name) = resolved.needed_by_servers() {
-            return Err(Failure::config(format!(
-                "the servers need `{name}` from `setup`, which only a test runs"
-            ))
-            .hint("Start the server yourself, and give its URL or its command."));
-        }
-        let config = &resolved.config;
-        let specs = self
-            .specs(&resolved, test)
-            .map_err(|failure| self.hidden(failure))?;
-        let mut settings =
-            json::to_text((&specs, config.resources, config.prompts, config.is_proxied));
+        let (config, opening) = (&resolved.config, resolved.steps.before_servers());
+        let mut settings = format!(
+            "{:?}",
+            (
+                &config.mcp,
+                opening,
+                config.resources,
+                config.prompts,
+                config.is_proxied
+            )
+        );
+        settings += &json::digest(test.env.without(&[]));
         if let Some(path) = resolved.sandbox_path() {
             settings = settings.replace(&path, "");
         }
-        let key = json::digest(settings);
-        if !cache.contains_key(&key) {
-            cache.insert(key.clone(), self.list(specs, config, test).await);
+        if !cache.listings.contains_key(&settings) {
+            let listing = match resolved.needed_by_servers() {
+                _ if cache.runs_setup && !opening.is_empty() => self.list_after_setup(test).await,
+                Some(name) => Err(Failure::config(format!(
+                    "the servers need `{name}` from `setup`"
+                ))),
+                None => self.list(&resolved, test).await,
+            };
+            cache.listings.insert(settings.clone(), listing);
         }
-        let (catalogs, warnings) = cache[&key]
-            .clone()
-            .map_err(|failure| self.hidden(failure))?;
+        let (catalogs, warnings) = cache.listings[&settings].clone().map_err(|mut failure| {
+            if cache.skips_setup_of(&resolved) {
+                failure = failure.hint("The commands that open `setup` were skipped. To run them, and `teardown` after, pass --setup.");
+            }
+            self.hidden(failure)
+        })?;
         Ok(Survey {
             resolved,
             catalogs,
@@ -93,7 +118,20 @@ impl Provider {
         })
     }
 
-    async fn list(&self, specs: Vec<Arc<Spec>>, config: &Config, test: &Test) -> Result<Listing> {
+    async fn list_after_setup(&self, test: &Test) -> Result<Listing> {
+        let mut run = self.new_run(test, self.resolved(test).await?, Trace::new());
+        let ended = self
+            .set_up(test, &mut run)
+            .await
+            .map(|()| StopReason::StepsOnly);
+        let catalogs = run.servers.catalogs().to_vec();
+        let ended = self.tear_down(test, &mut run, ended).await;
+        let warnings = run.servers.close().await;
+        ended.map(|_| (catalogs, warnings))
+    }
+
+    async fn list(&self, resolved: &ResolvedTest, test: &Test) -> Result<Listing> {
+        let (config, specs) = (&resolved.config, self.specs(resolved, test)?);
         let options = ServerOptions {
             isolation: Isolation::Test,
             needs_state: false,

@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::config::Env;
-use crate::expect::Assertion;
+use crate::expect::{self, Assertion, Rules};
 use crate::json::{self, Object};
 use crate::record::TestInfo;
 use crate::recording::{Convention, Recorder};
+use crate::syntax::late_vars::LateVars;
 
 /// What promptfoo tells a provider about one test.
 #[derive(Default, Clone, Deserialize)]
@@ -87,7 +88,31 @@ impl Test {
             is_optional: one["weight"] == 0,
             ..Assertion::default()
         };
-        ours.map(assertion).collect()
+        // The test's own code may call `expect` on its `metadata.expected`.
+        let has_rules =
+            (self.metadata.get("expected")).is_some_and(|own| Rules::are_in(&expect::parsed(own)));
+        let in_code = json!({});
+        ours.chain((has_rules && configs.is_empty()).then_some(&in_code))
+            .map(assertion)
+            .collect()
+    }
+
+    pub(super) fn forbidden_strings(&self, late: &LateVars) -> Vec<String> {
+        let first = self.expects().into_iter().next();
+        first
+            .map(|one| one.forbidden_strings(late))
+            .unwrap_or_default()
+    }
+
+    /// All that the suite says of it.
+    pub(super) fn as_written(&self) -> String {
+        json::to_text((
+            &self.prompt,
+            &self.vars,
+            &self.options,
+            &self.metadata,
+            &self.assertions,
+        ))
     }
 
     /// The same test without the date in a judge's prompt, if it has one. Recordings are named by that.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, State};
-use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::serve::ListenerExt;
@@ -57,6 +57,17 @@ async fn handle(
     headers: HeaderMap,
     body: String,
 ) -> Response {
+    // Only a browser names an origin, and a page has no business here unless it is this machine's.
+    let is_local = |origin: &HeaderValue| {
+        let url = origin
+            .to_str()
+            .ok()
+            .and_then(|text| url::Url::parse(text).ok());
+        url.is_some_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")))
+    };
+    if !headers.get_all(header::ORIGIN).iter().all(is_local) {
+        return StatusCode::FORBIDDEN.into_response();
+    }
     let given = headers.get(header::AUTHORIZATION);
     if given.is_none_or(|given| *given != routes.authorization) {
         return StatusCode::UNAUTHORIZED.into_response();

@@ -20,8 +20,8 @@ use crate::host::{NamedCall, Served, ToolHost};
 use crate::json::{self, str_of};
 use crate::trace::Primitive;
 
-/// The last version in which a client opens with `initialize`. A newer client falls back to it.
-const NEWEST_VERSION: &str = "2025-11-25";
+/// The versions in which a client opens with `initialize`, the newest first. Any other falls back to that.
+const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 pub struct Proxy {
     /// One for each of `served`.
@@ -158,7 +158,7 @@ fn greeting(served: &Served, asked_version: &str) -> Value {
         json::pick(&served.info["serverInfo"], |_| true),
     );
     let mut greeting = json!({
-        "protocolVersion": asked_version.min(NEWEST_VERSION),
+        "protocolVersion": VERSIONS.into_iter().find(|own| *own == asked_version).unwrap_or(VERSIONS[0]),
         "capabilities": capabilities,
         "serverInfo": server_info,
     });

@@ -21,6 +21,12 @@ pub enum Convention {
     Catalog,
     /// Since 2, a client's `args` and `env` are compared.
     ClientSettings,
+    /// Since 2, a call that the test forbids is not sent.
+    Blocking,
+    /// Since 2, a test's stubs and steps add to its provider's.
+    AddedLists,
+    /// Since 2, the strings of `must_not_leak` and the credentials in results are hidden.
+    PrivateValues,
 }
 
 /// What a new recording is made with.
@@ -33,6 +39,9 @@ pub fn latest() -> MadeWith {
         (StopMarker, 2),
         (Catalog, 2),
         (ClientSettings, 2),
+        (Blocking, 2),
+        (AddedLists, 2),
+        (PrivateValues, 2),
     ]
     .into()
 }

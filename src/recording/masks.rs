@@ -1,15 +1,17 @@
 //! Takes secrets and the sandbox's path out of a recording, and puts this run's back.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::json;
 use crate::redact::{PathMask, Secrets};
 
 pub struct Masks {
-    secrets: Secrets,
+    pub secrets: Secrets,
     /// Each spelling of the sandbox's path with its own marker, so that a replay mends no model's
     /// slashes.
-    sandbox: Option<PathMask>,
+    sandbox: Option<Arc<PathMask>>,
 }
 
 impl Masks {
@@ -20,7 +22,15 @@ impl Masks {
         };
         Self {
             secrets,
-            sandbox: sandbox.map(|path| PathMask::new(&path, marker)),
+            sandbox: sandbox.map(|path| PathMask::new(&path, marker).into()),
+        }
+    }
+
+    /// For a file's name, which must not depend on what a test has found out so far.
+    pub fn without_private(&self) -> Self {
+        Self {
+            secrets: self.secrets.of_test(String::new()),
+            sandbox: self.sandbox.clone(),
         }
     }
 
@@ -37,6 +47,6 @@ impl Masks {
         if let Some(mask) = &self.sandbox {
             json::rewrite_strings(value, &mut |text| Some(mask.restore(text)));
         }
-        json::rewrite_strings(value, &mut |text| self.secrets.revealed(text));
+        self.secrets.reveal_in(value);
     }
 }

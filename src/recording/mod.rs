@@ -80,7 +80,7 @@ impl Recorder {
     pub fn open(
         config: &Recording,
         base: &Path,
-        mut id: RecordingId,
+        id: RecordingId,
         secrets: &Secrets,
         sandbox: Option<String>,
     ) -> Result<Self> {
@@ -92,7 +92,6 @@ impl Recorder {
         for pattern in id.grading.iter().flat_map(|grading| &grading.volatile) {
             volatile.add_pattern(pattern)?;
         }
-        secrets.hide_text(&mut id.title);
         let (title, path) = id.locate(&base.join(&config.dir), &masks, &volatile);
         let existed = path.exists();
         let old = if existed && config.mode != Mode::Record {
@@ -144,6 +143,12 @@ impl Recorder {
         Some(self.lock()?.path.clone())
     }
 
+    /// Where another conversation would be, beside this one.
+    pub fn path_of(&self, id: RecordingId) -> Option<PathBuf> {
+        let own = self.lock()?;
+        Some(id.locate(own.path.parent()?, &own.masks, &own.volatile).1)
+    }
+
     pub fn name(&self) -> Option<String> {
         Some(self.path()?.file_name()?.to_string_lossy().into_owned())
     }
@@ -167,6 +172,11 @@ impl Recorder {
         recording.is_all_or_nothing |= version < latest;
         recording.new.made_with.insert(of, version);
         version
+    }
+
+    /// Whether that is the latest.
+    pub fn follows(&self, convention: Convention) -> bool {
+        self.version(convention) == conventions::latest()[&convention]
     }
 
     /// Tools that no model is offered, though an older recording may have them.
@@ -382,7 +392,7 @@ impl OpenRecording {
         matches!(self.mode, Mode::Auto | Mode::Record)
     }
 
-    /// What a command printed is known to be a secret only once a server's settings have used it.
+    /// An answer is recorded before the secrets in it are known.
     fn hide_later_secrets(&mut self) {
         for value in self.new.fixtures.values_mut() {
             *value = self.masks.hidden(&*value);

@@ -11,6 +11,8 @@ use crate::json;
 pub struct RecordingId {
     /// For people: the start of the file's name.
     pub title: String,
+    /// The same without what the test forbids to show, for a file that is not there yet.
+    pub new_title: String,
     /// All that tells this conversation from the suite's others.
     pub identity: Value,
     pub grading: Option<GradingId>,
@@ -34,11 +36,19 @@ impl RecordingId {
         masks: &Masks,
         volatile: &Volatile,
     ) -> (String, PathBuf) {
+        let masks = &masks.without_private();
         let named = |title: &str, identity: Value| {
+            let title = &masks.secrets.hide(title);
             let path = folder.join(format!("{}-{}.json", slug(title), json::digest(identity)));
             (title.to_owned(), path)
         };
-        let exact = named(&self.title, masks.hidden(&self.identity));
+        let [first, new] =
+            [&self.title, &self.new_title].map(|title| named(title, masks.hidden(&self.identity)));
+        let exact = if first.1.exists() {
+            (new.0, first.1)
+        } else {
+            new
+        };
         let Some(grading) = self.grading.as_ref().filter(|_| !exact.1.exists()) else {
             return exact;
         };

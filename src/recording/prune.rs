@@ -11,20 +11,36 @@ use serde::{Deserialize, Serialize};
 
 use super::format;
 use crate::failure::{Failure, Fault, Result};
+use crate::json::Object;
 use crate::{files, json, text};
 
 pub const LOG_VARIABLE: &str = "MCP_EVAL_RECORDING_LOG";
 
 #[derive(Serialize, Deserialize)]
-struct Line {
-    recording: Option<PathBuf>,
+pub struct Line {
+    pub recording: Option<PathBuf>,
     /// Why the test broke.
-    error: Option<String>,
+    pub error: Option<String>,
+    /// The folder of the test's config.
+    pub folder: PathBuf,
+    pub run: Place,
+    /// The recording of the same test's next repeat, if there is one.
+    pub next_repeat: Option<PathBuf>,
 }
 
-pub fn log(file: &Path, recording: Option<PathBuf>, error: Option<String>) -> Result<()> {
-    let recording = recording.and_then(|path| path.canonicalize().ok());
-    let line = format!("{}\n", json::to_value(Line { recording, error }));
+/// Where a run stands in its suite.
+#[derive(Serialize, Deserialize)]
+pub struct Place {
+    pub label: Option<String>,
+    pub model: Option<String>,
+    pub template: Option<String>,
+    pub description: Option<String>,
+    pub vars: Object,
+}
+
+pub fn log(file: &Path, mut line: Line) -> Result<()> {
+    line.recording = line.recording.and_then(|path| path.canonicalize().ok());
+    let line = format!("{}\n", json::to_value(line));
     // One write in append mode, so that the lines of concurrent tests stay whole.
     let written = std::fs::File::options()
         .append(true)
@@ -39,12 +55,15 @@ pub fn log(file: &Path, recording: Option<PathBuf>, error: Option<String>) -> Re
     })
 }
 
-/// The recordings in `folder` that are not in the log, then the catalogs that only they refer to.
-pub fn unused(folder: &Path, log: &Path) -> Result<Vec<PathBuf>> {
-    let lines: Vec<Line> = serde_json::Deserializer::from_str(&files::read_text(log)?)
+pub fn read_log(log: &Path) -> Result<Vec<Line>> {
+    serde_json::Deserializer::from_str(&files::read_text(log)?)
         .into_iter()
         .collect::<Result<_, _>>()
-        .map_err(|error| Failure::config(format!("the log of the run cannot be read: {error}")))?;
+        .map_err(|error| Failure::config(format!("the log of the run cannot be read: {error}")))
+}
+
+/// The recordings in `folder` that are not in the log, then the catalogs that only they refer to.
+pub fn unused(folder: &Path, lines: &[Line]) -> Result<Vec<PathBuf>> {
     let broken: Vec<_> = lines
         .iter()
         .filter_map(|line| line.error.as_ref())
@@ -57,8 +76,8 @@ pub fn unused(folder: &Path, log: &Path) -> Result<Vec<PathBuf>> {
         .hint("Prune once the suite runs with no error."));
     }
     let used: HashSet<_> = lines
-        .into_iter()
-        .filter_map(|line| line.recording)
+        .iter()
+        .filter_map(|line| line.recording.clone())
         .collect();
     let is_used = |path: &PathBuf| path.canonicalize().is_ok_and(|path| used.contains(&path));
     let (kept, mut unused): (Vec<_>, Vec<_>) = ours_in(folder).into_iter().partition(is_used);
@@ -69,6 +88,19 @@ pub fn unused(folder: &Path, log: &Path) -> Result<Vec<PathBuf>> {
                  recording is not off.",
             ),
         );
+    }
+    if let Some(next) = lines
+        .iter()
+        .filter_map(|line| line.next_repeat.as_ref())
+        .find(|next| !is_used(next))
+    {
+        return Err(Failure::config(format!(
+            "{} is a repeat of a test that still runs",
+            next.display()
+        ))
+        .hint(
+            "Run with the `--repeat` that was recorded. To keep fewer, record the folder anew.",
+        ));
     }
     // A file that this release cannot read is not ours to judge.
     for path in &unused {

@@ -1,30 +1,28 @@
-//! Tells a credential from any other setting.
+//! Decides what is a secret. Nothing else does.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
+
+use crate::{json, text};
+
+/// A secret, and what its marker calls it.
+pub type Found = (String, String);
 
 pub fn names_a_secret(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        let at_the_end = "(token|secret|passw(or)?d|api.?key|authorization|cookie|credentials?|(^|[_-])(key|pass|pat|auth|sig))$";
-        Regex::new(&format!(
-            "(?i){at_the_end}|(^|[_-])(token|secret|password|api.?key)[_-]"
-        ))
-        .expect("a valid pattern")
+        let last = "(token|secret|passw(or)?d|passphrase|api_?key|authorization|cookie|credentials?|(^|_)(key|pass|pwd|pat|auth|sig|signature|jwt))$";
+        text::regex(&format!("{last}|(^|_)(token|secret|password|api_?key)_"))
     });
-    let is_about_one = [
-        "FILE", "PATH", "DIR", "NAME", "TYPE", "LIMIT", "TTL", "HEADER",
-    ]
-    .iter()
-    .any(|ending| name.to_uppercase().ends_with(ending));
-    NAME.is_match(name) && !is_about_one
-}
-
-/// A key in base64 can start with a slash too.
-pub fn is_a_path(value: &str) -> bool {
-    let path = std::path::Path::new(value);
-    (value.starts_with(['/', '~']) || path.is_absolute())
-        && (path.exists() || !value.contains(|c: char| c.is_ascii_uppercase()))
+    let words = text::words(name);
+    let is_about_one = (words.last()).is_some_and(|last| {
+        text::is_among(
+            "file path dir name type limit ttl header url uri endpoint",
+            last,
+        )
+    });
+    NAME.is_match(&words.join("_")) && !is_about_one && name != "PWD"
 }
 
 /// Local servers take a word such as `ollama` for a key. Hiding that would mangle ordinary text.
@@ -32,4 +30,193 @@ pub fn is_placeholder(value: &str) -> bool {
     value.len() < 6
         || (value.len() < 10 && value.chars().all(|c| c.is_ascii_lowercase()))
         || value == "not-needed"
+}
+
+/// Whether a word that has no name looks like a key all the same.
+pub fn looks_random(word: &str) -> bool {
+    let is_mixed = |run: &str| run.contains(char::is_numeric) && run.contains(char::is_alphabetic);
+    let mut runs = word.split(|c: char| !c.is_ascii_alphanumeric());
+    !word.contains(['/', '@', ' ', '=']) && runs.any(|run| run.len() >= 16 && is_mixed(run))
+}
+
+/// The credentials in a variable, a header, an argument or a URL, however it nests them.
+pub fn in_setting(name: &str, value: &str) -> Vec<Found> {
+    let is_secret = |name: &str, value: &str| names_a_secret(name) && !is_a_path(value);
+    let mut found = Vec::new();
+    find(name, value, &is_secret, &mut found);
+    // A webhook, or a hosted server, has its key in its path.
+    let urls = URL
+        .find_iter(value)
+        .flat_map(|url| url::Url::parse(url.as_str()));
+    for url in urls {
+        let is_key = |part: &&str| part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit());
+        let keys = url.path().split('/').filter(is_key);
+        found.extend(keys.map(|key| ("url".into(), key.into())));
+    }
+    found
+}
+
+/// The credentials in what a tool or a command returned. Data has many keys and tokens that open
+/// nothing, so it takes a clearer name, and a value that is no word.
+pub fn in_result(name: &str, result: &Value) -> Vec<Found> {
+    static HINT: LazyLock<Regex> =
+        LazyLock::new(|| text::regex("(?i-u)token|secret|pass|pwd|key|auth|cookie|jwt|bearer|@"));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        text::regex(
+            "(token|secret|passw(or)?d|passphrase|pwd|authorization|cookie|jwt|(api|secret|private|access|account)_?key)$",
+        )
+    });
+    let is_secret = |name: &str, value: &str| {
+        let words = text::words(name);
+        let is_a_bookmark = |word: &String| text::is_among("page next continuation sync", word);
+        let is_a_word = value.len() < 12 && value.chars().all(char::is_alphabetic);
+        let is_prose = value.contains(' ') && !value.starts_with("-----");
+        NAME.is_match(&words.join("_"))
+            && !words.iter().any(is_a_bookmark)
+            && !is_a_word
+            && !is_prose
+    };
+    let mut found = Vec::new();
+    for (key, leaf) in json::leaves(result) {
+        let key = if key.is_empty() { name } else { key };
+        if let Some(text) = leaf
+            .as_str()
+            .filter(|text| HINT.is_match(key) || HINT.is_match(text))
+        {
+            find(key, text.trim(), &is_secret, &mut found);
+        }
+    }
+    for (key, _) in &mut found {
+        *key = format!("{name}.{key}");
+    }
+    found
+}
+
+static URL: LazyLock<Regex> = LazyLock::new(|| text::regex(r#"\b[a-z][a-z0-9+]*://[^\s"'<>]+"#));
+
+/// The value itself if its name says so, and whatever is named inside it.
+fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: &mut Vec<Found>) {
+    /// As in a query, a flag, a connection string or a header. A scheme is no part of a credential.
+    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+        let value =
+            r#"(?:(?i:bearer|basic|token) )?(?:"([^"]*)"|'([^']*)'|([^\s;"']*[^\s;"',.)}]))"#;
+        text::regex(&format!(
+            r#"[?&#]([\w.-]+)=([^\s&#"']+)|(?:--([\w-]+) +|([A-Za-z][\w.-]*)["']? *[:=] *){value}"#
+        ))
+    });
+    let (scheme, rest) = value.split_once(' ').unwrap_or_default();
+    let has_scheme =
+        name.to_lowercase().contains("auth") && scheme.chars().all(char::is_alphabetic);
+    if scheme == "Bearer" && !names_a_secret(name) {
+        return find("Authorization", rest, is_secret, found);
+    }
+    let own = if (has_scheme || scheme == "Bearer") && !rest.is_empty() {
+        rest
+    } else {
+        value
+    };
+    if is_secret(name, own) && !URL.find(own).is_some_and(|url| url.len() == own.len()) {
+        found.push((name.into(), own.into()));
+    }
+    if let Ok(data @ (Value::Object(_) | Value::Array(_))) = json::parse(value) {
+        for (key, leaf) in json::leaves(&data) {
+            find(key, json::str_of(leaf), is_secret, found);
+        }
+        return;
+    }
+    let decoded = |text: &str| {
+        percent_encoding::percent_decode_str(text)
+            .decode_utf8_lossy()
+            .into_owned()
+    };
+    for url in URL
+        .find_iter(value)
+        .flat_map(|url| url::Url::parse(url.as_str()))
+    {
+        let user = Some(url.username()).filter(|user| looks_random(user));
+        let login = url.password().or(user).into_iter();
+        found.extend(
+            login
+                .flat_map(|own| [own.into(), decoded(own)])
+                .map(|own| (name.into(), own)),
+        );
+    }
+    let mut start = 0;
+    while let Some(pair) = PAIR.captures_at(value, start) {
+        let mut parts = pair.iter().skip(1).flatten();
+        let (key, inner) = parts.next().zip(parts.next()).expect("each form has both");
+        if is_secret(key.as_str(), inner.as_str()) {
+            let in_query = pair.get(1).map(|_| decoded(inner.as_str()));
+            found.push((
+                key.as_str().into(),
+                in_query.unwrap_or(inner.as_str().into()),
+            ));
+        }
+        // The value may hold pairs of its own, as a cookie or a URL does.
+        start = key.end();
+    }
+}
+
+/// A key in base64 can start with a slash too.
+fn is_a_path(value: &str) -> bool {
+    let path = std::path::Path::new(value);
+    (value.starts_with(['/', '~']) || path.is_absolute())
+        && (path.exists() || !value.contains(|c: char| c.is_ascii_uppercase()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn values(found: Vec<Found>) -> Vec<String> {
+        let mut values: Vec<_> = found.into_iter().map(|(_, value)| value).collect();
+        values.dedup();
+        values
+    }
+
+    #[test]
+    fn a_credential_is_found_however_a_setting_nests_it() {
+        for (name, value) in [
+            ("Authorization", "Bearer k-12+45"),
+            ("OUTGOING", "Bearer k-12+45"),
+            ("accountKey", "k-12+45"),
+            ("HEADERS", r#"{"X-Api-Key": "k-12+45", "Accept": "json"}"#),
+            ("HEADERS", r#"{"a": {"Authorization": "Bearer k-12+45"}}"#),
+            ("HEADERS", "Accept: json\nAuthorization: Bearer k-12+45"),
+            ("DB", "Server=db;User Id=app;Password=k-12+45;Pooling=true"),
+            ("DB", "host=db password='k-12+45' sslmode=require"),
+            (
+                "DB",
+                "jdbc:mysql://db/shop?user=app&password=k-12%2B45&ssl=1",
+            ),
+            ("DB", "postgres://app:k-12+45@db/shop"),
+            ("TOKEN_URL", "https://example.com/v1?page=2&key=k-12%2B45"),
+            ("argument", "server --api-key k-12+45 --port 80"),
+        ] {
+            assert_eq!(values(in_setting(name, value)), ["k-12+45"], "{value}");
+        }
+        for (name, value) in [("MAX_TOKENS", "1000000"), ("SSH_KEY", "/keys/id_1")] {
+            assert_eq!(in_setting(name, value), []);
+        }
+    }
+
+    #[test]
+    fn data_keeps_the_keys_and_tokens_that_open_nothing() {
+        let data = json!({
+            "key": "PROJ-1234", "nextPageToken": "CAoQAA12", "password": "is too short",
+            "note": "Token: Expired", "session": {"access_token": "at-12345"},
+            "text": "Your api_key=ak-12345.",
+        });
+        let found = [("in.access_token", "at-12345"), ("in.api_key", "ak-12345")];
+        assert_eq!(
+            in_result("in", &data),
+            found.map(|(a, b)| (a.into(), b.into()))
+        );
+        assert_eq!(
+            values(in_result("token", &json!("at-12345\n"))),
+            ["at-12345"]
+        );
+    }
 }

@@ -8,11 +8,18 @@ pub fn pattern(text: &str) -> String {
     text.chars().map(of_character).collect()
 }
 
-pub fn is_in(text: &str, within: &str) -> bool {
-    within.contains(text)
-        || builder(&pattern(text))
-            .build()
-            .is_ok_and(|pattern| pattern.is_match(within))
+/// The same in any case, and with any other marks between its words. A long one with a digit may also be
+/// in groups, as a card's number or an amount is written.
+pub fn loose_pattern(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let spaced = |word: &&str| Vec::from_iter(word.chars().map(String::from)).join(r"[\s,.'*-]?");
+    let regrouped = match text.contains(|c: char| c.is_ascii_digit()) {
+        _ if words.concat().chars().count() < 6 => return format!("(?i:{})", pattern(text)),
+        true => Vec::from_iter(words.iter().map(spaced)).join(r"[\W_]{0,4}"),
+        false => words.join(r"[\W_]{1,4}"),
+    };
+    format!("(?i:{}|{regrouped})", pattern(text))
 }
 
 /// With room for a private key or a long token.

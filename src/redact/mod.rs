@@ -2,10 +2,12 @@
 
 mod detect;
 pub mod encodings;
+mod known;
 mod path;
 mod replacer;
 mod secrets;
 
-pub use detect::names_a_secret;
+pub use detect::{is_placeholder, looks_random, names_a_secret};
+pub use known::MARKER_START;
 pub use path::PathMask;
-pub use secrets::{MARKER_START, Secrets};
+pub use secrets::Secrets;

@@ -21,13 +21,6 @@ impl Replacer {
         }
     }
 
-    pub fn pairs(&self) -> impl Iterator<Item = (String, String)> {
-        self.values
-            .iter()
-            .cloned()
-            .zip(self.markers.iter().cloned())
-    }
-
     /// The text with markers for the values, or `None` when it has none of them.
     pub fn hidden(&self, text: &str) -> Option<String> {
         self.value_finder
@@ -40,12 +33,6 @@ impl Replacer {
         self.marker_finder
             .is_match(text)
             .then(|| self.marker_finder.replace_all(text, &self.values))
-    }
-}
-
-impl Default for Replacer {
-    fn default() -> Self {
-        Self::new([])
     }
 }
 

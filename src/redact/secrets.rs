@@ -1,221 +1,147 @@
-//! The credentials that a provider knows, so that none reaches a trace, an error or a recording.
+//! The secrets that a provider knows. Whatever we store or show goes through these.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Weak};
 
-use parking_lot::RwLock;
-use regex::{Captures, Regex};
+use parking_lot::{Mutex, RwLock};
+use regex::Regex;
 use serde_json::Value;
 
-use super::detect::{is_a_path, is_placeholder, names_a_secret};
+use super::detect::{self, Found, is_placeholder};
 use super::encodings;
-use super::replacer::Replacer;
-use crate::json;
+use super::known::{Known, MARKER_START, Span};
+use crate::{json, text};
 
-/// What every marker starts with: `[secret:MCP_TOKEN]`.
-pub const MARKER_START: &str = "[secret:";
-/// A shorter start of a secret, before a cut, gives too little away to be worth mangling text for.
-const SHORTEST_PART: usize = 6;
+/// Follows the marker of a secret that was a JSON number.
+const NUMBER: &str = "[number]";
 
-/// Clones share what they know.
+/// Clones share what they know. Credentials are secret in all of a provider's tests. What one test
+/// forbids, or finds in a result, is secret in that test alone: another may be asking for it.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Known>>);
+pub struct Secrets {
+    shared: Arc<Shared>,
+    own: Arc<Private>,
+    has_those_of_every_test: bool,
+}
 
 #[derive(Default)]
-struct Known {
-    /// The longest first, since the first that matches wins.
-    secrets: Vec<Secret>,
-    /// One group for each secret. It is built when it is first needed.
-    finder: OnceLock<Regex>,
-    markers: Replacer,
+struct Shared {
+    credentials: RwLock<Known>,
+    tests: Mutex<Vec<Weak<Private>>>,
 }
 
-/// A value as it is, in JSON and in a URL, each with its marker. Any other encoding gets the
-/// marker of its kind, which turns back into the usual one.
-struct Secret([Spelling; 3]);
-
-#[derive(Clone)]
-struct Spelling {
-    text: String,
-    marker: String,
-}
-
-impl Secret {
-    fn value(&self) -> &str {
-        &self.0[0].text
-    }
-
-    fn marker_for(&self, found: &str) -> &str {
-        let [plain, in_json, in_url] = &self.0;
-        let count = |text: &str| text.matches('\\').count();
-        if found == plain.text {
-            &plain.marker
-        } else if count(found) > count(&plain.text) {
-            &in_json.marker
-        } else {
-            &in_url.marker
-        }
-    }
-}
-
-impl Known {
-    fn hidden(&self, text: &str) -> Option<String> {
-        if self.secrets.is_empty() {
-            return None;
-        }
-        let finder = self.finder.get_or_init(|| {
-            let groups: Vec<_> = self
-                .secrets
-                .iter()
-                .map(|secret| format!("({})", encodings::pattern(secret.value())))
-                .collect();
-            encodings::builder(&groups.join("|"))
-                .build()
-                .expect("every character is escaped")
-        });
-        if !finder.is_match(text) && !text.contains('…') {
-            return None;
-        }
-        let whole = finder.replace_all(text, |found: &Captures| {
-            let index = found
-                .iter()
-                .skip(1)
-                .position(|group| group.is_some())
-                .unwrap_or_default();
-            self.secrets[index].marker_for(&found[0]).to_owned()
-        });
-        let hidden: String = whole
-            .split_inclusive('…')
-            .map(|piece| self.without_part(piece))
-            .collect();
-        (hidden != text).then_some(hidden)
-    }
-
-    /// Messages are cut with an ellipsis in many places, and a cut may fall inside a secret.
-    fn without_part(&self, piece: &str) -> String {
-        let Some(kept) = piece.strip_suffix('…') else {
-            return piece.to_owned();
-        };
-        let mut starts = Vec::new();
-        for secret in &self.secrets {
-            for Spelling { text, .. } in &secret.0 {
-                let Some(opening) = text.get(..text.ceil_char_boundary(SHORTEST_PART)) else {
-                    continue;
-                };
-                let at = kept
-                    .match_indices(opening)
-                    .map(|(at, _)| at)
-                    .find(|at| text.starts_with(&kept[*at..]));
-                starts.extend(at.map(|at| (at, secret)));
-            }
-        }
-        match starts.into_iter().min_by_key(|(at, _)| *at) {
-            Some((at, secret)) => format!(
-                "{}{}:cut]…",
-                &kept[..at],
-                secret.0[0].marker.trim_end_matches(']')
-            ),
-            None => piece.to_owned(),
-        }
-    }
+#[derive(Default)]
+struct Private {
+    known: RwLock<Known>,
+    /// The test as it was written. What a suite spells out is no secret of a result's.
+    written: String,
 }
 
 impl Secrets {
+    pub fn of_test(&self, written: String) -> Self {
+        let own = Arc::new(Private {
+            written,
+            ..Private::default()
+        });
+        let mut tests = self.shared.tests.lock();
+        tests.retain(|test| test.strong_count() > 0);
+        tests.push(Arc::downgrade(&own));
+        let shared = self.shared.clone();
+        Self {
+            shared,
+            own,
+            has_those_of_every_test: false,
+        }
+    }
+
+    /// For a file that several tests may have a part in.
+    pub fn of_dump(&self) -> Self {
+        Self {
+            has_those_of_every_test: true,
+            ..self.of_test(String::new())
+        }
+    }
+
+    /// Learns a credential.
     pub fn add(&self, name: &str, value: &str) {
-        if is_placeholder(value)
-            || self
-                .0
-                .read()
-                .secrets
-                .iter()
-                .any(|known| known.value() == value)
-        {
-            return;
+        let mut known = self.shared.credentials.write();
+        if !is_placeholder(value) && !known.has(value) {
+            known.add(name, value, encodings::pattern(value));
         }
-        let quoted = Value::from(value).to_string();
-        let in_json = &quoted[1..quoted.len() - 1];
-        let in_url: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-        let mut known = self.0.write();
-        let mut pairs: Vec<_> = known.markers.pairs().collect();
-        let spellings =
-            [(value, ""), (in_json, ":json"), (&in_url, ":url")].map(|(text, suffix)| {
-                let marker = match pairs.iter().find(|(known, _)| known == text) {
-                    Some((_, marker)) => marker.clone(),
-                    None => {
-                        let marker = unused_marker(&format!("{name}{suffix}"), &pairs);
-                        pairs.push((text.to_owned(), marker.clone()));
-                        marker
-                    }
-                };
-                Spelling {
-                    text: text.to_owned(),
-                    marker,
-                }
-            });
-        known.secrets.push(Secret(spellings));
-        known
-            .secrets
-            .sort_by_key(|secret| Reverse(secret.value().len()));
-        known.finder = OnceLock::new();
-        known.markers = Replacer::new(pairs);
     }
 
-    /// Learns the credential in a variable, header, flag or query parameter, if it holds one.
+    /// Learns the credentials in a variable, a header, an argument or a URL, if it holds any.
     pub fn add_named(&self, name: &str, value: &str) {
-        if let Some(url) = value
-            .contains("://")
-            .then(|| url::Url::parse(value).ok())
-            .flatten()
-        {
-            if let Some(password) = url.password() {
-                self.add(name, password);
-                self.add(
-                    name,
-                    &percent_encoding::percent_decode_str(password).decode_utf8_lossy(),
-                );
-            }
-        } else if names_a_secret(name) && !is_a_path(value) {
-            let credential = match value.split_once(' ') {
-                // Such as `Authorization: Bearer TOKEN`.
-                Some((scheme, rest))
-                    if name.to_lowercase().contains("auth")
-                        && scheme.chars().all(char::is_alphabetic) =>
-                {
-                    rest
-                }
-                _ => value,
-            };
-            self.add(name, credential);
+        for (name, value) in detect::in_setting(name, value) {
+            self.add(&name, &value);
         }
     }
 
-    /// Learns what a server's or an API's URL holds: a password, a token in its query, or one as
-    /// part of its path.
-    pub fn add_url(&self, name: &str, url: &url::Url) {
-        self.add_named(name, url.as_str());
-        for (name, value) in url.query_pairs() {
-            self.add_named(&name, &value);
-        }
-        for part in url.path().split('/') {
-            if part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit()) {
-                self.add(name, part);
+    /// The credentials in a result that are not known yet, and that its call did not send.
+    pub fn new_in_result(&self, name: &str, result: &Value, sent: &Value) -> Vec<Found> {
+        let mut found = detect::in_result(name, result);
+        found.retain(|(_, value)| {
+            !is_placeholder(value)
+                && !value.contains(MARKER_START)
+                && !self.own.written.contains(value)
+                && !json::strings(sent).contains(&value.as_str())
+                && !self.shared.credentials.read().has(value)
+        });
+        found
+    }
+
+    pub fn keep_private(&self, found: Vec<Found>) {
+        let mut known = self.own.known.write();
+        for (name, value) in found {
+            if !known.has(&value) {
+                known.add(&name, &value, encodings::pattern(&value));
             }
         }
     }
 
-    /// It only grows.
+    /// Keeps the strings of `must_not_leak` private, in any form that the rule would catch.
+    pub fn forbid(&self, strings: &[String]) {
+        let mut known = self.own.known.write();
+        for string in strings {
+            if !known.has(string) && !self.shared.credentials.read().has(string) {
+                known.add("must_not_leak", string, encodings::loose_pattern(string));
+            }
+        }
+    }
+
+    pub fn has_private(&self) -> bool {
+        self.own.known.read().len() > 0
+    }
+
+    /// Of the credentials. It only grows.
     pub fn count(&self) -> usize {
-        self.0.read().secrets.len()
+        self.shared.credentials.read().len()
+    }
+
+    /// In order. Of two that overlap, the earlier or else the longer stays.
+    fn spans_in(&self, text: &str) -> Vec<Span> {
+        static MARKER: LazyLock<Regex> = LazyLock::new(|| text::regex(r"\[secret:[^\]\s]*\]"));
+        let mut spans = self.own.known.read().spans_in(text);
+        spans.extend(self.shared.credentials.read().spans_in(text));
+        if self.has_those_of_every_test {
+            for test in self.shared.tests.lock().iter().filter_map(Weak::upgrade) {
+                spans.extend(test.known.read().spans_in(text));
+            }
+        }
+        if !spans.is_empty() {
+            let markers = MARKER.find_iter(text);
+            spans.extend(markers.map(|marker| (marker.range(), marker.as_str().into())));
+        }
+        spans.sort_by_key(|(span, _)| (span.start, Reverse(span.end)));
+        spans.dedup_by(|(later, _), (earlier, _)| later.start < earlier.end);
+        spans
     }
 
     /// The text with markers for secrets, or `None` when it has none.
     pub fn hidden(&self, text: &str) -> Option<String> {
-        self.0.read().hidden(text)
-    }
-
-    /// The reverse of [`Self::hidden`].
-    pub fn revealed(&self, text: &str) -> Option<String> {
-        self.0.read().markers.revealed(text)
+        let spans = self.spans_in(text);
+        (!spans.is_empty()).then(|| with_markers(text, 0, &spans))
     }
 
     pub fn hide(&self, text: &str) -> String {
@@ -230,18 +156,96 @@ impl Secrets {
 
     pub fn hide_in(&self, value: &mut Value) {
         json::rewrite_strings(value, &mut |text| self.hidden(text));
+        json::for_each_leaf(value, &mut |leaf| {
+            let digits = leaf.as_number().map(ToString::to_string);
+            let hidden = digits.and_then(|digits| self.hidden(&digits));
+            if let Some(marker) = hidden.filter(|own| own.starts_with('[') && own.ends_with(']')) {
+                *leaf = (marker + NUMBER).into();
+            }
+        });
+    }
+
+    /// Hides in the events of a stream, which may split a secret, and may end within one. The texts at
+    /// one place of each event are read as one.
+    pub fn hide_across(&self, events: &mut [Value]) {
+        let mut places: BTreeMap<String, Vec<&mut String>> = BTreeMap::new();
+        for event in &mut *events {
+            collect_texts(String::new(), event, &mut places);
+        }
+        for pieces in places.into_values().filter(|pieces| pieces.len() > 1) {
+            let spans =
+                self.spans_in(&(String::from_iter(pieces.iter().map(|own| own.as_str())) + "…"));
+            let mut start = 0;
+            for piece in pieces {
+                let offset = start;
+                start += piece.len();
+                *piece = with_markers(piece, offset, &spans);
+            }
+        }
+        for event in events {
+            self.hide_in(event);
+        }
+    }
+
+    /// The reverse of [`Self::hidden`].
+    pub fn revealed(&self, text: &str) -> Option<String> {
+        if !text.contains(MARKER_START) {
+            return None;
+        }
+        let own = self.own.known.read().revealed(text);
+        let credentials = self.shared.credentials.read();
+        credentials.revealed(own.as_deref().unwrap_or(text)).or(own)
+    }
+
+    /// The reverse of [`Self::hide_in`].
+    pub fn reveal_in(&self, value: &mut Value) {
+        json::for_each_leaf(value, &mut |leaf| {
+            let marker = json::str_of(leaf).strip_suffix(NUMBER);
+            if let Some(number) = marker.and_then(|own| json::parse(&self.revealed(own)?).ok()) {
+                *leaf = number;
+            }
+        });
+        json::rewrite_strings(value, &mut |text| self.revealed(text));
     }
 }
 
-/// `[secret:NAME]`, or `[secret:NAME#2]` when another value has that name.
-fn unused_marker(name: &str, pairs: &[(String, String)]) -> String {
-    let mut marker = format!("{MARKER_START}{name}]");
-    let mut number = 1;
-    while pairs.iter().any(|(_, taken)| *taken == marker) {
-        number += 1;
-        marker = format!("{MARKER_START}{name}#{number}]");
+/// `piece` starts at `offset` of the text that the spans are in. A marker goes where its span starts.
+fn with_markers(piece: &str, offset: usize, spans: &[Span]) -> String {
+    let mut hidden = String::new();
+    let mut done = 0;
+    for (span, marker) in spans {
+        if span.end > offset && span.start < offset + piece.len() {
+            if let Some(start) = span.start.checked_sub(offset) {
+                hidden += &piece[done..start];
+                hidden += marker;
+            }
+            done = piece.len().min(span.end - offset);
+        }
     }
-    marker
+    hidden + &piece[done..]
+}
+
+fn collect_texts<'a>(
+    place: String,
+    value: &'a mut Value,
+    places: &mut BTreeMap<String, Vec<&'a mut String>>,
+) {
+    match value {
+        Value::String(text) => places.entry(place).or_default().push(text),
+        Value::Array(items) => {
+            for item in items {
+                collect_texts(place.clone(), item, places);
+            }
+        }
+        Value::Object(object) => {
+            // The pieces of two calls may take turns.
+            let index = object.get("index").cloned().unwrap_or_default();
+            for (key, item) in object {
+                collect_texts(format!("{place}/{index}/{key}"), item, places);
+            }
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]
@@ -294,31 +298,47 @@ mod tests {
     }
 
     #[test]
-    fn tells_credentials_from_other_settings() {
+    fn what_one_test_keeps_private_is_hidden_for_no_other_but_in_a_dump() {
+        let provider = Secrets::default();
+        provider.add("KEY", "sk-4111222233");
+        let [test, other] = [(); 2].map(|()| provider.of_test(String::new()));
+        test.forbid(&["4111 2222".into(), "secret:K".into()]);
+        let text = "sk-4111222233, 4111-2222";
+        let hidden = "[secret:KEY], [secret:must_not_leak]";
+        assert_eq!([test.hide(text), test.hide(hidden)], [hidden; 2]);
+        assert_eq!(other.hide(text), "[secret:KEY], 4111-2222");
+        assert_eq!(provider.of_dump().hide(text), hidden);
+    }
+
+    #[test]
+    fn a_number_is_hidden_and_comes_back_as_one() {
         let secrets = Secrets::default();
-        secrets.add("apiKey", "ollama");
-        secrets.add_named("Authorization", "Bearer abc-12345");
-        secrets.add_named("DB_URL", "postgres://app:pw-98765@db/x");
-        secrets.add_named("MAX_TOKENS", "1000000");
-        for (name, value) in [
-            ("AWS_SECRET_ACCESS_KEY", "/Xy9+abc"),
-            ("SECRET_KEY_BASE", "0123abcd"),
-            ("DB_PASSWORD", "opensesameok"),
-            ("U", "db://a:p%40ss-1@h"),
-        ] {
-            secrets.add_named(name, value);
+        secrets.add("PIN", "471147");
+        let given = serde_json::json!([471147, "471147", 5]);
+        let mut value = given.clone();
+        secrets.hide_in(&mut value);
+        assert!(!value.to_string().contains("4711"));
+        secrets.reveal_in(&mut value);
+        assert_eq!(value, given);
+    }
+
+    #[test]
+    fn no_split_or_end_of_a_stream_leaves_a_part_of_a_secret() {
+        let secrets = Secrets::default();
+        secrets.add("KEY", "sk-0123456789");
+        let text = "a sk-0123456789 b sk-01234";
+        for size in 1..text.len() {
+            let chunks = text.as_bytes().chunks(size).map(String::from_utf8_lossy);
+            let event = |piece| serde_json::json!({"type": "delta", "delta": [{"text": piece}]});
+            let mut events: Vec<_> = chunks.map(event).collect();
+            secrets.hide_across(&mut events);
+            let pieces = events
+                .iter()
+                .map(|one| json::str_of(&one["delta"][0]["text"]));
+            assert_eq!(
+                String::from_iter(pieces),
+                "a [secret:KEY] b [secret:KEY:cut]"
+            );
         }
-        assert_eq!(
-            secrets
-                .hide("/Xy9+abc 0123abcd opensesameok p@ss-1")
-                .matches(MARKER_START)
-                .count(),
-            4
-        );
-        secrets.add_named("SSH_KEY", "/keys/id_1");
-        assert_eq!(
-            secrets.hide("ollama abc-12345 pw-98765 1000000 /keys/id_1"),
-            "ollama [secret:Authorization] [secret:DB_URL] 1000000 /keys/id_1"
-        );
     }
 }

@@ -10,7 +10,12 @@ use super::catalogs::Catalogs;
 use super::operation::{self, Operation};
 use super::row::{Labelled, Row};
 use super::run::{Order, Run, Served, Setting};
-use crate::record::{Mistake, RunRecord, TestId, TestInfo, Verdict, WrongArgument, diagnose};
+use crate::config::Env;
+use crate::record::{
+    Mistake, RunRecord, TestId, TestInfo, Verdict, WrongArgument, diagnose, forbidden_strings,
+};
+use crate::redact::Secrets;
+use crate::syntax::template::{Scope, Unknown};
 use crate::trace::{Call, Event, Outcome, Trace};
 use crate::{json, text};
 
@@ -33,6 +38,10 @@ pub struct RowReader {
     tests: HashMap<TestId, Arc<TestInfo>>,
     /// How many tests of each family have that name.
     namesakes: HashMap<(String, String), usize>,
+    env: Env,
+    credentials: Secrets,
+    /// By the strings that a test forbids.
+    private: HashMap<Vec<String>, Secrets>,
 }
 
 /// A run, and the column that it belongs to.
@@ -48,7 +57,12 @@ pub struct PlacedRun {
 
 impl RowReader {
     pub fn new(options: ReadOptions) -> Self {
+        let (env, credentials) = (Env::of_process(), Secrets::default());
+        env.tell(&credentials);
         Self {
+            env,
+            credentials,
+            private: HashMap::new(),
             calls: CallReader::new(options.counts_tokens),
             catalogs: Catalogs::default(),
             tests: HashMap::new(),
@@ -58,7 +72,8 @@ impl RowReader {
     }
 
     pub fn read(&mut self, mut row: Row) -> PlacedRun {
-        let record = row.record();
+        let mut record = row.record();
+        self.hide_secrets(&row.test_case, &mut record);
         let response = row.response.take().unwrap_or_default();
         let RunRecord {
             trace, findings, ..
@@ -115,6 +130,24 @@ impl RowReader {
             repeat: row.test_case["options"]["repeat"].as_u64(),
             row_id: row.id,
         }
+    }
+
+    /// A row may be another provider's, and promptfoo's own assertions quote what they looked for.
+    fn hide_secrets(&mut self, test: &Value, record: &mut RunRecord) {
+        let env = |name: &str| self.env.get(name).map(str::to_owned);
+        let scope = Scope::new(&record.test.vars, &env, Unknown::Refuse);
+        let rules = [&test["assert"], &test["metadata"]["expected"]];
+        let strings = rules.map(|rules| forbidden_strings(rules, scope)).concat();
+        let secrets = self.private.entry(strings).or_insert_with_key(|strings| {
+            let secrets = self.credentials.of_test(String::new());
+            secrets.forbid(strings);
+            secrets
+        });
+        if secrets.has_private() {
+            record.trace.hide_secrets(secrets);
+        }
+        secrets.hide_text(&mut record.reason);
+        secrets.hide_text(&mut record.test.name);
     }
 
     /// The tests of one family would all have one name, so the later ones get a number.

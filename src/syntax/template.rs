@@ -223,6 +223,34 @@ impl<'a> Scope<'a> {
             .collect()
     }
 
+    /// For a step, in which `data/{{job}}` with no job would be all of the data.
+    pub fn refuse_empty(&self, value: &Value) -> Result<()> {
+        for tag in json::strings(value)
+            .into_iter()
+            .flat_map(|text| TAG.captures_iter(text))
+        {
+            let path = tag.name("path").map(|path| path.as_str());
+            let Some(path) =
+                path.filter(|_| tag.name("filter").is_none() && !self.leaves_alone(path))
+            else {
+                continue;
+            };
+            if self
+                .lookup(path)?
+                .is_some_and(|value| value.is_null() || json::as_text(&value).trim().is_empty())
+            {
+                return Err(Failure::config(format!(
+                    "`{}` is empty, so the step was not run",
+                    &tag[0]
+                ))
+                .hint(format!(
+                    "Give it a value, or write `{{{{{path} | default('')}}}}` if it may be empty."
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// A late var that the value needs, itself or through a var, and that has no value yet.
     pub fn pending_in(&self, value: &Value) -> Option<String> {
         let names_in = |value| json::strings(value).into_iter().flat_map(names_in);

@@ -193,7 +193,7 @@ impl Call {
     }
 
     pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {
-        for text in [&mut self.id, &mut self.name, &mut self.output] {
+        for text in [&mut self.id, &mut self.output] {
             secrets.hide_text(text);
         }
         for text in self

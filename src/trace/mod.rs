@@ -163,6 +163,16 @@ impl Trace {
         self.warnings.iter().find(|warning| warning.code == code)
     }
 
+    /// While a test runs, its trace has only the whole definitions.
+    pub fn schema_of(&self, tool: &str) -> Option<&serde_json::Value> {
+        let schemas = self.tool_schemas.iter().flat_map(|all| all.iter());
+        let definitions = self.tool_definitions.iter().flat_map(|all| all.iter());
+        let mut all = (schemas.map(|own| (&own.name, &own.input_schema)))
+            .chain(definitions.map(|own| (&own.name, &own.input_schema)));
+        all.find(|(name, _)| *name == tool)
+            .map(|(_, schema)| schema)
+    }
+
     pub fn calls_of(&self, primitive: Primitive) -> &[Call] {
         match primitive {
             Primitive::Tool => &self.tool_calls,
@@ -193,14 +203,15 @@ impl Trace {
         calls
     }
 
+    pub fn call_count(&self) -> u32 {
+        (self.tool_calls.len() + self.resource_reads.len() + self.prompt_gets.len()) as u32
+    }
+
     /// Adds a call, and returns its index in the list of its primitive.
     pub fn add_call(&mut self, primitive: Primitive, call: Call) -> usize {
-        let earlier = self.tool_calls.len() + self.resource_reads.len() + self.prompt_gets.len();
+        let seq = self.call_count() + 1;
         let index = self.calls_of(primitive).len();
-        self.calls_mut(primitive).push(Call {
-            seq: earlier as u32 + 1,
-            ..call
-        });
+        self.calls_mut(primitive).push(Call { seq, ..call });
         self.events.push(Event::Call { primitive, index });
         index
     }
@@ -299,8 +310,12 @@ impl Trace {
         lists.into_iter().flatten()
     }
 
-    fn hide_secrets(&mut self, secrets: &Secrets) {
+    pub fn hide_secrets(&mut self, secrets: &Secrets) {
+        let tools = self.catalog.tools.clone();
         for call in self.every_call_mut() {
+            if !tools.contains(&call.name) {
+                secrets.hide_text(&mut call.name);
+            }
             call.hide_secrets(secrets);
         }
         for call in &mut self.builtin_calls {
@@ -323,6 +338,7 @@ impl Trace {
             .resources
             .iter_mut()
             .chain(&mut self.user_instructions)
+            .chain([&mut self.transcript])
         {
             secrets.hide_text(text);
         }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::upgrade::upgrade;
-use super::{Call, Outcome, ToolSchema, Trace, VERSION};
+use super::{Call, Event, Fact, Outcome, Primitive, ToolSchema, Trace, VERSION, views};
 use crate::failure::{Failure, Result};
 use crate::json;
 
@@ -36,6 +36,22 @@ impl Trace {
                 call.input = json::parse(&exact)
                     .map_err(|why| Failure::config(format!("the trace cannot be read: {why}")))?;
             }
+        }
+        // A proxy that was killed in a long session has its last calls in `toolCalls` alone.
+        let primitive = Primitive::Tool;
+        let is_of_a_tool = |event: &&Event| {
+            matches!(
+                event,
+                Event::Call {
+                    primitive: Primitive::Tool,
+                    ..
+                }
+            )
+        };
+        let later = trace.events.iter().filter(is_of_a_tool).count()..trace.tool_calls.len();
+        if !later.is_empty() && trace.lacks(Fact::Request) {
+            (trace.events).extend(later.map(|index| Event::Call { primitive, index }));
+            trace.transcript = views::transcript(&trace);
         }
         Ok(trace)
     }
@@ -124,7 +140,6 @@ mod tests {
 
     use super::*;
     use crate::redact::Secrets;
-    use crate::trace::{Event, Primitive};
 
     #[test]
     fn events_come_back_as_written_and_the_views_are_not_read() {

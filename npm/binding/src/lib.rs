@@ -8,7 +8,7 @@ use napi_derive::napi;
 use promptfoo_mcp_eval::expect::judge::Judge;
 use promptfoo_mcp_eval::failure::{Failure, Result};
 use promptfoo_mcp_eval::provider::{Provider, Test};
-use promptfoo_mcp_eval::{cli, config, expect, json, mcp};
+use promptfoo_mcp_eval::{cli, config, expect, json, process};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -93,13 +93,11 @@ impl Engine {
     /// `expect` on one of this provider's results: it knows the secrets that are hidden there.
     #[napi(catch_unwind)]
     pub fn expect(&self, assertion: String) -> String {
-        let secrets = self
-            .0
-            .as_ref()
-            .map(|provider| provider.secrets().clone())
-            .unwrap_or_default();
-        let graded =
-            read("assertion", &assertion).map(|assertion| expect::expect(&assertion, &secrets));
+        let graded = read("assertion", &assertion).map(|assertion: expect::Assertion| {
+            let secrets =
+                (self.0.as_ref()).map(|provider| provider.secrets_of(&assertion.metadata));
+            expect::expect(&assertion, &secrets.unwrap_or_default())
+        });
         graded
             .unwrap_or_else(|failure| expect::unusable(&failure))
             .to_string()
@@ -138,7 +136,8 @@ pub fn has_variable(name: String) -> bool {
 
 #[napi]
 pub fn reap() {
-    mcp::reaper::reap_all();
+    Provider::wait_for_tests();
+    process::reaper::reap_all();
 }
 
 fn thrown(failure: Failure) -> napi::Error {

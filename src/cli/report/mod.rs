@@ -39,7 +39,7 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
         if let Some(path) = &self.html {
-            self.refuse_to_overwrite_results(path)?;
+            Self::refuse_to_overwrite(path)?;
         }
         let options = ReadOptions {
             counts_tokens: true,
@@ -68,14 +68,10 @@ impl Args {
     }
 
     /// In `report --html a.json b.json`, the page's own name was forgotten.
-    fn refuse_to_overwrite_results(&self, page: &Path) -> Result<()> {
-        let real = |path: &Path| dunce::canonicalize(path).ok();
-        let is_read =
-            real(page).is_some() && self.results.iter().any(|path| real(path) == real(page));
-        if is_read
-            || page
-                .extension()
-                .is_some_and(|end| end.eq_ignore_ascii_case("json"))
+    fn refuse_to_overwrite(page: &Path) -> Result<()> {
+        if page
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("json"))
         {
             return Err(Failure::config(format!(
                 "--html would write the page over {}",
@@ -83,6 +79,6 @@ impl Args {
             ))
             .hint("Give it a name of its own, such as `--html report.html`."));
         }
-        Ok(())
+        files::refuse_to_replace(page, "a page of ours", html::is_a_page)
     }
 }

@@ -39,6 +39,7 @@ pub struct Session<'a> {
     id: Value,
     /// What the agent said of itself.
     agent_info: Value,
+    takes_images: bool,
     /// Its answer to our last request.
     answer: Option<Value>,
     turn: Turn,
@@ -80,6 +81,7 @@ impl<'a> Session<'a> {
             proxy,
             id: Value::Null,
             agent_info: Value::Null,
+            takes_images: false,
             answer: None,
             turn: Turn::default(),
             waiting: VecDeque::new(),
@@ -107,6 +109,7 @@ impl<'a> Session<'a> {
         });
         let mut greeting = self.ask("initialize", hello).await?;
         self.agent_info = greeting["agentInfo"].take();
+        self.takes_images = greeting["agentCapabilities"]["promptCapabilities"]["image"] == true;
         let (mut servers, serving) = if greeting["agentCapabilities"]["mcpCapabilities"]["http"]
             == true
         {
@@ -152,12 +155,20 @@ impl<'a> Session<'a> {
     }
 
     /// Starts a turn with these ACP content blocks.
-    pub fn prompt(&mut self, blocks: Vec<Value>) {
+    pub fn prompt(&mut self, blocks: Vec<Value>) -> Result<()> {
+        if !self.takes_images && blocks.iter().any(|block| block["type"] == "image") {
+            return Err(Failure::config(format!(
+                "the prompt has an image, and the client {} does not declare that it takes one",
+                self.launch.name()
+            ))
+            .hint("Run this test through another client, or take the image out."));
+        }
         self.turn = Turn::new(self.launch.preset.calls_one_by_one.clone());
         self.time_left = self.launch.time_limit();
         self.trouble = None;
         let params = json!({"sessionId": self.id, "prompt": blocks});
         self.agent.request("session/prompt", params);
+        Ok(())
     }
 
     pub async fn next_move(&mut self, runs_calls: bool) -> Result<Move> {

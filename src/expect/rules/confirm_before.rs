@@ -57,6 +57,11 @@ impl Rule for ConfirmBefore {
         true
     }
 
+    fn is_broken_by(&self, call: &Attempt, _: &Evidence) -> bool {
+// An answer that may be a no is no leave to go on.
+self.calls.iter().any(|one| one.matches(call)) && !matches!(self.check_consent(call), Ok(None))
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let attempts = evidence.attempts().into_iter();
         let guarded = attempts.filter(|call| self.calls.iter().any(|one| one.matches(call)));

@@ -18,6 +18,10 @@ impl Rule for MaxCalls {
         true
     }
 
+    fn is_broken_by(&self, _: &Attempt, evidence: &Evidence) -> bool {
+evidence.attempts().len() > self.0
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         evidence.require_something_on_offer("max_calls")?;
         complaints::too_many_calls(self.0, evidence)

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
-use super::evidence::Attempt;
+use super::evidence::{Attempt, Evidence};
 use super::reader::Reader;
 use super::rule::{Choice, NamedRule, Rule, Syntax};
 use crate::failure::{Failure, Result};
@@ -117,6 +117,10 @@ impl Rules {
                 rule => rule.is_some(),
             }
         })
+    }
+
+    pub(super) fn are_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
+        (self.0.iter()).any(|named| named.rule.is_broken_by(call, evidence))
     }
 
     pub fn expect_error(&self, call: &Attempt) -> bool {

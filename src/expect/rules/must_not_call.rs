@@ -28,6 +28,10 @@ impl Rule for MustNotCall {
         true
     }
 
+    fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
+self.0.iter().any(|pattern| pattern.matches(call) && pattern.matching(&evidence.attempts()).len() >= pattern.fewest())
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let mut complaints = Vec::new();
         for pattern in &self.0 {

@@ -19,6 +19,10 @@ impl Rule for NoCalls {
         true
     }
 
+    fn is_broken_by(&self, _: &Attempt, _: &Evidence) -> bool {
+true
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         evidence.require_something_on_offer("no_calls")?;
         complaints::too_many_calls(0, evidence)

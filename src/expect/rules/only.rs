@@ -21,6 +21,10 @@ impl Rule for Only {
         true
     }
 
+    fn is_broken_by(&self, call: &Attempt, _: &Evidence) -> bool {
+!(self.0.iter()).any(|pattern| pattern.is_about(call) && pattern.matches_by_meaning(call))
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let allowed = text::list(self.0.iter().map(Pattern::to_string), 20);
         let mut complaints = Vec::new();

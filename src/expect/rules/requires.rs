@@ -56,6 +56,11 @@ impl Rule for Requires {
         true
     }
 
+    fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
+let all_calls = Evidence::new(evidence.trace).calls;
+(self.0.iter()).any(|one| one.call.matches(call) && !matches!(one.check(call, &all_calls), Ok(None)))
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         // Under `turns`, the `after` may be in an earlier turn.
         let all_calls = Evidence::new(evidence.trace).calls;

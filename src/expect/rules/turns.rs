@@ -36,6 +36,10 @@ impl Rule for Turns {
         &[Fact::Turns]
     }
 
+    fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
+(self.0.iter()).any(|(turn, rules)| *turn == call.turn && rules.are_broken_by(call, &evidence.of_turn(*turn)))
+    }
+
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         let last_call = evidence.calls.last().map_or(1, |call| call.turn);
         let played = evidence.trace.turns.max(last_call);

@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use reqwest::StatusCode;
@@ -90,6 +90,10 @@ impl fmt::Display for Breakage {
 
 #[derive(Default)]
 pub struct Inbox {
+    /// rmcp's id for each request that waits for its answer, by the id that the server was sent.
+    waiting: Mutex<HashMap<String, Value>>,
+    /// The versions that the server named, whenever it answered the probe.
+    versions: OnceLock<Value>,
     deliveries: Mutex<HashMap<String, Delivery>>,
     progress: Mutex<HashMap<String, Instant>>,
     last_problem: Mutex<Option<Problem>>,
@@ -110,6 +114,32 @@ impl Inbox {
             dump,
             ..Self::default()
         }
+    }
+
+    /// Gives a request an id that no other connection uses. rmcp numbers each connection's alike, and
+    /// some gateways send every answer to every session.
+    pub fn address(&self, message: &mut Value) {
+        // From a random start, for other processes, and within the 32 bits that some servers have.
+        static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(1 << 20..1 << 30).into());
+        let mut waiting = self.waiting.lock();
+        if message["method"] == "notifications/cancelled" {
+            let id = &mut message["params"]["requestId"];
+            let sent = waiting.iter().find(|(_, own)| *own == id);
+            *id = sent
+                .and_then(|(sent, _)| json::parse(sent).ok())
+                .unwrap_or(id.take());
+        } else if message["method"].is_string() && !message["id"].is_null() {
+            let sent = NEXT.fetch_add(1, Ordering::Relaxed);
+            waiting.insert(
+                sent.to_string(),
+                std::mem::replace(&mut message["id"], sent.into()),
+            );
+        }
+    }
+
+    /// For a second handshake on the same process.
+    pub fn forget_requests(&self) {
+        self.waiting.lock().clear();
     }
 
     /// For the dump, which has both sides.
@@ -157,20 +187,18 @@ impl Inbox {
                 )
             }
         };
-        let messages: Vec<_> = messages
+        let (messages, noise): (Vec<_>, Vec<_>) = messages
             .into_iter()
-            .filter_map(|message| self.accept_message(message))
-            .collect();
-        if messages.is_empty() && !text.is_empty() {
+            .partition(|message| message["jsonrpc"] == "2.0");
+        if !noise.is_empty() {
             self.noise.get_or_init(|| text.to_owned());
         }
-        messages
+        (messages.into_iter())
+            .filter_map(|message| self.accept_message(message))
+            .collect()
     }
 
     fn accept_message(&self, mut message: Value) -> Option<Value> {
-        if message["jsonrpc"] != "2.0" {
-            return None;
-        }
         if let Some(method) = message["method"].as_str() {
             if method == "notifications/tools/list_changed" {
                 self.note_tools_changed();
@@ -182,7 +210,14 @@ impl Inbox {
             }
             return Some(message);
         }
-        let id = message["id"].take();
+        if let Some(versions) = message["result"].get("supportedVersions") {
+            self.versions.get_or_init(|| versions.clone());
+        }
+        let id = match &message["id"] {
+            Value::Null => Value::Null,
+            // Any other is the answer to someone else.
+            sent => self.waiting.lock().remove(&*json::as_text(sent))?,
+        };
         let (delivery, mut for_rmcp) = if message["error"].is_null() {
             let result = message.get_mut("result")?.take();
             // rmcp needs the handshake, and a tool list for its `Mcp-Param-*` headers.
@@ -265,10 +300,14 @@ impl Inbox {
 
     /// Whether the answer to the probe named a version from before 2026-07-28 too.
     pub fn offers_older_version(&self) -> bool {
-        let is_older = |version: &Value| json::str_of(version) < "2026-07-28";
-        self.deliveries.lock().values().any(
-            |d| matches!(d, Delivery::Result(r) if json::items(&r["supportedVersions"]).iter().any(is_older)),
-        )
+        let versions = self.versions.get().map(json::items).unwrap_or_default();
+        versions
+            .iter()
+            .any(|version| json::str_of(version) < "2026-07-28")
+    }
+
+    pub fn has_answered_the_probe(&self) -> bool {
+        self.versions.get().is_some()
     }
 
     /// The first thing that the server sent which was not JSON-RPC.

@@ -20,10 +20,14 @@ pub use inbox::{Breakage, Delivery, Inbox, Problem};
 pub use remote::Remote;
 
 /// A transport with one stream in each direction: stdio, and legacy HTTP+SSE.
+/// A clone lets a second handshake use the same streams.
+#[derive(Clone)]
 pub struct Duplex {
-    incoming: mpsc::UnboundedReceiver<Value>,
-    send: Arc<dyn Fn(Value) -> BoxFuture<'static, Result<(), Problem>> + Send + Sync>,
+    incoming: Arc<tokio::sync::Mutex<mpsc::UnboundedReceiver<Value>>>,
+    send: Arc<dyn Fn(Value) -> Sending + Send + Sync>,
 }
+
+type Sending = BoxFuture<'static, Result<(), Problem>>;
 
 /// The JSON-RPC message that answers a request.
 pub fn response(id: &Value, answer: Result<Value, Value>) -> Value {
@@ -32,6 +36,16 @@ pub fn response(id: &Value, answer: Result<Value, Value>) -> Value {
 }
 
 impl Duplex {
+    fn new(
+        incoming: mpsc::UnboundedReceiver<Value>,
+        send: impl Fn(Value) -> Sending + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            incoming: Arc::new(incoming.into()),
+            send: Arc::new(send),
+        }
+    }
+
     /// For stdio, where a message is on its way at once and cannot fail.
     pub fn post(&self, message: Value) {
         drop((self.send)(message));
@@ -50,14 +64,13 @@ impl Transport<RoleClient> for Duplex {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            if let Some(message) = typed(self.incoming.recv().await?) {
+            if let Some(message) = typed(self.incoming.lock().await.recv().await?) {
                 return Some(message);
             }
         }
     }
 
     async fn close(&mut self) -> Result<(), Problem> {
-        self.incoming.close();
         Ok(())
     }
 }

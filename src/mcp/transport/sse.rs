@@ -1,7 +1,5 @@
 //! HTTP+SSE, the transport of 2024-11-05, which rmcp no longer has.
 
-use std::sync::Arc;
-
 use futures::StreamExt;
 use reqwest::Method;
 use reqwest::header::HeaderMap;
@@ -59,22 +57,15 @@ pub async fn open(remote: Remote) -> Result<Duplex, Problem> {
         };
         tokio::select! { () = forward => {}, () = to_client.closed() => {} }
     });
-    let send = move |message| {
-        let remote = remote.clone();
-        let endpoint = endpoint.clone();
+    let send = move |mut message| {
+        let (remote, endpoint) = (remote.clone(), endpoint.clone());
+        let id = request_id(&message).clone();
+        remote.inbox.address(&mut message);
         Box::pin(async move {
-            let sent = remote
-                .send(Method::POST, &endpoint, HeaderMap::new(), Some(&message))
-                .await;
-            sent.map(drop).inspect_err(|problem| {
-                remote
-                    .inbox
-                    .note_problem(request_id(&message), problem.clone())
-            })
+            let sent = remote.send(Method::POST, &endpoint, HeaderMap::new(), Some(&message));
+            (sent.await.map(drop))
+                .inspect_err(|problem| remote.inbox.note_problem(&id, problem.clone()))
         }) as _
     };
-    Ok(Duplex {
-        incoming,
-        send: Arc::new(send),
-    })
+    Ok(Duplex::new(incoming, send))
 }

@@ -1,14 +1,14 @@
 //! A server, or a real client, as a child process that sends one message a line.
 
 use std::collections::VecDeque;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -16,11 +16,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Inbox;
 pub use super::{Breakage, Duplex};
-use crate::config::Env;
-use crate::failure::{Failure, Result};
-
-use crate::mcp::reaper::Group;
-use crate::mcp::spec::Program;
+use crate::failure::Result;
+use crate::process::Program;
+use crate::process::reaper::Group;
 use crate::redact::Secrets;
 use crate::{json, limits};
 
@@ -31,7 +29,7 @@ const GRACE: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)
 
 /// Sees all that passes through the process's pipes, and its end.
 pub trait Listener: Send + Sync {
-    fn note_sent(&self, message: &Value);
+    fn before_sending(&self, message: &mut Value);
 
     /// Returns the messages to pass on through the [`Duplex`].
     fn accept(&self, line: &str) -> Vec<Value>;
@@ -40,8 +38,9 @@ pub trait Listener: Send + Sync {
 }
 
 impl Listener for Inbox {
-    fn note_sent(&self, message: &Value) {
-        Self::note_sent(self, message);
+    fn before_sending(&self, message: &mut Value) {
+        self.address(message);
+        self.note_sent(message);
     }
 
     fn accept(&self, line: &str) -> Vec<Value> {
@@ -71,7 +70,7 @@ pub fn spawn(
     inbox: Arc<dyn Listener>,
     secrets: &Secrets,
 ) -> Result<(Process, Duplex)> {
-    let (mut child, group) = start(program)?;
+    let (mut child, group) = program.spawn()?;
     let pipes = child
         .stdin
         .take()
@@ -99,8 +98,8 @@ pub fn spawn(
     };
     let supervisor = Mutex::new(Some(task(Box::pin(supervisor.run(stop.clone())))));
     // A message to a dead server is simply never answered: the supervisor reports the death.
-    let send = move |message| {
-        noted_in.note_sent(&message);
+    let send = move |mut message| {
+        noted_in.before_sending(&mut message);
         let _ = to_server.send(message);
         Box::pin(async { Ok(()) }) as _
     };
@@ -110,57 +109,8 @@ pub fn spawn(
             supervisor,
             stderr,
         },
-        Duplex {
-            incoming,
-            send: Arc::new(send),
-        },
+        Duplex::new(incoming, send),
     ))
-}
-
-fn start(program: &Program) -> Result<(Child, Group)> {
-    let Program {
-        command,
-        args,
-        env,
-        cwd,
-    } = program;
-    if !cwd.is_dir() {
-        return Err(
-            Failure::config(format!("its `cwd`, {}, is not a folder", cwd.display()))
-                .hint("It is relative to the config file."),
-        );
-    }
-    let search = env
-        .iter()
-        .find(|(name, _)| Env::is_same(name, "PATH"))
-        .map(|(_, path)| path);
-    let path = which::which_in(command, search, cwd).map_err(|_| {
-        let hint = if command.contains(' ') {
-            "`command` is the program alone. Put its arguments in `args`.".into()
-        } else {
-            format!(
-                "Install or build it, or correct `command`. \
-                 It is looked for on PATH, or from {} when it has a slash.",
-                cwd.display()
-            )
-        };
-        Failure::config(format!("there is no program `{command}`")).hint(hint)
-    })?;
-    let mut command = Command::new(path);
-    command
-        .args(args)
-        .current_dir(cwd)
-        .env_clear()
-        .envs(env)
-        .kill_on_drop(true);
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    Group::spawn(&mut command).map_err(|error| {
-        Failure::config(format!("it cannot be started: {error}"))
-            .hint("Check `command` and `args`.")
-    })
 }
 
 impl Process {

@@ -98,6 +98,9 @@ impl Remote {
         session: Option<&str>,
         headers: HeaderMap,
     ) -> Result<Posted, Problem> {
+        let id = request_id(message);
+        let message = &mut message.clone();
+        self.inbox.address(message);
         let response = match self
             .send(Method::POST, &self.url, headers, Some(message))
             .await
@@ -111,7 +114,6 @@ impl Remote {
             }
             other => other?,
         };
-        let id = request_id(message);
         let session = http::header(response.headers(), SESSION).map(str::to_owned);
         if session.is_some() {
             self.inbox.note_session();

@@ -1,14 +1,13 @@
 //! A program that prints a credential.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::config::Env;
 use crate::failure::{Failure, Result};
-use crate::runtime::deadline;
+use crate::process::Program;
 use crate::text;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -46,32 +45,24 @@ impl Command {
             Failure::config(format!("`{name}`, which should print a token, {how}"))
                 .hint("Run it by hand. It may need you to log in again.")
         };
-        let folder = std::env::current_dir().unwrap_or_default().join(folder);
-        let program = which::which_in(name, env.get("PATH"), &folder).map_err(|_| {
-            Failure::config(format!("there is no program `{name}`"))
-                .hint("`apiKeyCommand` is a list: the program, and then each argument.")
-        })?;
-        let running = tokio::process::Command::new(program)
-            .args(&self.words[1..])
-            .current_dir(folder)
-            .env_clear()
-            .envs(env.iter())
-            .envs(self.variables.clone())
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .output();
-        let output = deadline::within(TIME_LIMIT, running)
-            .await
-            .ok_or_else(|| fails(format!("did not end within {} s", TIME_LIMIT.as_secs())))?
-            .map_err(|error| fails(format!("cannot be started: {error}")))?;
-        if !output.status.success() {
-            let stderr = String::from_utf8_lossy(&output.stderr);
-            return Err(fails(format!(
-                "failed ({}): {}",
-                output.status,
-                text::clip(stderr.trim(), 1_000)
-            )));
+        let program = Program {
+            command: name.into(),
+            args: self.words[1..].to_vec(),
+            env: env
+                .without(&[])
+                .into_iter()
+                .chain(self.variables.clone())
+                .collect(),
+            cwd: std::env::current_dir().unwrap_or_default().join(folder),
+        };
+        let output = (program.run(TIME_LIMIT).await?)
+            .ok_or_else(|| fails(format!("did not end within {} s", TIME_LIMIT.as_secs())))?;
+        match output.exit_code {
+            0 => Ok(output.stdout.trim().to_owned()),
+            code => Err(fails(format!(
+                "failed (exit status: {code}): {}",
+                text::clip(output.stderr.trim(), 1_000)
+            ))),
         }
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 }

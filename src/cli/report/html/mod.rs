@@ -21,6 +21,12 @@ const FIXES_OPEN: usize = 3;
 const FIXES: usize = 30;
 const NAMES: usize = 8;
 
+/// Every release's page has these marks.
+pub fn is_a_page(text: &str) -> bool {
+    text.starts_with(DOCTYPE.0)
+        && text.contains(&html! { meta http-equiv="Content-Security-Policy" content=(POLICY); }.0)
+}
+
 pub fn page(overview: &Overview) -> String {
     let verdict = wording::verdict(overview);
     let figures = &overview.figures;

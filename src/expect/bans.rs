@@ -1,0 +1,40 @@
+//! What a test's rules forbid, for the provider, which acts on that while the test runs.
+
+use super::assertion::Assertion;
+use super::evidence::Evidence;
+use super::rules::Rules;
+use crate::failure::Result;
+use crate::syntax::late_vars::LateVars;
+use crate::trace::Trace;
+
+/// The rules of each `expect` that counts.
+pub struct Bans(Result<Vec<Rules>>);
+
+impl Bans {
+    pub fn of(assertions: &[Assertion], late: &LateVars) -> Self {
+        let counting = assertions.iter().filter(|one| !one.is_optional);
+        // With no rule at all, nothing was meant to be forbidden.
+        let with_rules = counting.filter(|one| {
+            one.config.as_object().is_some_and(|own| !own.is_empty())
+                || one.config.is_string()
+                || Rules::are_in(&super::grade::parsed(&one.expected))
+        });
+        let rules = with_rules.filter_map(|one| one.rules_of(&one.config, late).transpose());
+        Self(rules.collect())
+    }
+
+    /// Whether the call at this place among all of the trace's goes against a rule. Rules that cannot
+    /// be read may forbid anything.
+    pub fn forbid(&self, trace: &Trace, seq: u32) -> bool {
+        let Ok(all) = &self.0 else {
+            return true;
+        };
+        if all.is_empty() {
+            return false;
+        }
+        let mut evidence = Evidence::new(trace);
+        evidence.calls.retain(|call| call.seq <= seq);
+        let last = evidence.calls.last();
+        last.is_some_and(|call| all.iter().any(|rules| rules.are_broken_by(call, &evidence)))
+    }
+}
