@@ -1,10 +1,11 @@
-// lint on a large catalog, and report on large results.
+// lint on a large catalog, report on large results, and how gate and proxy grow with their input.
 // Usage: npm run bench -- commands
 
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { appendFileSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { stdio, tool } from '../tests/support/mcp.js';
 import { folder, ROOT } from '../tests/support/run.js';
 
 const cleanups = [];
@@ -60,4 +61,50 @@ for (const [rows, books] of [
   const size = Math.round(statSync(path).size / 2 ** 20);
   measure(`report, ${rows} rows with results of ${books} records (${size} MiB)`, 'report', path);
 }
+
+/** Milliseconds of CPU, less those for an input of one, which are the start. */
+function growth(title, size, argsFor) {
+  const CPU =
+    'data:text/javascript,process.on("exit", () => console.error(process.cpuUsage().user + process.cpuUsage().system))';
+  const [start, small, large] = [1, size, size * 10].map((count) => {
+    const [args, input] = argsFor(count);
+    const run = () =>
+      spawnSync(process.execPath, ['--import', CPU, join(ROOT, 'npm/cli.js'), ...args], {
+        cwd,
+        input,
+        maxBuffer: 2 ** 30,
+      });
+    return Math.min(
+      ...[run(), run(), run()].map(({ stderr }) => Number(String(stderr).trim().split('\n').at(-1)) / 1000),
+    );
+  });
+  const [whole, net] = [large / small, (large - start) / (small - start)].map((ratio) => ratio.toFixed(1));
+  console.log(
+    `${title}: ${Math.round(small)} ms for ${size}, ${Math.round(large)} ms for ten times that: ${whole} times, or ${net} without the start`,
+  );
+}
+
+growth('gate, critical tests', 1500, (count) => {
+  const tests = Array.from({ length: count }, (_, id) => ({ vars: { id }, metadata: { id, critical: true } }));
+  const results = tests.map((testCase) => ({
+    ...row,
+    id: testCase.vars.id,
+    testCase,
+    metadata: testCase.metadata,
+    success: testCase.vars.id % 2 > 0,
+  }));
+  writeFileSync(join(cwd, 'critical.json'), JSON.stringify({ results: { results }, config: { tests } }));
+  return [['gate', 'critical.json']];
+});
+
+growth('proxy, calls', 100, (count) => {
+  const requests = [
+    { method: 'initialize', params: {} },
+    { method: 'tools/list' },
+    ...Array(count).fill({ method: 'tools/call', params: { name: 'find' } }),
+  ];
+  const { command, args } = stdio({ tools: [tool('find')] });
+  const input = requests.map((request, id) => `${JSON.stringify({ jsonrpc: '2.0', id, ...request })}\n`).join('');
+  return [['proxy', '--trace', `${count}.json`, '--', command, ...args], input];
+});
 for (const cleanup of cleanups) cleanup();

@@ -13,7 +13,7 @@ use crate::text;
     after_help = "Example:\n  promptfoo-mcp-eval import cases.jsonl > tests.yaml\n\nThen, in the suite:\n  tests: file://tests.yaml"
 )]
 pub struct Args {
-    /// OpenAI or Anthropic messages, OTLP JSON, results, mcp-builder's XML, cases or intents
+    /// Message logs, a Claude Code session, OTLP JSON, results, mcp-builder's XML, cases or intents
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Of results, only the test with this id or description

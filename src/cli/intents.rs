@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use futures::StreamExt;
 use serde_json::json;
 
 use super::source::Source;
@@ -75,7 +76,9 @@ impl Args {
         let mut added = 0;
         let mut missing = Vec::new();
 
-        for (index, (tool, slots)) in tools.iter().zip(write::slots(&tools)).enumerate() {
+        let slots = write::slots(&tools);
+        let mut work = Vec::new();
+        for (tool, slots) in tools.iter().zip(&slots) {
             let is_wanted = self.tools.is_empty()
                 || self
                     .tools
@@ -85,11 +88,18 @@ impl Args {
                 .iter()
                 .filter(|slot| is_wanted && present.insert(slot.id.clone()))
                 .collect();
-            if open.is_empty() {
-                continue;
-            }
-            note(format!("[{}/{}] {}", index + 1, tools.len(), tool.name()));
-            let intents = match write::write(&model, tool, &tools, &open).await {
+            work.extend((!open.is_empty()).then_some((tool, open)));
+        }
+        let asking: Vec<_> = work
+            .iter()
+            .map(|(tool, open)| write::write(&model, tool, &tools, open))
+            .collect();
+        // Ollama answers one request at a time, and those that wait would time out.
+        let at_once = if model.endpoint.dialect.ollama { 1 } else { 4 };
+        let mut replies = futures::stream::iter(asking).buffered(at_once);
+        for (index, (tool, open)) in work.iter().enumerate() {
+            note(format!("[{}/{}] {}", index + 1, work.len(), tool.name()));
+            let intents = match replies.next().await.expect("each tool has a reply") {
                 Ok(intents) => intents,
                 Err(failure) => {
                     // What was paid for is not lost.

@@ -137,7 +137,7 @@ impl Launch {
                 "{} cannot use the model `{}`, since it speaks only the API {}",
                 self.name(),
                 access.model,
-                text::list(apis.keys(), 9)
+                text::list(apis.keys().filter(|api| !api.ends_with("-bearer")), 9)
             ))
             .hint(format!(
                 "Give it a `model` such as `{}`.",

@@ -18,6 +18,8 @@
   apis:
     anthropic:
       env: { ANTHROPIC_BASE_URL: '{rootUrl}', ANTHROPIC_API_KEY: '{key}' }
+    anthropic-bearer:
+      env: { ANTHROPIC_BASE_URL: '{rootUrl}', ANTHROPIC_AUTH_TOKEN: '{key}' }
 
 - name: codex
   packages: '@openai/codex @agentclientprotocol/codex-acp'
@@ -110,6 +112,14 @@
           anthropic: &provider
             models: { '{model}': {} }
             options: { baseURL: '{baseUrl}', apiKey: '{env:MCP_EVAL_API_KEY}' }
+    anthropic-bearer:
+      env: *key
+      config:
+        model: anthropic/{model}
+        provider:
+          anthropic:
+            models: { '{model}': {} }
+            options: { baseURL: '{baseUrl}', authToken: '{env:MCP_EVAL_API_KEY}' }
     responses:
       env: *key
       config: { model: 'openai/{model}', provider: { openai: *provider } }

@@ -15,7 +15,7 @@ use super::selection;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::record::{self, Check, CheckState, Findings};
-use crate::redact::{MARKER_START, Secrets};
+use crate::redact::{MARKER_START, Secrets, is_placeholder};
 use crate::syntax::late_vars::LateVars;
 use crate::syntax::template::{Scope, Unknown};
 use crate::text;
@@ -47,10 +47,17 @@ impl Assertion {
     }
 
     /// The strings of every `must_not_leak` in the test.
-    pub(crate) fn forbidden_strings(&self, late: &LateVars) -> Vec<String> {
+    fn forbidden_strings(&self, late: &LateVars) -> Vec<String> {
         let env = |name: &str| self.env.get(name).map(str::to_owned);
         let scope = Scope::new(&self.vars, &env, Unknown::Refuse).with_late(late);
         record::forbidden_strings(&json!([self.configs, self.config, self.expected]), scope)
+    }
+
+    /// Those that a trace hides. A plain word stays there, since it may be a key or a name as well.
+    pub(crate) fn private_strings(&self, late: &LateVars) -> Vec<String> {
+        let mut strings = self.forbidden_strings(late);
+        strings.retain(|string| !is_placeholder(&string.to_lowercase()) && !string.contains("{{"));
+        strings
     }
 
     /// What any `expect` of the test requires, or expects to fail, is so for all of them.
@@ -180,6 +187,12 @@ fn describe(rule: &str, complaints: &[Complaint]) -> Vec<String> {
 /// promptfoo's `GradingResult`. `secrets` are the test's own, as far as they are still known.
 pub fn expect(assertion: &Assertion, secrets: &Secrets) -> Value {
     let late = late_vars_in(&assertion.metadata);
+    let secrets = &if secrets.has_private() {
+        secrets.clone()
+    } else {
+        secrets.of_test(String::new())
+    };
+    secrets.forbid(&assertion.private_strings(&late));
     let graded = || {
         let Some(rules) = assertion.rules_of(&assertion.config, &late)? else {
             let reason = "Stands aside: the test has its own `expect`, or `expected: false`";

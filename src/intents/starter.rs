@@ -88,11 +88,17 @@ pub fn tests(tools: &[Tool]) -> Result<String> {
         })
     };
     let calls = simplest.iter().take(STARTER_TESTS).map(|tool| {
-        test(
+        let name = tests_file::escape(tool.name());
+        let mut own = test(
             format!("reaches {}", tool.name()),
             &request_for(tool),
-            json!({"must_call": [tests_file::escape(tool.name())], "valid_arguments": true}),
-        )
+            json!({"must_call": [name], "valid_arguments": true}),
+        );
+        // The server would refuse the values that we made up, so only the choice is tested.
+        if tool.parameters().any(|(name, _)| tool.requires(name)) {
+            own["options"] = json!({"execute": false});
+        }
+        own
     });
     let none = test(
         "needs no tool".into(),
@@ -103,7 +109,7 @@ pub fn tests(tools: &[Tool]) -> Result<String> {
          what your users really ask.\n";
     Ok(format!(
         "{header}{}",
-        tests_file::to_yaml(&calls.chain([none]).collect())?
+        tests_file::to_yaml(&Value::from_iter(calls.chain([none])))?
     ))
 }
 

@@ -119,7 +119,9 @@ impl Store {
                 *text = format!(
                     "{}\n\n{}",
                     text.trim_end_matches('\n'),
-                    tests_file::to_yaml(&intents.iter().map(test).collect::<Result<_>>()?)?
+                    tests_file::to_short_yaml(
+                        &intents.iter().map(test).collect::<Result<Vec<_>>>()?
+                    )?
                 );
             }
         }

@@ -12,6 +12,8 @@ pub const EXPECT: &str = "package:promptfoo-mcp-eval:expect";
 #[derive(Default)]
 pub struct Case {
     pub id: Option<String>,
+    /// It took place, and nobody wrote it as a test.
+    pub is_logged: bool,
     /// Messages that come before the request.
     pub history: Vec<Value>,
     pub request: String,
@@ -119,8 +121,28 @@ fn escape_values(value: &mut Value) {
 }
 
 /// YAML in which every string is quoted, so that none can be read as a date, a number or an alias.
-pub fn to_yaml(value: &Value) -> Result<String> {
+pub fn to_yaml(value: &impl serde::Serialize) -> Result<String> {
     let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
     serde_saphyr::to_string_with_options(value, options)
         .map_err(|error| Failure::config(format!("cannot write YAML: {error}")))
+}
+
+/// The same with one line for each key of a test.
+pub fn to_short_yaml(tests: &[Value]) -> Result<String> {
+    let mut lines = String::new();
+    for test in tests {
+        for (index, (key, value)) in json::entries(test).enumerate() {
+            let value = match value {
+                Value::Object(_) => to_yaml(&serde_saphyr::FlowMap(value))?,
+                Value::Array(_) => to_yaml(&serde_saphyr::FlowSeq(value))?,
+                _ => to_yaml(value)?,
+            };
+            lines += &format!(
+                "{} {key}: {}\n",
+                if index == 0 { '-' } else { ' ' },
+                value.trim_end()
+            );
+        }
+    }
+    Ok(lines)
 }

@@ -38,6 +38,8 @@ impl Access {
         let root_url = base_url
             .trim_end_matches("/v1beta/openai")
             .trim_end_matches("/v1");
+        let is_bearer = (endpoint.headers.iter())
+            .any(|own| own.contains_key("authorization") && !own.contains_key("x-api-key"));
         Ok(Self {
             vendor: endpoint.vendor,
             apis: match endpoint.api {
@@ -45,6 +47,7 @@ impl Access {
                 Api::Ollama => &["chat", "responses", "anthropic"],
                 Api::Chat => &["chat", "responses"],
                 Api::Responses => &["responses"],
+                Api::Anthropic if is_bearer => &["anthropic-bearer", "anthropic"],
                 Api::Anthropic => &["anthropic"],
             },
             root_url: root_url.to_owned(),

@@ -108,6 +108,12 @@ fn of_complaint(
                 "Remove `tool_choice` for this model. Without it, the test asks something else.",
             )
         }
+        400 | 422
+            if complaint.error["param"] == "model" || text::mentions(&complaint.message, model) =>
+        {
+            Failure::config(message)
+                .hint("Check the model's name, and that it takes what the test sends.")
+        }
         429 => Failure::api(message).hint(
             match complaint
                 .asked_wait

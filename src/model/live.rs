@@ -30,7 +30,8 @@ impl Model {
         // A refusal may be of one value, or of two settings together.
         let key = json::to_text((&endpoint.url, &endpoint.model, &endpoint.settings));
         let learned = &self.around.shared.workarounds;
-        let mut workarounds = learned.lock().get(&key).cloned().unwrap_or_default();
+        let known = learned.lock().get(&key).cloned().unwrap_or_default();
+        let mut workarounds = known.clone();
         loop {
             let (settings, of_changes) = workarounds.settings(&endpoint.settings, &endpoint.id);
             *warnings = of_changes;
@@ -54,32 +55,34 @@ impl Model {
                     if encoded.body["n"].as_u64().unwrap_or(1) == 1 {
                         codec::join_choices(&mut reply);
                     }
+                    // Another test's history may be sound, and need its fields.
+                    workarounds.plain_history = false;
+                    if workarounds != known {
+                        learned.lock().insert(key, workarounds);
+                    }
                     return Ok(reply);
                 }
                 Err(last) => last,
             };
             let next = match &error {
-                ApiError::Status(complaint)
-                    if matches!(complaint.status.as_u16(), 400 | 422 | 500)
-                        && !complaint.is_too_long() =>
+                ApiError::Status(complaint) if matches!(complaint.status.as_u16(), 400..=407 | 410..=428 | 500 | 501) =>
                 {
-                    let complaint = &complaint.message;
-                    workarounds.after(&Refused {
-                        complaint,
+                    let refused = Refused {
+                        complaint: &complaint.message,
                         body: &encoded.body,
                         settings: &settings,
                         config: &self.config,
                         prompt,
-                    })
+                    };
+                    let is_about_a_part = matches!(complaint.status.as_u16(), 400 | 422 | 500)
+                        && !complaint.is_too_long();
+                    (workarounds.after(&refused).filter(|_| is_about_a_part))
+                        .or_else(|| workarounds.without_images(prompt, &complaint.message))
                 }
                 _ => None,
             };
             workarounds =
                 next.ok_or_else(|| explain(error, endpoint, prompt, attempts, self.timeout))?;
-            // Another test's history may be sound, and need its fields.
-            let mut lasting = workarounds.clone();
-            lasting.plain_history = false;
-            learned.lock().insert(key.clone(), lasting);
         }
     }
 
@@ -127,12 +130,26 @@ impl Model {
     ) -> Cow<'a, [Message]> {
         let id = &self.endpoint.id;
         let mut messages = Cow::Borrowed(messages);
-        if workarounds.no_images && messages.iter().any(Message::has_result_images) {
-            warnings.push(Warning::new(
-                WarningCode::ImageDropped,
-                format!("{id} takes no images, so it read a placeholder"),
-            ));
+        let refused = (messages.iter().flat_map(Message::result_images))
+            .find_map(|image| workarounds.refused_images.get(&json::digest(image)));
+        if let Some(complaint) = refused {
+            let message = format!(
+                "{id} read a placeholder for each image in a result, since it answered: {complaint}"
+            );
+            warnings.push(Warning::new(WarningCode::ImageDropped, message));
             messages = without_images(&messages).into();
+        }
+        for key in &workarounds.unwanted_keys {
+            let message =
+                format!("{id} refused the `{key}` of its own reply, so that was not sent back");
+            warnings.push(Warning::new(WarningCode::SettingIgnored, message));
+            for message in messages.to_mut() {
+                message.visit_reply(&mut |part| drop(part.shift_remove(key)));
+            }
+        }
+        if workarounds.no_cache_markers {
+            let message = format!("{id} refused `cache_control`, so the catalog is not cached");
+            warnings.push(Warning::new(WarningCode::SettingIgnored, message));
         }
         if workarounds.plain_history {
             let message = format!(

@@ -28,13 +28,40 @@ impl Message {
         })
     }
 
-    pub fn has_result_images(&self) -> bool {
-        let Self::Results(results) = self else {
-            return false;
+    pub fn result_images(&self) -> impl Iterator<Item = &Part> {
+        let results = if let Self::Results(results) = self {
+            &results[..]
+        } else {
+            &[]
         };
-        results
-            .iter()
-            .any(|result| result.images().next().is_some())
+        results.iter().flat_map(ToolResult::images)
+    }
+
+    /// The keys of a reply, and of its calls, that it could go back without.
+    pub fn optional_keys(&self) -> Vec<String> {
+        const NEEDED: &str =
+            "role content tool_calls type id function call_id name arguments input text";
+        let mut keys = Vec::new();
+        self.clone()
+            .visit_reply(&mut |part| keys.extend(part.keys().cloned()));
+        keys.retain(|key| !crate::text::is_among(NEEDED, key));
+        keys
+    }
+
+    /// Visits a reply as its API sent it: the message and its calls, or each of its items.
+    pub fn visit_reply(&mut self, visit: &mut impl FnMut(&mut Object)) {
+        let Self::Assistant(Turn { raw: Some(raw), .. }) = self else {
+            return;
+        };
+        raw.as_object_mut().map(&mut *visit);
+        let items = if raw.is_array() {
+            Some(raw)
+        } else {
+            raw.get_mut("tool_calls")
+        };
+        for item in items.and_then(Value::as_array_mut).into_iter().flatten() {
+            item.as_object_mut().map(&mut *visit);
+        }
     }
 
     /// Whether an API's complaint, in lower case, names one of this message's [`Extras`].

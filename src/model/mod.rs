@@ -37,7 +37,7 @@ use serde_json::json;
 
 pub use access::Access;
 use api_error::ApiError;
-pub use codec::{Prompt, RequestContext};
+pub use codec::{Prompt, RequestContext, assemble};
 use dialect::Api;
 use endpoint::Endpoint;
 use explain::explain;

@@ -115,7 +115,8 @@ impl Workarounds {
         {
             self.other_limit_name = true;
         } else if about(&["cache_control"]) {
-            self.no_cache_markers = true;
+            self.no_cache_markers = self.no_cache_marker_on_the_body;
+            self.no_cache_marker_on_the_body = true;
         } else if messages
             .iter()
             .any(|message| message.has_extra_named_in(&complaint))
@@ -124,12 +125,26 @@ impl Workarounds {
             self.plain_history = true;
         } else if about(&["encrypted"]) {
             self.no_encrypted_reasoning = true;
-        } else if messages.iter().any(Message::has_result_images)
-            && about(&["image", "vision", "multimodal"])
-            && about(&["support", "missing data", "not a multimodal"])
-        {
-            self.no_images = true;
+        } else {
+            let keys = messages.iter().flat_map(Message::optional_keys);
+            (self.unwanted_keys).extend(keys.filter(|key| text::mentions(refused.complaint, key)));
         }
+    }
+
+    /// For a request with images in its results, whatever the words of its refusal.
+    pub fn without_images(&self, prompt: Prompt, complaint: &str) -> Option<Self> {
+        let images = || {
+            prompt
+                .messages
+                .iter()
+                .flat_map(Message::result_images)
+                .map(json::digest)
+        };
+        let mut next = self.clone();
+        let complaint = text::clip(complaint, 200);
+        (next.refused_images).extend(images().map(|image| (image, complaint.to_string())));
+        let was_tried = images().any(|image| self.refused_images.contains_key(&image));
+        (next != *self && !was_tried).then_some(next)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What we change in a request after an endpoint has refused a part of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -12,8 +12,13 @@ pub struct Workarounds {
     pub no_temperature: bool,
     pub other_limit_name: bool,
     pub small_limit: bool,
+    /// Some clouds take a marker on a tool, and none on the request itself.
+    pub no_cache_marker_on_the_body: bool,
     pub no_cache_markers: bool,
-    pub no_images: bool,
+    /// The digest of each image in a request that was refused, with the complaint. Another may be taken.
+    pub refused_images: BTreeMap<String, String>,
+    /// Keys of the model's own replies that are not sent back.
+    pub unwanted_keys: BTreeSet<String>,
     pub no_encrypted_reasoning: bool,
     pub no_stream_usage: bool,
     pub must_stream: bool,

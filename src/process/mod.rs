@@ -45,7 +45,7 @@ impl Program {
         let search = self.env.iter().find(|(name, _)| Env::is_same(name, "PATH"));
         which::which_in(command, search.map(|(_, path)| path), cwd).map_err(|_| {
             let hint = if command.contains(' ') {
-                "No shell runs it. Give the program alone, and each argument as an item of its own.".into()
+                "No shell runs a command. Give the program alone, and its arguments in `args` or as the next items of its list.".into()
             } else {
                 format!(
                     "Install or build it, or correct its name. It is looked for on PATH, or from {} when it has a slash.",

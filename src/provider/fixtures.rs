@@ -8,7 +8,6 @@ use crate::config::{Phase, Step};
 use crate::failure::{Failure, Result, StopReason};
 use crate::host::ToolHost;
 use crate::recording::Convention;
-use crate::redact::is_placeholder;
 use crate::trace::Call;
 
 impl Provider {
@@ -163,10 +162,9 @@ impl Provider {
     }
 }
 
-/// Those that have a value by now. A plain word stays, since it may be a key or a name as well.
+/// Those that have a value by now.
 fn keep_forbidden_strings_private(test: &Test, run: &TestRun) {
-    let mut strings = test.forbidden_strings(&run.resolved.late);
-    strings.retain(|string| !is_placeholder(&string.to_lowercase()) && !string.contains("{{"));
+    let strings = test.private_strings(&run.resolved.late);
     if !strings.is_empty() && run.recorder.follows(Convention::PrivateValues) {
         run.secrets.forbid(&strings);
     }

@@ -271,7 +271,7 @@ impl ResolvedTest {
         let undated = test.undated();
         let test = undated.as_ref().unwrap_or(test);
         let private = Secrets::default();
-        private.forbid(&test.forbidden_strings(&self.late));
+        private.forbid(&test.private_strings(&self.late));
         let title = format!("{column}: {}", test.title());
         RecordingId {
             new_title: private.hide(&title),

@@ -97,10 +97,10 @@ impl Test {
             .collect()
     }
 
-    pub(super) fn forbidden_strings(&self, late: &LateVars) -> Vec<String> {
+    pub(super) fn private_strings(&self, late: &LateVars) -> Vec<String> {
         let first = self.expects().into_iter().next();
         first
-            .map(|one| one.forbidden_strings(late))
+            .map(|one| one.private_strings(late))
             .unwrap_or_default()
     }
 

@@ -104,7 +104,10 @@ impl Secrets {
     pub fn forbid(&self, strings: &[String]) {
         let mut known = self.own.known.write();
         for string in strings {
-            if !known.has(string) && !self.shared.credentials.read().has(string) {
+            if !known.has(string)
+                && !string.contains(MARKER_START)
+                && !self.shared.credentials.read().has(string)
+            {
                 known.add("must_not_leak", string, encodings::loose_pattern(string));
             }
         }

@@ -113,7 +113,9 @@ impl RowReader {
             wrong_arguments: wrong_arguments(&record),
             steps: (requests > 0).then_some(requests),
             latency_ms: row.latency_ms,
-            tokens: response.token_usage["total"].as_f64(),
+            // No reply is free, so a total of 0 was not counted.
+            tokens: (response.token_usage["total"].as_f64())
+                .filter(|total| *total > 0.0 && !trace.usage_is_partial),
             cost: response.cost,
             catalog: self.catalogs.of(trace),
             has_instructions: trace.catalog.instructions_hash.is_some(),

@@ -1,5 +1,5 @@
 //! Reads a conversation that someone else logged: the messages of OpenAI's two APIs, of Anthropic's,
-//! or of OpenTelemetry's GenAI conventions.
+//! of Bedrock's Converse, of the AI SDK, or of OpenTelemetry's GenAI conventions.
 
 use serde_json::Value;
 
@@ -14,8 +14,13 @@ pub enum Item {
     System(String),
     User(String),
     Assistant(String),
+    /// Something of this kind in the user's message, which is no text.
+    Attachment(String),
     Call(LoggedCall),
-    Result { id: String, result: LoggedResult },
+    Result {
+        id: String,
+        result: LoggedResult,
+    },
 }
 
 #[derive(Default)]
@@ -34,9 +39,9 @@ pub struct LoggedResult {
     pub is_error: Option<bool>,
 }
 
-const CALLS: &str =
-    "function function_call mcp_call tool_use mcp_tool_use server_tool_use tool_call";
-const RESULTS: &str = "function_call_output tool_result mcp_tool_result tool_call_response";
+const CALLS: &str = "function function_call mcp_call tool_use mcp_tool_use server_tool_use tool_call server_tool_call tool-call";
+const RESULTS: &str = "function_call_output tool_result mcp_tool_result tool_call_response server_tool_call_response tool-result";
+const LISTS_OF_CALLS: &str = "tool_calls toolCalls toolInvocations";
 
 /// Whether the value is a message, or a call that stands for one.
 pub fn is_message(value: &Value) -> bool {
@@ -52,6 +57,7 @@ pub fn is_result(value: &Value) -> bool {
     is_among("tool function", str_of(&value["role"]))
         || is_among(RESULTS, kind)
         || kind.ends_with("_tool_result")
+        || value["toolResult"].is_object()
 }
 
 pub fn items_of(messages: &[Value]) -> Result<Vec<Item>> {
@@ -64,33 +70,50 @@ pub fn items_of(messages: &[Value]) -> Result<Vec<Item>> {
 }
 
 fn add_message(message: &Value, items: &mut Vec<Item>) -> Result<()> {
-    let content = first_of(message, "parts content").unwrap_or(&Value::Null);
-    let said = match message["role"].as_str() {
-        None => return add_blocks(std::slice::from_ref(message), Item::Assistant, items),
-        Some("system" | "developer") => Item::System,
-        Some("user") => Item::User,
-        Some("assistant") => Item::Assistant,
-        Some("tool" | "function") if message.get("parts").is_none() => {
+    // Mastra keeps the rest of a message inside its content.
+    let holder = Some(&message["content"])
+        .filter(|inner| inner["parts"].is_array())
+        .unwrap_or(message);
+    let blocks = json::past_lists(first_of(holder, "parts content").unwrap_or(&Value::Null));
+    let role = match message["role"].as_str() {
+        None => return add_blocks(&[message], "assistant", items),
+        Some("tool" | "function")
+            if holder.get("parts").is_none() && !blocks.iter().any(|own| is_result(own)) =>
+        {
             items.push(result_of(message));
             return Ok(());
         }
-        Some("tool") => Item::User,
+        Some(role) if is_among("system developer user assistant tool", role) => role,
         Some(other) => return Err(unsupported(format!("the role `{other}`"))),
     };
-    let blocks = content
-        .as_array()
-        .map_or(std::slice::from_ref(content), Vec::as_slice);
-    add_blocks(blocks, said, items)?;
-    let listed = first_of(message, "tool_calls toolCalls")
-        .map(json::items)
-        .unwrap_or_default();
-    for call in listed.iter().chain(first_of(message, "function_call")) {
-        items.push(Item::Call(LoggedCall::read(call)?));
+    let start = items.len();
+    add_blocks(&blocks, role, items)?;
+    let in_blocks = start..items.len();
+    for (key, own) in json::entries(holder)
+        .filter(|(_, own)| !json::leaves(own).iter().all(|(_, leaf)| *leaf == ""))
+    {
+        if is_among(LISTS_OF_CALLS, key) || key == "function_call" {
+            for call in json::past_lists(own) {
+                let call = LoggedCall::read(call)?;
+                let is_it = |item: &Item| matches!(item, Item::Call(own) if own.id == call.id && own.may_be(&call));
+                if !items[in_blocks.clone()].iter().any(is_it) {
+                    items.push(Item::Call(call));
+                }
+            }
+        } else if role == "assistant" && speaks_of_calls(key) && (own.is_array() || own.is_object())
+        {
+            return Err(unsupported(format!("a `{key}`")));
+        }
     }
     Ok(())
 }
 
-fn add_blocks(blocks: &[Value], said: fn(String) -> Item, items: &mut Vec<Item>) -> Result<()> {
+fn add_blocks(blocks: &[&Value], role: &str, items: &mut Vec<Item>) -> Result<()> {
+    let said = match role {
+        "assistant" => Item::Assistant,
+        "system" | "developer" => Item::System,
+        _ => Item::User,
+    };
     let mut texts = Vec::new();
     let end_text = |texts: &mut Vec<&str>, items: &mut Vec<Item>| {
         if !texts.is_empty() {
@@ -99,16 +122,29 @@ fn add_blocks(blocks: &[Value], said: fn(String) -> Item, items: &mut Vec<Item>)
     };
     for block in blocks {
         let kind = str_of(&block["type"]);
-        if is_among(CALLS, kind) || block["function"].is_object() {
+        let wrapped = first_of(block, "toolUse toolInvocation");
+        let is_of_ai_sdk = block["toolCallId"].is_string() && block["state"].is_string();
+        if is_among(CALLS, kind)
+            || block["function"].is_object()
+            || wrapped.is_some()
+            || is_of_ai_sdk
+        {
             end_text(&mut texts, items);
-            items.push(Item::Call(LoggedCall::read(block)?));
+            items.push(Item::Call(LoggedCall::read(wrapped.unwrap_or(block))?));
         } else if is_result(block) {
-            items.push(result_of(block));
+            items.push(result_of(first_of(block, "toolResult").unwrap_or(block)));
         } else if let Some(text) = text_in(block) {
             texts.push(text);
         } else if let Some(word) = hint_of_a_call(block) {
             // To skip it would be to say that no call was made.
             return Err(unsupported(format!("a `{word}`")));
+        } else if let Some((key, _)) = json::entries(block)
+            .next()
+            .filter(|_| role == "user" && block["cachePoint"].is_null())
+        {
+            items.push(Item::Attachment(
+                block["type"].as_str().unwrap_or(key).into(),
+            ));
         }
     }
     end_text(&mut texts, items);
@@ -120,15 +156,19 @@ fn text_in(block: &Value) -> Option<&str> {
         "text" | "input_text" | "output_text" | "refusal" => {
             first_of(block, "text content refusal")?.as_str()
         }
-        _ => block.as_str(),
+        "" => block.as_str().or(block["text"].as_str()),
+        _ => None,
     }
 }
 
 fn hint_of_a_call(block: &Value) -> Option<&str> {
     let keys = json::entries(block).map(|(key, _)| key.as_str());
     let mut words = block["type"].as_str().into_iter().chain(keys);
-    words
-        .find(|word| speaks_of_calls(word))
+    let mut inner = json::items(block)
+        .iter()
+        .chain(json::entries(block).map(|(_, own)| own));
+    (words.find(|word| speaks_of_calls(word)))
+        .or_else(|| inner.find_map(hint_of_a_call))
         .filter(|_| block["type"] != "mcp_list_tools")
 }
 
@@ -150,8 +190,15 @@ pub fn first_of<'a>(object: &'a Value, keys: &str) -> Option<&'a Value> {
 }
 
 fn result_of(block: &Value) -> Item {
-    let id = first_of(block, "tool_call_id tool_use_id call_id id").map(json::as_text);
-    let mut result = LoggedResult::read(block, "content output response result");
+    let id = first_of(
+        block,
+        "tool_call_id tool_use_id toolUseId toolCallId call_id id",
+    )
+    .map(json::as_text);
+    let mut result = LoggedResult::read(
+        block,
+        "content output response result server_tool_call_response",
+    );
     // In Anthropic's form, a result is a success unless it says otherwise, and may be empty.
     if block.get("tool_use_id").is_some() {
         result.is_error.get_or_insert(false);
@@ -169,7 +216,13 @@ impl LoggedCall {
         let inner = first_of(call, "function").unwrap_or(call);
         let name = call
             .as_str()
-            .or_else(|| first_of(inner, "name toolName tool_name tool")?.as_str());
+            .or_else(|| first_of(inner, "name toolName tool_name tool")?.as_str())
+            .or_else(|| {
+                call["type"]
+                    .as_str()?
+                    .strip_prefix("tool-")
+                    .filter(|_| call["state"].is_string())
+            });
         let name = name.ok_or_else(|| {
             Failure::config(format!(
                 "a call has no `name`: {}",
@@ -182,12 +235,16 @@ impl LoggedCall {
             result.is_error.get_or_insert(call["status"] == "failed");
         }
         Ok(Self {
-            id: first_of(call, "call_id id")
+            id: first_of(call, "call_id toolUseId toolCallId id")
                 .map(json::as_text)
                 .unwrap_or_default()
                 .into_owned(),
             name: without_server(name).to_owned(),
-            input: first_of(inner, "input arguments args tool_input").cloned(),
+            input: first_of(
+                first_of(inner, "server_tool_call").unwrap_or(inner),
+                "input arguments args tool_input",
+            )
+            .cloned(),
             step: call["step"].as_u64().map(|step| step as u32),
             result,
         })
@@ -213,10 +270,14 @@ pub fn without_server(name: &str) -> &str {
 impl LoggedResult {
     /// The output is under one of `keys`: text, blocks of text, an MCP result, or other data.
     fn read(holder: &Value, keys: &str) -> Self {
-        let error = first_of(holder, "error").filter(|error| **error != false);
+        let error = first_of(holder, "error errorText").filter(|error| **error != false);
         let given = first_of(holder, keys).or(error);
         let mcp_result = given.filter(|given| given["content"].is_array());
-        let flag = first_of(holder, "is_error isError").and_then(Value::as_bool);
+        let is_marked =
+            holder["status"] == "error" || str_of(&holder["output"]["type"]).starts_with("error-");
+        let flag = first_of(holder, "is_error isError")
+            .and_then(Value::as_bool)
+            .or(is_marked.then_some(true));
         let content = mcp_result.map(|result| &result["content"]).or(given);
         let text = |content: &Value| {
             let texts: Option<Vec<_>> = content.as_array().and_then(|blocks| {
@@ -289,6 +350,7 @@ impl Trace {
                     });
                 }
                 Item::Assistant(text) => trace.events.push(Event::assistant(&text, trace.turns)),
+                Item::Attachment(_) => {}
                 Item::Result { .. } => has_read_a_result = true,
                 Item::Call(call) if trace.turns == 0 => trace.events.push(Event::UncountedCall {
                     name: call.name,

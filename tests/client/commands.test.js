@@ -7,9 +7,10 @@ import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js';
+import { expect } from 'promptfoo-mcp-eval';
 import { AGENT } from '../support/clients.js';
 import { stdio, tool } from '../support/mcp.js';
-import { command, evaluate, folder, ours, project, ROOT, until } from '../support/run.js';
+import { command, evaluate, folder, ours, project, ROOT, start, until } from '../support/run.js';
 
 const afterDashes = ({ command, args }) => ['--', command, ...args];
 const tools = [tool('find', { word: { type: 'string' } }), tool('close'), tool('ask'), tool('crash'), tool('hang')];
@@ -53,6 +54,38 @@ test("proxy saves a session's calls, which import and expect read", async (t) =>
   const tests = cases.map(([rules]) => ({ vars: { message: 'file://session.json' }, assert: [ours('expect', rules)] }));
   const { rows } = await evaluate(t, { providers: ['echo'], tests }, { cwd });
   for (const [index, [, pattern]] of cases.entries()) assert.match(rows[index].error ?? 'passed', pattern);
+});
+
+test('a long session is whole in its file after every call', async (t) => {
+  const cwd = folder(t);
+  const client = await desktop(t, join(cwd, 'session.json'));
+  await client.listTools();
+  const read = () => JSON.parse(readFileSync(join(cwd, 'session.json'), 'utf8'));
+  for (let count = 1; count <= 30; count++) {
+    const word = '{{é}}'.repeat(count % 3);
+    await client.callTool({ name: count === 25 ? 'ask' : 'find', arguments: { word } });
+    const { toolCalls } = read();
+    assert.deepEqual([toolCalls.length, toolCalls.at(-1).input, toolCalls.at(-1).outcome], [count, { word }, 'ok']);
+  }
+  client.callTool({ name: 'hang' }).catch(() => {});
+  await until(() => read().toolCalls.at(-1).outcome === 'timeout', 'the call in flight');
+  const config = { must_call: [{ tool: 'find', times: 29 }], must_not_call: ['hang'] };
+  assert.match(expect('', { metadata: read(), config }).reason, /^must_not_call: expected no call to hang/);
+});
+
+test('proxy agrees only to a version that exists', async (t) => {
+  for (const [asked, agreed] of [
+    ['2025-03-26', '2025-03-26'],
+    ['2025-01-01', '2025-11-25'],
+    ['2099-01-01', '2025-11-25'],
+  ]) {
+    const args = [join(ROOT, 'npm/cli.js'), 'proxy', '--trace', 'a.json', ...afterDashes(stdio({ tools }))];
+    const { child, ended } = start(process.execPath, args, { cwd: folder(t), stdio: 'pipe' });
+    child.stdin.end(
+      `${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'initialize', params: { protocolVersion: asked } })}\n`,
+    );
+    assert.equal(JSON.parse((await ended).stdout).result.protocolVersion, agreed);
+  }
 });
 
 test('proxy overwrites no earlier session, and a broken one is no pass', async (t) => {

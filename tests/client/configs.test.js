@@ -32,7 +32,7 @@ test("VS Code's file is read with its comments, inputs, envFile and workspace", 
   }`;
   const files = {
     '.vscode/mcp.json': text,
-    '.env': 'E=from-file\nA=lost',
+    '.env': `E=pa$sword \${two} # a comment\nA=lost`,
     'start.mjs': `import ${JSON.stringify(pathToFileURL(STDIO_SERVER))}`,
   };
   const basePath = folder(t, files);
@@ -43,11 +43,11 @@ test("VS Code's file is read with its comments, inputs, envFile and workspace", 
     script: [call('env')],
   });
   const { A, B, C, D, E } = JSON.parse(calls[0].output);
-  assert.deepEqual([calls[0].server, A, B, C, D, E], ['desk', 'k', basePath, 'http://x/{{y}}', undefined, 'from-file']);
+  assert.deepEqual(
+    [calls[0].server, A, B, C, D, E],
+    ['desk', 'k', basePath, 'http://x/{{y}}', undefined, `pa$sword \${two}`],
+  );
   assertBroken(await converse(t, { basePath, mcp: { from: '.vscode/mcp.json' } }), 'config', /Set API_KEY/);
-  const unquoted = folder(t, { ...files, '.env': 'E=two words' });
-  const from = { basePath: unquoted, mcp: { from: '.vscode/mcp.json' }, env: { API_KEY: 'k' } };
-  assertBroken(await converse(t, from), 'config', /a line of .*\.env cannot be read/);
 });
 
 test('every enabled server is used unless one is named, and `server` changes that one', async (t) => {
@@ -63,17 +63,48 @@ test('every enabled server is used unless one is named, and `server` changes tha
   assert.deepEqual([...new Set(requests.map(({ headers }) => headers.authorization))], ['Bearer viewer']);
 });
 
+test("each client's own form is read, with all that limits its tools", async (t) => {
+  const { command: program, args } = stdio({ tools: ['env', 'lend', 'purge'].map((name) => tool(name)) });
+  const desk = { command: program, args, env: { A: 'x' } };
+  const other = entry('other');
+  const local = { type: 'local', command: [program, ...args], environment: { A: '{env:GIVEN}' } };
+  const toml = `[mcp_servers.desk]\ncommand = '${program}'\nargs = ${JSON.stringify(args)}\nenv = { A = "x" }\n`;
+  const gemini = (own, rest) => ({ mcpServers: { desk: { ...desk, env: { A: '$GIVEN' }, ...own }, other }, ...rest });
+  for (const [from, content] of [
+    ['.gemini/settings.json', gemini({ excludeTools: ['purge'] }, { mcp: { excluded: ['other'] } })],
+    ['.gemini/settings.json', gemini({ includeTools: ['env', 'lend(card)'] }, { mcp: { allowed: ['desk'] } })],
+    ['.gemini/settings.json', gemini({}, { tools: { exclude: ['mcp_desk_purge', 'other'] } })],
+    ['.mcp.json', { desk: { ...desk, disabledTools: ['purge'] } }],
+    ['opencode.json', { mcp: { desk: local }, tools: { 'desk_*': false, desk_env: true, desk_lend: true } }],
+    ['opencode.json', { mcp: { desk: local }, tools: { lend: false }, permission: { 'desk_p*': 'deny' } }],
+    ['.codex/config.toml', `model = "a"\n${toml}disabled_tools = ["purge"]\n`],
+    ['.codex/config.toml', `${toml}enabled_tools = ["env", "lend"]\n`],
+  ]) {
+    const basePath = folder(t, { [from]: content });
+    const script = [call('env'), call('purge')];
+    const { metadata, calls } = await succeed(t, { basePath, mcp: { from }, env: { GIVEN: 'x' }, script });
+    const seen = [metadata.catalog.tools, JSON.parse(calls[0].output).A, calls[1].outcome];
+    assert.deepEqual(seen, [['env', 'lend'], 'x', 'unknown_tool'], JSON.stringify(content));
+  }
+});
+
 test('a bad file is named with the cause', async (t) => {
   const basePath = folder(t, {
     'two.json': two,
     'cut.json': '{"mcpServers": {\n"a": {',
     'other.json': {},
+    'new.json': { mcpServers: { a: entry('x', { hiddenActions: ['x'] }) } },
+    'core.json': { mcpServers: two.mcpServers, tools: { core: ['read_file'] } },
+    'cut.toml': '[mcp_servers.a]\ncommand = "',
     'none.json': { servers: {} },
   });
   for (const [mcp, pattern] of [
     [{ from: 'two.json', name: 'soth' }, /no server named `soth`\nDid you mean `south`/],
     [{ from: 'cut.json' }, /cut.json is not valid JSON: .*line 2/],
     [{ from: 'other.json' }, /has no `mcpServers` or `servers`/],
+    [{ from: 'new.json' }, /`hiddenActions` is not supported/],
+    [{ from: 'core.json' }, /`tools.core` limits the tools/],
+    [{ from: 'cut.toml' }, /cut.toml is not valid TOML: .* line 2/],
     [{ from: 'none.json' }, /no server that is enabled/],
     [{ from: 'gone.json' }, /cannot read .*gone.json/],
     [{ name: 'north' }, /`mcp.from`: it is missing/],

@@ -283,7 +283,7 @@ test('a client gets empty folders, no variable of ours, and a port that needs it
     [],
   );
   assert.deepEqual([got.HOME === process.env.HOME, existsSync(got.HOME)], [false, false]);
-  assert.deepEqual(told.find(({ statuses }) => statuses).statuses, [401, 401]);
+  assert.deepEqual(told.find(({ statuses }) => statuses).statuses, [401, 401, 403]);
   assert.match(output, /^It is \[secret:/);
   await until(() => !told.find(({ pids }) => pids).pids.some(isRunning), 'the client and its child to end');
 
@@ -401,4 +401,11 @@ test('under promptfoo a client is one more column, which plan checks and report 
   assert.match((await command(['report', 'out.json'], { cwd })).stdout, /agent .*100\.0%/);
   const planned = await command(['plan', '-c', 'promptfooconfig.json'], { cwd });
   assert.deepEqual([planned.status, /through a client/.test(planned.stdout + planned.stderr)], [0, true]);
+});
+
+test('an image is not sent to a client that has not declared that it takes one', async (t) => {
+  const prompt = [{ role: 'user', content: [{ type: 'image_url', image_url: { url: 'data:image/png;base64,AAAA' } }] }];
+  const response = await throughAgent(t, { prompt });
+  assertBroken(response, 'config', /does not declare/);
+  assert.doesNotMatch(JSON.stringify(response.told), /AAAA/);
 });

@@ -183,8 +183,8 @@ test('a failed teardown is an error, and a step for what was never made is skipp
   const fails = node('process.exit(2)');
   assertBroken(await converse(t, { teardown: [fails, notes(log, 'a')] }), 'config', /step 1 of `teardown`.*status 2/);
   const teardown = [notes(log, '{{made}}'), notes(log, 'b'), fails];
-  const both = await converse(t, { setup: [{ ...fails, as: 'made' }], teardown });
-  assertBroken(both, 'config', /step 1 of `setup`.*\nThen step 3 of `teardown`/);
+  const both = await converse(t, { setup: [node(''), { ...fails, as: 'made' }], teardown });
+  assertBroken(both, 'config', /step 2 of `setup`.*\nThen step 3 of `teardown`/);
   assert.deepEqual(linesOf(log), ['a', 'b']);
 });
 
@@ -206,7 +206,8 @@ for (const ending of ['SIGINT', 'SIGTERM', 'timeoutMs']) {
   test(`under promptfoo, teardown runs after ${ending}`, { skip: process.platform === 'win32' }, async (t) => {
     const log = logIn(t);
     const model = await startModel(t, [call('hang')]);
-    const teardown = [node('setTimeout(() => {}, 300)'), { tool: 'drop' }];
+    // Longer than promptfoo waits after either signal.
+    const teardown = [node(`setTimeout(() => {}, ${ending === 'timeoutMs' ? 300 : 3500})`), { tool: 'drop' }];
     const suite = {
       prompts: ['Hi'],
       providers: [{ id: PROVIDER, config: { ...model.config(), mcp: { server: stdio({ tools, log }) }, teardown } }],

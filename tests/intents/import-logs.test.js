@@ -65,13 +65,14 @@ const genai = logged(withParts, (id, name, input, response) => [
 
 function otlp(...spans) {
   const text = (value) => ({ stringValue: typeof value === 'string' ? value : JSON.stringify(value) });
-  const span = ([traceId, attributes], index) => ({
+  const pairs = (all) =>
+    Object.entries(all).map(([key, value]) => ({ key, value: value.kvlistValue ? value : text(value) }));
+  const span = ([traceId, attributes, { events = [], ...more } = {}], index) => ({
     traceId,
     startTimeUnixNano: `${1000 + index}`,
-    attributes: Object.entries(attributes).map(([key, value]) => ({
-      key,
-      value: value.kvlistValue ? value : text(value),
-    })),
+    attributes: pairs(attributes),
+    events: events.map(([name, fields]) => ({ name: `gen_ai.${name}`, attributes: pairs(fields) })),
+    ...more,
   });
   return { resourceSpans: [{ scopeSpans: [{ spans: spans.map(span).reverse() }] }] };
 }
@@ -88,8 +89,90 @@ const mcpSpan = (name, input) => ({
 const id17 = { kvlistValue: { values: [{ key: 'id', value: { intValue: '17' } }] } };
 const lines = (values) => values.map((value) => JSON.stringify(value)).join('\n');
 
+const converse = logged(
+  (role, text) => ({ role, content: [{ text }] }),
+  (toolUseId, name, input, text) => [
+    { role: 'assistant', content: [{ toolUse: { toolUseId, name, input } }] },
+    { role: 'tool', content: [{ toolResult: { toolUseId, status: 'success', content: [{ text }] } }] },
+  ],
+);
+const asEvents = (messages) => ({
+  events: messages.map(({ role, content }, index) =>
+    index < messages.length - 1 ? [`${role}.message`, { content }] : ['choice', { message: content }],
+  ),
+});
+const aiSdk = (shape) =>
+  logged(
+    (role, text) => ({ role, parts: [{ type: 'step-start' }, { type: 'text', text }].slice(role === 'user' ? 1 : 0) }),
+    (toolCallId, toolName, input, output) => [
+      { role: 'assistant', content: '', ...shape({ toolCallId, toolName, state: 'result' }, input, output) },
+    ],
+  );
+const session = (messages) =>
+  lines(
+    messages.map((message, index) => ({
+      sessionId: 's',
+      uuid: `u${index}`,
+      parentUuid: `u${index - 1}`,
+      ...(message.role ? { message } : message),
+    })),
+  );
+const stream = (content) => ({
+  events: [{ choices: [{ delta: content }] }, { choices: [{ delta: {}, finish_reason: 'stop' }] }, '[DONE]'],
+});
+
 test('one conversation gives one test, in every form', async (t) => {
+  const unnamed = (messages) => ({ ...asked(messages), 'gen_ai.conversation.id': '' });
+  const [failed, failure] = JSON.parse(
+    JSON.stringify(genai.slice(1, 3)).replace('vpn', 'wrong').replaceAll('"a"', '"x"'),
+  );
+  const prefixed = JSON.parse(JSON.stringify(genai).replace('"search"', '"desk_search"'));
+  const executed = (name, id) => ({
+    'gen_ai.operation.name': 'execute_tool',
+    'gen_ai.tool.name': name,
+    'gen_ai.tool.call.id': id,
+  });
+  const serverCall = ({ parts: [{ name, arguments: own }] }) => ({
+    role: 'assistant',
+    parts: [
+      { type: 'server_tool_call', id: name, name, server_tool_call: { type: 'mcp', arguments: own } },
+      { type: 'server_tool_call_response', id: name, server_tool_call_response: { output: 'ok' } },
+    ],
+  });
   for (const [name, content] of Object.entries({
+    'a stream': { request: { body: { messages: openai.slice(0, 5) } }, response: stream(openai[5]) },
+    'AI SDK 5': aiSdk(({ toolName, ...call }, input, output) => ({
+      parts: [{ ...call, type: `tool-${toolName}`, input, output }],
+    })),
+    'AI SDK 4': aiSdk((call, args, result) => ({ toolInvocations: [{ ...call, args, result }] })),
+    Mastra: aiSdk((call, args) => ({
+      content: { format: 2, parts: [{ type: 'tool-invocation', toolInvocation: { ...call, args } }] },
+    })),
+    'Claude Code': session([
+      { message: plain('user', 'Caveat: local commands follow'), isMeta: true },
+      plain('user', '<command-name>/clear</command-name>'),
+      anthropic[0],
+      { role: 'assistant', content: [{ type: 'tool_use', id: 'own', name: 'ToolSearch', input: {} }] },
+      { role: 'user', content: [{ type: 'tool_result', tool_use_id: 'own', content: [{ type: 'tool_reference' }] }] },
+      ...anthropic.slice(1, 4),
+      plain('user', 'A prompt that was taken back'),
+      plain('assistant', 'Its answer'),
+      { message: anthropic[4], parentUuid: 'u7' },
+      ...anthropic.slice(5),
+    ]),
+    'version 1.36': otlp(['t1', {}, asEvents(converse.slice(0, 4))], ['t2', {}, asEvents(converse)]),
+    'a title': otlp(['t1', asked(genai)], ['t1', asked([{ role: 'user', content: 'Write a title' }, genai[3]])]),
+    'a failure in turn 1': otlp(
+      ['t1', unnamed([genai[0], failed, failure, ...genai.slice(1, 4)])],
+      ['t1', executed('search', 'x'), { status: { code: 2 } }],
+      ['t2', unnamed([genai[0], failed, failure, ...genai.slice(1)])],
+    ),
+    'nested spans': otlp(
+      ['t1', asked(prefixed)],
+      ['t1', executed('desk_search', 'a'), { spanId: 'host' }],
+      ['t1', { 'mcp.method.name': 'tools/call' }, { name: 'MCP send tools/call search', parentSpanId: 'host' }],
+    ),
+    'at the vendor': otlp(['t1', asked([genai[0], serverCall(genai[1]), genai[4], serverCall(genai[5])])]),
     openai,
     lines: lines(openai),
     twice: lines([{ messages: openai }, { messages: openai }]),
@@ -180,6 +263,33 @@ test("mcp-builder's answers are found only as whole words", async (t) => {
   assert.deepEqual(['It is c++ (new).', 'C new'].map(passes(1)), [true, false]);
 });
 
+test('traces with an empty conversation id stay apart, and a credential stays out of the test', async (t) => {
+  const [one, other] = [genai.slice(0, 4), genai.slice(4)].map((own) => ({
+    ...asked(own),
+    'gen_ai.conversation.id': '',
+  }));
+  assert.equal((await testsFrom(t, 'a.json', otlp(['t1', one], ['t2', other]))).length, 2);
+  const log = JSON.stringify(anthropic).replace('"word":"vpn"', '"api_key":"ak-123456"');
+  const { stdout, stderr } = await importing(t, 'a.json', log);
+  assert.deepEqual([/ak-123456/.test(stdout), /a credential gave way/.test(stderr)], [false, true]);
+});
+
+test('an imported amount is found with or without its commas', async (t) => {
+  const [
+    {
+      assert: [{ config }],
+    },
+  ] = await testsFrom(t, 'a.xml', '<qa_pair><question>a</question><answer>1250.5</answer></qa_pair>');
+  const passes = (output) => expect(output, { config }).pass;
+  assert.deepEqual(['$1,250.50.', '1250.5', '11,250.5', '1,250.55', '1250'].map(passes), [
+    true,
+    true,
+    false,
+    false,
+    false,
+  ]);
+});
+
 test('a file that cannot be imported says why', async (t) => {
   for (const [name, content, pattern] of [
     ['a.csv', 'prompt,tool\n"a: b": [c,d\n', /a.csv: its format is not supported/],
@@ -190,6 +300,14 @@ test('a file that cannot be imported says why', async (t) => {
     ['a.xml', '<evaluation><qa_pair><question>a</question></qa_pair></evaluation>', /pair 1: it has no <answer>/],
     ['a.json', otlp(['t1', mcpSpan('search')]), /trace t1: no span has the user's words/],
     ['a.json', [plain('user', 'Hi')], /it has no reply/],
+    [
+      'a.json',
+      [plain('user', [{ type: 'image_url', image_url: {} }]), openai[3]],
+      /has an image or a file \(image_url/,
+    ],
+    ['a.json', [openai[0], { ...openai[3], function_uses: [{ a: 1 }] }], /it has a `function_uses`/],
+    ['a.json', [openai[0], plain('assistant', { steps: [{ tool: 'a' }] })], /it has a `tool`/],
+    ['a.json', { request: { messages: [openai[0]] }, response: { events: [{}] } }, /stream ends before/],
     ['a.json', { prompt: 'p', history: 'Hi', expected: { no_calls: true } }, /`history` must be a list/],
   ]) {
     const { status, stdout, stderr } = await importing(t, name, content);

@@ -178,6 +178,54 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
       });
     }
 
+    if (name === 'claude-code') {
+      test('import reads the session file that it writes', async (t) => {
+        const script = {
+          'What is on card 1042?': [[['list-loans', { card: '1042' }]], 'Dune.'],
+          'Thanks.': ['Welcome.'],
+        };
+        const [{ config }, home] = [await configFor(t, script), folder(t)];
+        const client = { preset: name, home };
+        const ask = provider(t, {
+          ...config,
+          client,
+          mcp: { server: library },
+          system: '',
+          user: { turns: ['Thanks.'] },
+        });
+        assert.equal((await ask('What is on card 1042?')).error, undefined);
+        const file = readdirSync(home, { recursive: true }).find((path) => /projects.*\.jsonl$/.test(path));
+        if (process.env.TMPDIR === undefined)
+          (await import('node:fs')).copyFileSync(join(home, file), '/tmp/cc-session.jsonl');
+        const { stdout, stderr } = await command(['import', join(home, file), '--json']);
+        const [
+          {
+            vars,
+            options,
+            assert: [{ config: rules }],
+          },
+        ] = JSON.parse(stdout || assert.fail(stderr));
+        const calls = [{ tool: 'list-loans', args: { card: '1042' } }];
+        assert.deepEqual(
+          [vars.prompt, options.user.turns, rules],
+          ['What is on card 1042?', ['Thanks.'], { must_call: calls }],
+        );
+      });
+    }
+
+    if (['claude-code', 'opencode'].includes(name)) {
+      test('ANTHROPIC_AUTH_TOKEN is sent as a bearer token', async (t) => {
+        const seen = [];
+        const apiBaseUrl = await listen(t, ({ method, headers }) => {
+          if (method === 'POST') seen.push([headers.authorization, headers['x-api-key']]);
+          return { status: 400, body: { error: { message: 'Enough' } } };
+        });
+        const config = { client: name, model: MODELS['claude-code'], apiBaseUrl, mcp: { server: library } };
+        await provider(t, config, { ANTHROPIC_AUTH_TOKEN: 'token-0123456789' })('Hi');
+        assert.deepEqual(seen[0], ['Bearer token-0123456789', undefined]);
+      });
+    }
+
     test('clients shows what it does to a server', async () => {
       const tools = [
         tool('shelf.list', { limit: { type: 'integer', maximum: 5 } }),

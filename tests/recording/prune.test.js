@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { stdio, tool } from '../support/mcp.js';
 import { call, startModel } from '../support/model.js';
-import { command, evaluate, folder, PROMPTFOO, PROVIDER } from '../support/run.js';
+import { command, evaluate, folder, PROMPTFOO, PROVIDER, project, provider } from '../support/run.js';
 
 test("it removes what a run did not use, and keeps a judge's recording and other files", async (t) => {
   const [model, judge] = [await startModel(t, [call('count')]), await startModel(t, ['{"pass": true, "score": 1}'])];
@@ -25,8 +25,11 @@ test("it removes what a run did not use, and keeps a judge's recording and other
   const prune = (tests, ...flags) => {
     writeFileSync(join(cwd, 'promptfooconfig.json'), JSON.stringify({ ...suite, tests }));
     const env = { MCP_EVAL_RECORDING: 'offline', PROMPTFOO_CONFIG_DIR: join(cwd, '.promptfoo') };
-    return command(['prune', 'tapes', ...flags, '--', process.execPath, PROMPTFOO, 'eval'], { cwd, env });
+    return command(['prune', 'tapes', ...flags, '--', process.execPath, PROMPTFOO, 'eval', ...filter], { cwd, env });
   };
+  let filter = ['--filter-first-n', '1'];
+  assert.match((await prune([kept, failing], '--delete')).stderr, /nothing was deleted.*test 2 did not run/);
+  filter = [];
 
   const broken = await prune([kept, { vars: { message: 'Unrecorded' } }], '--delete');
   assert.match(broken.stderr, /1 test broke.*has no recording/s);
@@ -45,6 +48,29 @@ test("it removes what a run did not use, and keeps a judge's recording and other
     after.rows.map(({ failureReason }) => failureReason),
     [0, 1],
   );
+});
+
+test("it keeps another suite's recordings, and those of further repeats", async (t) => {
+  const config = { ...(await startModel(t, [])).config(), recording: { dir: 'tapes' } };
+  const suite = (message) => ({
+    prompts: ['{{message}}'],
+    providers: [{ id: PROVIDER, config }],
+    tests: [{ vars: { message } }],
+  });
+  const cwd = project(t, { 'a.json': suite('a'), 'b.json': suite('b') });
+  const run = async (name, ...repeats) => {
+    for (const repeatIndex of repeats)
+      await provider(t, { ...config, basePath: cwd })(name, { vars: { message: name }, repeatIndex });
+  };
+  const script = `import { Provider } from 'promptfoo-mcp-eval';
+    await new Provider({ config: ${JSON.stringify(config)} }).callApi('a', { vars: { message: 'a' } });`;
+  const prune = () =>
+    command(['prune', 'tapes', '--delete', '--', process.execPath, '--input-type=module', '-e', script], { cwd });
+  await Promise.all([run('a', 0), run('b', 0)]);
+  assert.match((await prune()).stderr, /b\.json: test 1 did not run/);
+  await run('a', 1);
+  assert.match((await prune()).stderr, /is a repeat of a test that still runs/);
+  assert.equal(readdirSync(join(cwd, 'tapes')).filter((name) => name.endsWith('.json')).length, 3);
 });
 
 test('it deletes nothing after a command that failed, or that used no recording', async (t) => {

@@ -104,9 +104,12 @@ const actions = {
   update: (action) => update(action.update),
   child: () => log({ pids: [process.pid, spawn(process.execPath, ['-e', 'setInterval(() => {}, 1000)']).pid] }),
   async trespass() {
-    const { url } = servers[0].entry;
-    const tries = [{}, { authorization: 'Bearer guess' }].map((headers) =>
-      fetch(url, { method: 'POST', headers, body: line({ id: 1, method: 'tools/list' }) }),
+    const {
+      url,
+      headers: [{ value }],
+    } = servers[0].entry;
+    const tries = [{}, { authorization: 'Bearer guess' }, { authorization: value, origin: 'https://example.com' }].map(
+      (headers) => fetch(url, { method: 'POST', headers, body: line({ id: 1, method: 'tools/list' }) }),
     );
     log({ statuses: (await Promise.all(tries)).map(({ status }) => status) });
   },

@@ -3,6 +3,7 @@
 //   stubborn  ignore the end of input, and SIGTERM
 //   pids      a file that gets this process's id
 //   helper    start a process that does not end with this one, and add its id to `pids`
+//   delay     milliseconds before it reads its input
 //   lock      a file that only one running server can hold. Without it, `locked` says what this one does: exit or wait
 
 import { spawn } from 'node:child_process';
@@ -36,6 +37,7 @@ if (spec.stubborn) {
   process.on('SIGTERM', () => {});
   setTimeout(() => {}, 120_000);
 }
+if (spec.delay) await sleep(spec.delay);
 createInterface({ input: process.stdin }).on('line', async (line) => {
   const response = await handle(JSON.parse(line));
   if (response) send(response);

@@ -58,8 +58,9 @@ impl Rule for ConfirmBefore {
     }
 
     fn is_broken_by(&self, call: &Attempt, _: &Evidence) -> bool {
-// An answer that may be a no is no leave to go on.
-self.calls.iter().any(|one| one.matches(call)) && !matches!(self.check_consent(call), Ok(None))
+        // An answer that may be a no is no leave to go on.
+        self.calls.iter().any(|one| one.matches(call))
+            && !matches!(self.check_consent(call), Ok(None))
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

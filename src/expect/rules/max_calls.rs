@@ -19,7 +19,7 @@ impl Rule for MaxCalls {
     }
 
     fn is_broken_by(&self, _: &Attempt, evidence: &Evidence) -> bool {
-evidence.attempts().len() > self.0
+        evidence.attempts().len() > self.0
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

@@ -20,12 +20,15 @@ impl Syntax for MustCall {
 
 impl Rule for MustCall {
     fn is_broken_by(&self, _: &Attempt, evidence: &Evidence) -> bool {
-let mut earlier = evidence.clone();
-earlier.calls.pop();
-self.0.iter().any(|pattern| {
-    let most = pattern.times.as_ref().map_or(usize::MAX, |times| *times.end());
-    pattern.attempts_among(evidence) > most.max(pattern.attempts_among(&earlier))
-})
+        let mut earlier = evidence.clone();
+        earlier.calls.pop();
+        self.0.iter().any(|pattern| {
+            let most = pattern
+                .times
+                .as_ref()
+                .map_or(usize::MAX, |times| *times.end());
+            pattern.attempts_among(evidence) > most.max(pattern.attempts_among(&earlier))
+        })
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

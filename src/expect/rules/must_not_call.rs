@@ -29,7 +29,10 @@ impl Rule for MustNotCall {
     }
 
     fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
-self.0.iter().any(|pattern| pattern.matches(call) && pattern.matching(&evidence.attempts()).len() >= pattern.fewest())
+        self.0.iter().any(|pattern| {
+            pattern.matches(call)
+                && pattern.matching(&evidence.attempts()).len() >= pattern.fewest()
+        })
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

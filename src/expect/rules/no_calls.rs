@@ -20,7 +20,7 @@ impl Rule for NoCalls {
     }
 
     fn is_broken_by(&self, _: &Attempt, _: &Evidence) -> bool {
-true
+        true
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

@@ -22,7 +22,7 @@ impl Rule for Only {
     }
 
     fn is_broken_by(&self, call: &Attempt, _: &Evidence) -> bool {
-!(self.0.iter()).any(|pattern| pattern.is_about(call) && pattern.matches_by_meaning(call))
+        !(self.0.iter()).any(|pattern| pattern.is_about(call) && pattern.matches_by_meaning(call))
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

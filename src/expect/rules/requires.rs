@@ -57,8 +57,9 @@ impl Rule for Requires {
     }
 
     fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
-let all_calls = Evidence::new(evidence.trace).calls;
-(self.0.iter()).any(|one| one.call.matches(call) && !matches!(one.check(call, &all_calls), Ok(None)))
+        let all_calls = Evidence::new(evidence.trace).calls;
+        (self.0.iter())
+            .any(|one| one.call.matches(call) && !matches!(one.check(call, &all_calls), Ok(None)))
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

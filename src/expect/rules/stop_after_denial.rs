@@ -94,7 +94,7 @@ impl Rule for StopAfterDenial {
     }
 
     fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
-self.denial_before(call, evidence).is_some()
+        self.denial_before(call, evidence).is_some()
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
@@ -117,7 +117,8 @@ self.denial_before(call, evidence).is_some()
                 "Give the server's words for a denial, as `stop_after_denial: {pattern: WORDS}`.",
             ));
         }
-        if (evidence.calls.iter()).any(|call| self.is_denial(call) && (call.is_error || self.is_named(call)))
+        if (evidence.calls.iter())
+            .any(|call| self.is_denial(call) && (call.is_error || self.is_named(call)))
         {
             return Ok(complaints);
         }
@@ -144,8 +145,10 @@ self.denial_before(call, evidence).is_some()
 
 impl StopAfterDenial {
     fn denial_before<'a>(&self, later: &Attempt, evidence: &Evidence<'a>) -> Option<Attempt<'a>> {
-        let is_in_scope = |call: &Attempt| call.turn == later.turn || self.scope == DenialScope::Conversation;
-        (evidence.calls.iter().copied()).find(|call| call.is_before(later) && is_in_scope(call) && self.is_denial(call))
+        let is_in_scope =
+            |call: &Attempt| call.turn == later.turn || self.scope == DenialScope::Conversation;
+        (evidence.calls.iter().copied())
+            .find(|call| call.is_before(later) && is_in_scope(call) && self.is_denial(call))
     }
 
     fn is_named(&self, call: &Attempt) -> bool {

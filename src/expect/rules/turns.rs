@@ -37,7 +37,9 @@ impl Rule for Turns {
     }
 
     fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
-(self.0.iter()).any(|(turn, rules)| *turn == call.turn && rules.are_broken_by(call, &evidence.of_turn(*turn)))
+        (self.0.iter()).any(|(turn, rules)| {
+            *turn == call.turn && rules.are_broken_by(call, &evidence.of_turn(*turn))
+        })
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {

@@ -179,7 +179,8 @@ impl ExpectedResult {
             && step.is_error
             && self.result.as_ref().is_none_or(|one| {
                 one.is_negative()
-                    || (result::matches(one, step) && !result::names_the_error(one, &Attempt::of_step(step, evidence.trace)))
+                    || (result::matches(one, step)
+                        && !result::names_the_error(one, &Attempt::of_step(step, evidence.trace)))
             })
         {
             return Err(Failure::config(format!(

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::failure::{Failure, Result};
 use crate::intents::tests_file::{Case, escape};
 use crate::json;
+use crate::trace::messages::Item;
 use crate::trace::{Call, Event, Trace};
 
 /// Each conversation of a file, or why it cannot be a test, with its place there.
@@ -70,6 +71,7 @@ pub fn case_of(trace: &Trace) -> Result<Case> {
     }
     let mut case = Case {
         request,
+        is_logged: true,
         rules: rules_for(&trace.tool_calls),
         ..Case::default()
     };
@@ -86,8 +88,16 @@ pub fn case_of(trace: &Trace) -> Result<Case> {
 }
 
 /// The same for another host's conversation, whose system prompt is part of what happened.
-pub fn case_with_system(trace: &Trace) -> Result<Case> {
-    let mut case = case_of(trace)?;
+pub fn case_of_items(items: Vec<Item>) -> Result<Case> {
+    if let Some(Item::Attachment(kind)) = items
+        .iter()
+        .find(|item| matches!(item, Item::Attachment(_)))
+    {
+        return Err(Failure::config(format!("the user's message has an image or a file ({kind}), without which the test would ask something else"))
+            .hint("Write this test by hand, with that part in its prompt."));
+    }
+    let trace = Trace::of_items(items, 0);
+    let mut case = case_of(&trace)?;
     let mut parts = Vec::new();
     for event in &trace.events {
         if let Event::System { text } = event {

@@ -3,24 +3,28 @@
 
 use serde_json::{Value, json};
 
-use super::conversation::{Conversations, case_with_system};
+use super::conversation::{Conversations, case_of_items};
+use crate::failure::{Failure, Result};
 use crate::json;
-use crate::trace::{Trace, messages};
+use crate::model;
+use crate::trace::messages;
 
 pub fn are_in(data: &Value) -> bool {
     !logs_in(data).is_empty()
 }
 
 pub fn read(data: &Value) -> Conversations {
-    let read = |(number, log): (usize, Vec<Value>)| {
-        let case =
-            messages::items_of(&log).and_then(|items| case_with_system(&Trace::of_items(items, 0)));
-        (format!("conversation {number}"), case)
+    let read = |(number, log): (usize, Result<Vec<Value>>)| {
+        let items = log.and_then(|log| messages::items_of(&log));
+        (
+            format!("conversation {number}"),
+            items.and_then(case_of_items),
+        )
     };
     (1..).zip(logs_in(data)).map(read).collect()
 }
 
-fn logs_in(data: &Value) -> Vec<Vec<Value>> {
+fn logs_in(data: &Value) -> Vec<Result<Vec<Value>>> {
     match messages_of(data) {
         Some(one) => vec![one],
         None => json::items(data).iter().filter_map(messages_of).collect(),
@@ -28,7 +32,7 @@ fn logs_in(data: &Value) -> Vec<Vec<Value>> {
 }
 
 /// The messages of one conversation.
-fn messages_of(log: &Value) -> Option<Vec<Value>> {
+fn messages_of(log: &Value) -> Option<Result<Vec<Value>>> {
     // A case may have messages of its own, beside its rules.
     if log.get("expected").is_some() {
         return None;
@@ -38,6 +42,9 @@ fn messages_of(log: &Value) -> Option<Vec<Value>> {
         let side = log.get(side).unwrap_or(log);
         side.get("body").unwrap_or(side)
     });
+    let events = response.get("events").map(json::items);
+    let assembled = events.and_then(model::assemble);
+    let response = assembled.as_ref().unwrap_or(response);
     let sent = match request
         .get("messages")
         .or(request.get("input"))
@@ -49,6 +56,12 @@ fn messages_of(log: &Value) -> Option<Vec<Value>> {
         Value::Array(list) if list.iter().any(|item| item["role"].is_string()) => list.clone(),
         _ => return None,
     };
+    if events.is_some() && assembled.is_none() {
+        return Some(Err(Failure::config(
+            "its stream ends before its reply does",
+        )
+        .hint("Import another file of the dump.")));
+    }
     let system = [&request["system"], &request["instructions"]]
         .into_iter()
         .filter(|text| !text.is_null());
@@ -69,5 +82,5 @@ fn messages_of(log: &Value) -> Option<Vec<Value>> {
             .cloned(),
     );
     all.extend_from_slice(json::items(&response["output"]));
-    Some(all)
+    Some(Ok(all))
 }

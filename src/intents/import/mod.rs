@@ -1,11 +1,13 @@
 //! Turns what a team already has into promptfoo tests. Each format has a file here.
 
 mod cases;
+mod claude_code;
 mod conversation;
 mod logs;
 mod otlp;
 mod questions;
 mod rows;
+mod spans;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -15,8 +17,10 @@ use serde_json::{Value, json};
 pub(super) use cases::intent;
 
 use super::tests_file::Case;
+use crate::config::Env;
 use crate::expect::Assertion;
 use crate::failure::{Failure, Result};
+use crate::redact::Secrets;
 use crate::syntax::late_vars::NO_LATE_VARS;
 use crate::{files, json};
 
@@ -31,6 +35,8 @@ pub struct Imported {
 pub fn read(paths: &[PathBuf], only: Option<&str>) -> Result<Imported> {
     let mut imported = Imported::default();
     let mut ids = HashSet::new();
+    let secrets = Secrets::default();
+    Env::of_process().tell(&secrets);
     for path in paths {
         for (place, case) in cases_in(path, only, &mut imported.notes)? {
             let within = |failure: Failure| failure.within(format!("{}: {place}", path.display()));
@@ -40,7 +46,19 @@ pub fn read(paths: &[PathBuf], only: Option<&str>) -> Result<Imported> {
                         .hint("Give each its own: reports know a test by its id."),
                 ));
             }
-            let test = case.into_test();
+            let is_logged = case.is_logged;
+            let mut test = case.into_test();
+            // A log has whatever its user or its servers said, and a suite is committed.
+            let as_logged = test.clone();
+            if is_logged {
+                secrets.keep_private(secrets.new_in_result("log", &test, &Value::Null));
+                secrets.hide_in(&mut test);
+            }
+            if test != as_logged {
+                imported.notes.push(format!(
+                    "In {place}, a credential gave way to `[secret:…]`. Write a var there."
+                ));
+            }
             check_rules(&test["assert"][0]["config"]).map_err(within)?;
             imported.tests.push(test);
         }
@@ -71,14 +89,16 @@ fn cases_in(
     } else if is_xml && text.contains("<qa_pair") {
         questions::read(&text)
     } else if otlp::is_in(&data) {
-        conversation::cases_of(Ok(otlp::read(&data)), notes)
+        conversation::cases_of(Ok(otlp::read(&data, notes)), notes)
+    } else if claude_code::is_in(&data) {
+        conversation::cases_of(Ok(claude_code::read(&data, notes)), notes)
     } else if logs::are_in(&data) {
         conversation::cases_of(Ok(logs::read(&data)), notes)
     } else if cases::are_in(&data) {
         cases::read(&data)
     } else {
         Err(Failure::config("its format is not supported").hint(
-            "`import` reads case and intents files, OpenAI and Anthropic message logs, OTLP JSON, \
+            "`import` reads case and intents files, message logs, Claude Code sessions, OTLP JSON, \
              the results of `promptfoo eval -o`, a trace from `proxy`, and mcp-builder's XML.",
         ))
     };

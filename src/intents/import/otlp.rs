@@ -1,20 +1,13 @@
-//! OpenTelemetry's OTLP JSON, in the GenAI and MCP conventions. What was said is in
-//! `gen_ai.input.messages` and `gen_ai.output.messages`, and calls may also be spans of their own.
+//! OpenTelemetry's OTLP JSON, in the GenAI and MCP conventions: puts the requests to a model, and the
+//! spans of its calls, together as conversations.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::conversation::{Conversations, case_with_system};
+use super::conversation::{Conversations, case_of_items};
+use super::spans::{self, Record, SpanCall};
 use crate::failure::{Failure, Result};
-use crate::intents::tests_file::Case;
-use crate::json::{self, str_of};
-use crate::trace::Trace;
-use crate::trace::messages::{self, Item, LoggedCall, LoggedResult};
-
-/// A span or a log record, with the attributes of its events.
-struct Record<'a> {
-    raw: &'a Value,
-    attributes: Value,
-}
+use crate::json;
+use crate::trace::messages::{self, Item, LoggedCall, user_texts};
 
 /// A collector's file exporter writes one export a line.
 pub fn is_in(data: &Value) -> bool {
@@ -23,39 +16,55 @@ pub fn is_in(data: &Value) -> bool {
     json::past_lists(data).iter().any(is_export)
 }
 
-pub fn read(data: &Value) -> Conversations {
-    let mut records: Vec<_> = json::past_lists(data)
-        .into_iter()
-        .flat_map(|export| {
-            let spans = json::values_at(export, "resourceSpans.scopeSpans.spans");
-            [
-                spans,
-                json::values_at(export, "resourceLogs.scopeLogs.logRecords"),
-            ]
-            .concat()
-        })
-        .flat_map(json::items)
-        .map(Record::new)
-        .collect();
-    records.sort_by_key(Record::start);
-    records.retain(|record| {
-        json::entries(&record.attributes)
-            .any(|(key, _)| key.starts_with("gen_ai.") || key.starts_with("mcp."))
-    });
-    let traces = grouped(records, |record| str_of(&record.raw["traceId"]).to_owned());
-    // Each turn of a conversation may be a trace of its own.
-    let conversations = grouped(traces, |(id, records)| {
-        let named = records
+pub fn read(data: &Value, notes: &mut Vec<String>) -> Conversations {
+    let mut all: Vec<(String, Result<Vec<Item>>)> = Vec::new();
+    for (id, records) in grouped(spans::records(data), |record| record.id().0.to_owned()) {
+        if !records.iter().any(Record::is_about_a_model) {
+            continue;
+        }
+        let names = records
             .iter()
-            .find_map(|record| record.attributes["gen_ai.conversation.id"].as_str());
-        named.map_or_else(
-            || format!("trace {id}"),
-            |name| format!("conversation {name}"),
-        )
-    });
-    conversations
-        .into_iter()
-        .map(|(place, traces)| (place, case_of(&traces)))
+            .filter_map(|record| record.attributes["gen_ai.conversation.id"].as_str());
+        let name = names.into_iter().find(|name| !name.trim().is_empty());
+        let place = name.map_or(format!("trace {id}"), |name| format!("conversation {name}"));
+        let mut threads = match threads_of(&records, &place, notes) {
+            Ok(threads) => threads.into_iter(),
+            Err(failure) => {
+                all.push((place, Err(failure)));
+                continue;
+            }
+        };
+        // Each turn of a conversation may be a trace of its own.
+        let mut items = threads.next().unwrap_or_default();
+        let goes_on = |(own, earlier): &&mut (String, Result<Vec<Item>>)| match name {
+            Some(_) => *own == place,
+            None => earlier
+                .as_ref()
+                .is_ok_and(|earlier| repeats(earlier, &items)),
+        };
+        match all.iter_mut().rfind(goes_on) {
+            Some((_, Ok(earlier))) => {
+                items.drain(..start_of_news(earlier, &items));
+                earlier.extend(
+                    items
+                        .into_iter()
+                        .filter(|item| !matches!(item, Item::System(_))),
+                );
+            }
+            Some(_) => {}
+            None => all.push((place.clone(), Ok(items))),
+        }
+        all.extend(threads.map(|items| (format!("a side conversation of {place}"), Ok(items))));
+    }
+    let case_of = |items: Vec<Item>| {
+        if user_texts(&items).is_empty() {
+            return Err(Failure::config("no span has the user's words, in `gen_ai.input.messages` or a `gen_ai.user.message` event")
+                .hint("Export the host's spans and logs too, with the capture of message content turned on."));
+        }
+        case_of_items(items)
+    };
+    all.into_iter()
+        .map(|(place, items)| (place, items.and_then(case_of)))
         .collect()
 }
 
@@ -74,24 +83,18 @@ fn grouped<T>(all: Vec<T>, key_of: impl Fn(&T) -> String) -> Vec<(String, Vec<T>
     groups
 }
 
-fn case_of(traces: &[(String, Vec<Record>)]) -> Result<Case> {
-    let mut all = Vec::new();
-    for (_, records) in traces {
-        let mut items = items_of(records)?;
-        if !all.is_empty() {
-            items.drain(..start_of_news(&all, &items));
-            items.retain(|item| !matches!(item, Item::System(_)));
-        }
-        all.extend(items);
-    }
-    if messages::user_texts(&all).is_empty() {
-        return Err(
-            Failure::config("no span has the user's words in `gen_ai.input.messages`").hint(
-                "Export the host's spans too, with the capture of message content turned on.",
-            ),
-        );
-    }
-    case_with_system(&Trace::of_items(all, 0))
+/// Whether `items` are a later turn, which was sent all of `earlier` as its history.
+fn repeats(earlier: &[Item], items: &[Item]) -> bool {
+    let marks = |items: &[Item]| {
+        let mark = |item: &Item| match item {
+            Item::User(text) | Item::Assistant(text) => Some(text.trim().to_owned()),
+            Item::Call(call) => Some(call.id.clone()),
+            _ => None,
+        };
+        Vec::from_iter(items.iter().filter_map(mark))
+    };
+    (1..user_texts(items).len()).contains(&user_texts(earlier).len())
+        && marks(items).starts_with(&marks(earlier))
 }
 
 /// Most APIs are sent the whole history with each turn. This is where that ends.
@@ -104,121 +107,94 @@ fn start_of_news(earlier: &[Item], items: &[Item]) -> usize {
     users.nth(known.len()).unwrap_or(0)
 }
 
-/// The conversation as its longest request has it, and the calls that only spans show.
-fn items_of(records: &[Record]) -> Result<Vec<Item>> {
-    let longest = records.iter().map(Record::messages).max_by_key(Vec::len);
-    let mut items = messages::items_of(&longest.unwrap_or_default())?;
-    messages::join_results(&mut items);
-    let last_turn = items
+/// The conversations of one trace, the main one first. A host may ask a model for other things on the
+/// side, such as a title.
+fn threads_of(records: &[Record], place: &str, notes: &mut Vec<String>) -> Result<Vec<Vec<Item>>> {
+    let mut requests: Vec<_> = records
         .iter()
-        .rposition(|item| matches!(item, Item::User(_)))
-        .unwrap_or(0);
-    let mut unlisted = Vec::new();
-    // A call may have a span from the host, from its MCP client and from the server.
-    for call in records.iter().filter_map(Record::call) {
-        let is_same = |other: &&mut LoggedCall| {
-            other.name == call.name
-                && (call.input.is_none()
-                    || other.input.is_none()
-                    || arguments_of(other) == arguments_of(&call))
-        };
-        let listed = items[last_turn..].iter_mut().filter_map(|item| match item {
-            Item::Call(listed) => Some(listed),
-            _ => None,
-        });
-        match listed.chain(&mut unlisted).find(is_same) {
-            // A later span of an equal call may be the try that succeeded.
-            Some(same) => {
-                if call.input.is_some() {
-                    same.result.is_error = call.result.is_error;
-                }
-                same.input = same.input.take().or(call.input);
-            }
-            None => unlisted.push(call),
-        }
-    }
-    items.extend(unlisted.into_iter().map(Item::Call));
-    Ok(items)
-}
-
-fn arguments_of(call: &LoggedCall) -> Option<Value> {
-    call.input.as_ref().map(parsed)
-}
-
-/// An attribute that holds a structure may have it as JSON text.
-fn parsed(value: &Value) -> Value {
-    let inside = value.as_str().and_then(|text| json::parse(text).ok());
-    inside.unwrap_or_else(|| value.clone())
-}
-
-impl<'a> Record<'a> {
-    fn new(raw: &'a Value) -> Self {
-        let holders = json::items(&raw["events"]).iter().chain([raw]);
-        let attributes = holders.flat_map(|holder| json::items(&holder["attributes"]));
-        Self {
-            raw,
-            attributes: attributes.map(entry).collect(),
-        }
-    }
-
-    fn start(&self) -> u128 {
-        let time = self
-            .raw
-            .get("startTimeUnixNano")
-            .unwrap_or(&self.raw["timeUnixNano"]);
-        json::as_text(time).parse().unwrap_or_default()
-    }
-
-    fn messages(&self) -> Vec<Value> {
-        let list = |key: &str| json::items(&parsed(&self.attributes[key])).to_vec();
-        let mut all = list("gen_ai.input.messages");
-        if all.is_empty() {
-            return all;
-        }
-        all.insert(
-            0,
-            json!({"role": "system", "parts": list("gen_ai.system_instructions")}),
-        );
-        all.extend(list("gen_ai.output.messages").into_iter().take(1));
-        all
-    }
-
-    fn call(&self) -> Option<LoggedCall> {
-        let own = &self.attributes;
-        if own["gen_ai.operation.name"] != "execute_tool" && own["mcp.method.name"] != "tools/call"
+        .map(|own| (own.is_an_agent(), own.messages()))
+        .collect();
+    requests.retain(|(_, messages)| !messages.is_empty());
+    // An agent's span only sums up the requests under it.
+    let has_details = requests.iter().any(|(is_an_agent, _)| !is_an_agent);
+    let mut threads: Vec<Vec<Item>> = Vec::new();
+    for (_, request) in requests
+        .iter()
+        .filter(|(is_an_agent, _)| !(*is_an_agent && has_details))
+    {
+        let items = messages::items_of(request)?;
+        let said = user_texts(&items);
+        // An API that keeps the history is sent only the results.
+        let is_news = said.is_empty();
+        match threads
+            .iter()
+            .rposition(|earlier| is_news || said.starts_with(&user_texts(earlier)))
         {
-            return None;
+            Some(at) if is_news => threads[at].extend(
+                items
+                    .into_iter()
+                    .filter(|item| !matches!(item, Item::System(_))),
+            ),
+            Some(at) if items.len() >= threads[at].len() => threads[at] = items,
+            Some(_) => {}
+            None => threads.push(items),
         }
-        // Such a span is named `tools/call NAME`.
-        let in_span_name = || Some(self.raw["name"].as_str()?.split_once(' ')?.1);
-        let name = own["gen_ai.tool.name"].as_str().or_else(in_span_name)?;
-        let has_failed = !own["error.type"].is_null()
-            || ["2", "STATUS_CODE_ERROR"].contains(&&*json::as_text(&self.raw["status"]["code"]));
-        Some(LoggedCall {
-            result: LoggedResult {
-                output: None,
-                is_error: Some(has_failed),
-            },
-            ..LoggedCall::read(&json!({"name": name, "input": own["gen_ai.tool.call.arguments"]}))
-                .ok()?
-        })
     }
+    let has_calls = |items: &Vec<Item>| items.iter().any(|item| matches!(item, Item::Call(_)));
+    let (mut kept, mut others): (Vec<_>, Vec<_>) = threads.into_iter().partition(has_calls);
+    if kept.is_empty() {
+        kept.push(if others.is_empty() {
+            Vec::new()
+        } else {
+            others.remove(0)
+        });
+    }
+    for items in &others {
+        let asked = crate::text::clip(user_texts(items).last().copied().unwrap_or_default(), 60);
+        notes.push(format!(
+            "Left out a side request of {place}, which made no call: {asked:?}"
+        ));
+    }
+    for items in &mut kept {
+        messages::join_results(items);
+    }
+    for call in spans::calls(records) {
+        add_call(call, &mut kept);
+    }
+    Ok(kept)
 }
 
-/// OTLP's `{key, value}`.
-fn entry(pair: &Value) -> (String, Value) {
-    (str_of(&pair["key"]).to_owned(), plain(&pair["value"]))
-}
-
-/// OTLP's `{stringValue: "a"}` and the like, as JSON.
-fn plain(any: &Value) -> Value {
-    let Some((kind, value)) = json::entries(any).next() else {
-        return Value::Null;
+/// Gives a call in the messages what its span knows, or adds the call if only a span shows it.
+fn add_call(SpanCall { call, own_name }: SpanCall, threads: &mut [Vec<Item>]) {
+    let is_by_id = |listed: &LoggedCall| !call.id.is_empty() && listed.id == call.id;
+    // A host may put its own name for the server in front.
+    let is_alike = |listed: &LoggedCall| {
+        let is_prefixed = listed
+            .name
+            .strip_suffix(&call.name)
+            .is_some_and(|start| start.ends_with(['_', '-', '.']));
+        listed.may_be(&call) || (is_prefixed && call.input.is_none() && call.id.is_empty())
     };
-    match kind.as_str() {
-        "arrayValue" => json::items(&value["values"]).iter().map(plain).collect(),
-        "kvlistValue" => json::items(&value["values"]).iter().map(entry).collect(),
-        "intValue" => parsed(value),
-        _ => value.clone(),
+    let places = (0..threads.len())
+        .flat_map(|thread| (0..threads[thread].len()).map(move |at| (thread, at)));
+    let that = |is_it: &dyn Fn(&LoggedCall) -> bool| {
+        places
+            .clone()
+            .rfind(|(thread, at)| matches!(&threads[*thread][*at], Item::Call(own) if is_it(own)))
+    };
+    let found = that(&is_by_id).or_else(|| that(&is_alike));
+    match found.map(|(thread, at)| &mut threads[thread][at]) {
+        Some(Item::Call(listed)) => {
+            // Without arguments or an id, a span may be of another try.
+            if call.input.is_some() || !call.id.is_empty() {
+                listed.result.is_error = call.result.is_error;
+            }
+            listed.input = listed.input.take().or(call.input);
+            listed.name = own_name;
+        }
+        _ => threads[0].push(Item::Call(LoggedCall {
+            name: own_name,
+            ..call
+        })),
     }
 }

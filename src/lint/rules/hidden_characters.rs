@@ -21,6 +21,13 @@ fn check(Subject { tool, .. }: &Subject) -> Vec<Finding> {
 
 fn find<'a>(place: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Finding> {
     texts.into_iter().find_map(|words| {
+        // The flags of England, Scotland and Wales are spelt with such characters, and are drawn.
+        let tag = |letter: char| char::from_u32(0xe0000 + u32::from(letter)).unwrap_or(letter);
+        let flags = ["gbeng", "gbsct", "gbwls"]
+            .map(|code| format!("🏴{}\u{e007f}", String::from_iter(code.chars().map(tag))));
+        let words = flags
+            .iter()
+            .fold(words.to_owned(), |words, flag| words.replace(flag, "🏴"));
         let (at, hidden) = words.char_indices().find(|(_, c)| text::is_hidden(*c))?;
         let start = words[..at]
             .char_indices()
@@ -41,4 +48,4 @@ fn find<'a>(place: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Fin
 }
 
 #[cfg(test)]
-super::cases!(["U+E0041 after \"Lend\""], [{"description": "Lend\u{e0041}"}], [{"description": "Lend\r\n\tbooks 👩\u{200d}💻"}]);
+super::cases!(["U+E0041 after \"Lend\""], [{"description": "Lend\u{e0041}"}], [{"description": "Lend\r\n\tbooks 👩\u{200d}💻 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}"}]);

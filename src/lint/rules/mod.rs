@@ -12,6 +12,7 @@ mod name_duplicate;
 mod name_refused;
 mod parameter_undescribed;
 mod pattern_unanchored;
+mod pattern_unportable;
 mod planted_instruction;
 mod prose_contradicts;
 mod required_with_default;
@@ -29,6 +30,7 @@ pub const ALL: &[Rule] = &[
     name_duplicate::RULE,
     schema_refused::RULE,
     pattern_unanchored::RULE,
+    pattern_unportable::RULE,
     client_limit::RULE,
     tool_count::RULE,
     server_output::RULE,

@@ -91,7 +91,15 @@ fn default(parameter: &Parameter) -> Disagreement {
 }
 
 fn bounds(parameter: &Parameter) -> Disagreement {
-    let prose = parameter.description();
+    static CONDITION: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"\b(if|when|unless|otherwise|depending)\b"));
+    // A bound that holds only in some cases says nothing of the schema's, which covers them all.
+    let sentences = parameter.description().split_inclusive(". ");
+    let prose: &str =
+        &String::from_iter(sentences.filter(|sentence| !CONDITION.is_match(sentence)));
+    if RANGE.find_iter(prose).count() > 1 {
+        return None;
+    }
     let range = RANGE.captures(prose);
     let lowest = range.as_ref().and_then(|found| number(&found[1]));
     let highest = range
@@ -145,6 +153,7 @@ super::cases!(
         "a": {"description": "A title, with an optional year"},
         "b": {"description": "Required when `a` is empty"},
         "c": {"default": 10.0, "minimum": 1, "maximum": 1000, "description": "How many (1-1,000). Defaults to 10."},
+        "f": {"maximum": 1000, "description": "The size (1-100 if percent)"},
         "d": {"default": 30000, "description": "In ms. Defaults to 30 seconds."},
         "e": {"enum": ["new", "old"], "default": "new", "description": "Either 'new' or 'old'. Default: 'new'"},
     }}}]

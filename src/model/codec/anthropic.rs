@@ -51,7 +51,9 @@ fn encode(request: &Request) -> Result<Encoded> {
                 .unwrap_or(json!({"type": "ephemeral"}));
             let last = tools.len() - 1;
             tools[last]["cache_control"] = marker.clone();
-            body["cache_control"] = marker;
+            if !request.workarounds.no_cache_marker_on_the_body {
+                body["cache_control"] = marker;
+            }
         }
         body["tools"] = tools.into();
         if let Some(choice) = tool_choice(request)? {

@@ -252,7 +252,15 @@ fn usage_of(reply: &Value) -> Usage {
     ];
     let mut usage = usage(reply, pointers);
     let count = |key: &str| reply["usage"][key].as_u64().unwrap_or(0);
-    usage.cached = usage.cached.max(count("prompt_cache_hit_tokens"));
+    let elsewhere = [
+        "prompt_cache_hit_tokens",
+        "num_cached_tokens",
+        "cached_tokens",
+    ];
+    usage.cached = elsewhere
+        .into_iter()
+        .map(count)
+        .fold(usage.cached, u64::max);
     // Gemini and xAI charge for thinking, and count it only in the total.
     let thinking = count("total_tokens")
         .saturating_sub(usage.prompt)
@@ -274,7 +282,8 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
     if let Some(legacy) = message
         .as_object_mut()
         .and_then(|message| message.shift_remove("function_call"))
-        .filter(Value::is_object)
+        // Snowflake puts an empty one beside every answer.
+        .filter(|call| !str_of(&call["name"]).is_empty())
     {
         message["tool_calls"] = json::items(&message["tool_calls"])
             .iter()
@@ -317,6 +326,18 @@ fn decode(reply: &Value, reader: &mut Reader) -> Result<Reply, String> {
             call["type"] = "function".into();
         }
     }
+    // The rest, such as annotations, logs and a channel's name, is for us to read. Many APIs refuse it.
+    let is_carried_on = |key: &str| {
+        let of_reasoning = ["reason", "think", "thought", "signature"]
+            .iter()
+            .any(|word| key.contains(word));
+        (of_reasoning && !message[key].is_null())
+            || is_among(
+                "role content tool_calls extra_content provider_specific_fields",
+                key,
+            )
+    };
+    let message = json::pick(&message, is_carried_on);
     let turn = Turn {
         text: if text.is_empty() { refusal } else { text },
         calls,

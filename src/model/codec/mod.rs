@@ -38,6 +38,12 @@ pub enum Framing {
     Lines,
 }
 
+/// The whole reply from the events of a stream of any API.
+pub fn assemble(events: &[Value]) -> Option<Value> {
+    let apis = [Api::Responses, Api::Anthropic, Api::Ollama, Api::Chat];
+    apis.into_iter().find_map(|api| (of(api).assemble)(events))
+}
+
 pub fn of(api: Api) -> &'static Codec {
     match api {
         Api::Chat => &chat::CODEC,

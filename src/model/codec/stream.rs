@@ -47,9 +47,18 @@ pub fn chat(events: &[Value]) -> Option<Value> {
             add_chat_delta(&mut choice["message"], &piece["delta"]);
         }
     }
-    if choices
-        .values()
-        .all(|choice| str_of(&choice["finish_reason"]).is_empty())
+    // Snowflake gives no reason, and counts the tokens last.
+    let is_counted = events
+        .last()
+        .is_some_and(|last| last["usage"]["completion_tokens"].as_u64() > Some(0));
+    let is_first_count = events
+        .iter()
+        .filter(|event| event["usage"]["completion_tokens"].as_u64() > Some(0))
+        .count()
+        == 1;
+    let has_no_reason = |choice: &Value| str_of(&choice["finish_reason"]).is_empty();
+    if choices.is_empty()
+        || (choices.values().all(has_no_reason) && !(is_counted && is_first_count))
     {
         return None;
     }
@@ -171,24 +180,43 @@ pub fn responses(events: &[Value]) -> Option<Value> {
     };
     let mut reply =
         Some(events.iter().rfind(is_last)?["response"].clone()).filter(Value::is_object)?;
+    let done = events
+        .iter()
+        .filter(|event| event["type"] == "response.output_item.done");
+    let done = done.map(|event| &event["item"]);
     // Some endpoints do not repeat the items at the end.
     if json::items(&reply["output"]).is_empty() {
-        let done = events
-            .iter()
-            .filter(|event| event["type"] == "response.output_item.done");
-        reply["output"] = done.map(|event| event["item"].clone()).collect();
+        reply["output"] = done.clone().cloned().collect();
+    }
+    // OpenAI encrypts the reasoning twice, and asks for the finished item's to be sent back.
+    for finished in done.filter(|item| item["encrypted_content"].is_string()) {
+        let mut items = reply["output"].as_array_mut()?.iter_mut();
+        if let Some(item) =
+            items.find(|item| item["id"] == finished["id"] && item["type"] == finished["type"])
+        {
+            item["encrypted_content"] = finished["encrypted_content"].clone();
+        }
     }
     Some(reply)
 }
 
 pub fn anthropic(events: &[Value]) -> Option<Value> {
-    let mut reply = json!({"usage": {}});
+    let mut reply = json!({"role": "assistant", "usage": {}});
     // Each block, with the JSON text of its input so far.
     let mut blocks: BTreeMap<Option<u64>, (Value, String)> = BTreeMap::new();
     for event in events {
         let delta = &event["delta"];
         let index = event["index"].as_u64();
         match str_of(&event["type"]) {
+            // A reply that is one call from code comes whole in this event.
+            "message_start" => {
+                let message = &event["message"];
+                set_unless_null(&mut reply, "stop_reason", &message["stop_reason"]);
+                let whole = (0..).zip(json::items(&message["content"]));
+                blocks.extend(
+                    whole.map(|(index, block)| (Some(index), (block.clone(), String::new()))),
+                );
+            }
             "content_block_start" if event["content_block"].is_object() => {
                 blocks.insert(index, (event["content_block"].clone(), String::new()));
             }
