@@ -197,6 +197,10 @@ export interface Trace {
    * On a provider's first result for each text.
    */
   serverInstructions?: string;
+  /**
+   * Of the model's settings, such as its temperature, when it was given any.
+   */
+  settingsHash?: string;
   usage: Usages;
   /**
    * A reply of the model came without a count of tokens, so `usage` is too low.

@@ -22,7 +22,7 @@ pub struct Args {
     prompt: String,
     /// JSON: {config, env}
     provider: String,
-    /// JSON: {vars, prompt: {raw, config}, test: {description, metadata}, repeatIndex}
+    /// JSON: {vars, prompt: {raw, config}, test: {description, metadata, assert}, repeatIndex}
     #[arg(default_value = "{}")]
     context: String,
 }
@@ -77,6 +77,7 @@ impl Args {
             "options": context["prompt"]["config"],
             "description": context["test"]["description"],
             "metadata": context["test"]["metadata"],
+            "assertions": context["test"].get("assert").map(|_| crate::suite::assertions(&context["test"])),
             "repeatIndex": context["repeatIndex"],
         });
         let test: Test = decode("context", json::pick(&given, |key| !given[key].is_null()))?;

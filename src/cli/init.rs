@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use super::Status;
 use super::page::Format;
 use super::source::Source;
+use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::intents::starter;
 use crate::provider::survey::Surveys;
-use crate::redact::{self, Secrets};
+use crate::redact;
 use crate::{editor, json, text};
 
 /// The first of these keys that is set chooses the model.
@@ -80,7 +81,10 @@ impl Args {
                 .hint("Check that this is the right server, and the right credentials."));
         }
 
-        let variables = without_secrets(&mut mcp, provider.secrets());
+        let variables = mcp
+            .get_mut("server")
+            .map(|server| without_secrets(server, &test.env))
+            .unwrap_or_default();
         if self.out != Path::new(".") {
             let here = std::env::current_dir().unwrap_or_default();
             if let Some(file) = mcp["from"].as_str() {
@@ -129,27 +133,50 @@ impl Args {
 }
 
 /// Suites are committed, so each credential gives way to `${NAME}`. Returns those names.
-fn without_secrets(mcp: &mut Value, secrets: &Secrets) -> BTreeSet<String> {
-    for word in json::strings(&mcp["server"]["args"]) {
-        if redact::looks_random(word) && !Path::new(word).exists() {
-            secrets.add("MCP_SECRET", word);
+fn without_secrets(server: &mut Value, env: &Env) -> BTreeSet<String> {
+    let mut variables: Vec<(String, String)> = Vec::new();
+    let mut without = |setting: &str, text: &str| {
+        let mut found = redact::in_setting(setting, text);
+        if found.is_empty() && redact::looks_random(text) && !Path::new(text).exists() {
+            found.push(("mcp".into(), text.into()));
         }
-    }
-    secrets.hide_in(mcp);
-    let mut names = BTreeSet::new();
-    let marker = text::regex(r"\[secret:([^\]]+?)(:json|:url)?\]");
-    json::rewrite_strings(mcp, &mut |text| {
-        let variable = |found: &regex::Captures| {
-            let mut name = text::words(&found[1]).join("_").to_uppercase();
+        let mut text = text.to_owned();
+        for (name, value) in found {
+            let Some(at) = text
+                .rfind(&value)
+                .filter(|_| !value.is_empty() && !value.contains("${") && !value.starts_with("--"))
+            else {
+                continue;
+            };
+            let mut name = text::words(&name).join("_").to_uppercase();
             if !redact::names_a_secret(&name) {
                 name += "_SECRET";
             }
-            names.insert(name.clone());
-            format!("${{{name}}}")
-        };
-        Some(marker.replace_all(text, variable).into())
-    });
-    names
+            let holder = env
+                .iter()
+                .find(|(name, own)| *own == value && redact::names_a_secret(name));
+            name = holder.map_or(name, |(name, _)| name.into());
+            while variables
+                .iter()
+                .any(|(own, other)| *own == name && *other != value)
+            {
+                name += "_2";
+            }
+            text.replace_range(at..at + value.len(), &format!("${{{name}}}"));
+            variables.push((name, value));
+        }
+        text
+    };
+    if let Some(url) = server.get_mut("url") {
+        *url = without("url", json::str_of(url)).into();
+    }
+    if let Some(args) = server.get_mut("args") {
+        let given: Vec<_> = json::strings(args).into_iter().map(str::to_owned).collect();
+        *args = redact::named_arguments(&given)
+            .map(|(flag, text)| without(flag, text))
+            .collect();
+    }
+    variables.into_iter().map(|(name, _)| name).collect()
 }
 
 /// A path for the suite in `folder`. It stays relative where it can, since suites are committed.

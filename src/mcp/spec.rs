@@ -13,7 +13,7 @@ use super::placeholders;
 use crate::config::{Env, Mcp, Server};
 use crate::failure::{Failure, Result};
 use crate::process::Program;
-use crate::redact::{Secrets, names_a_secret};
+use crate::redact::{Secrets, named_arguments, names_a_secret};
 use crate::{http, json, text};
 
 #[derive(Serialize)]
@@ -210,14 +210,8 @@ fn program(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) 
         .chain(server.env.clone())
         .collect();
     let own = env.credentials("env", &given, &server.env_envar, secrets)?;
-    for (index, arg) in args.iter().enumerate() {
-        let before = args[..index]
-            .last()
-            .filter(|flag| flag.starts_with('-') && !flag.contains('='));
-        secrets.add_named(
-            before.map_or("argument", |flag| flag.trim_start_matches('-')),
-            arg,
-        );
+    for (name, value) in named_arguments(&args) {
+        secrets.add_named(name, value);
     }
     let withheld = [
         withheld.clone(),

@@ -49,7 +49,7 @@ use workarounds::Workarounds;
 use crate::config::{Budget, Env, ModelConfig};
 use crate::content::Part;
 use crate::failure::{Failure, Result};
-use crate::recording::{ModelInput, Recorder, Speaker};
+use crate::recording::{Convention, ModelInput, Recorder, Speaker};
 use crate::redact::Secrets;
 use crate::trace::{Usage, Warning, WarningCode};
 use crate::{http, json};
@@ -112,6 +112,18 @@ impl Model {
         Ok(model)
     }
 
+    /// Equal for two models that are asked alike. `None` when that is with our defaults.
+    pub fn settings_hash(&self) -> Option<String> {
+        let all = [
+            &self.endpoint.settings,
+            &self.config.passthrough,
+            &self.config.extra_body,
+        ];
+        all.iter()
+            .any(|own| !own.is_empty())
+            .then(|| json::digest(all))
+    }
+
     pub fn cost(&self, usage: Usage) -> Option<f64> {
         spend::cost(&self.endpoint, &self.config, usage, spend::Rates::default())
     }
@@ -130,7 +142,7 @@ impl Model {
         recorder: &Recorder,
     ) -> Result<Reply> {
         let codec = codec::of(self.endpoint.api);
-        let input = recorder.is_on().then(|| self.input(prompt));
+        let input = recorder.is_on().then(|| self.input(prompt, recorder));
         let recorded = input
             .as_ref()
             .map_or(Ok(None), |input| recorder.replay(self.speaker, input))?;
@@ -223,9 +235,15 @@ impl Model {
     }
 
     /// What the model reads, apart from how any API or release of ours spells it.
-    fn input(&self, prompt: Prompt) -> ModelInput {
+    fn input(&self, prompt: Prompt, recorder: &Recorder) -> ModelInput {
         let mut settings = json!({"model": self.endpoint.id, "api": self.endpoint.api});
         json::merge(&mut settings, self.config.sampling.given().into());
+        let given = self.config.sampling.by_main_name();
+        let is_of_a_variable = |name: &str| name != "tool_choice" && !given.contains_key(name);
+        let of_variables = json::pick(&self.endpoint.settings.clone().into(), is_of_a_variable);
+        if of_variables != json!({}) && recorder.follows(Convention::VariableSettings) {
+            settings["variables"] = of_variables;
+        }
         if let Some(choice) = self.config.choice_of_tools() {
             settings["tool_choice"] = choice.clone();
         }

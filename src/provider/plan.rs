@@ -77,6 +77,19 @@ pub async fn plan(suite: &Suite, runs_setup: bool, progress: impl Fn()) -> Plan 
     if suite.tests.is_empty() {
         problems.insert("there are no tests to check".into(), BTreeSet::new());
     }
+    for key in ["stubs", "setup", "teardown"] {
+        let of_all = &suite.default_test["options"][key];
+        let drops_one = |test: &Value| {
+            let own = &test["options"][key];
+            !own.is_null()
+                && !json::items(of_all)
+                    .iter()
+                    .all(|one| json::items(own).contains(one))
+        };
+        if suite.tests.iter().any(drops_one) {
+            plan.notes.insert(format!("promptfoo drops the `{key}` of `defaultTest` for a test that has its own. Those in the provider's config are kept"));
+        }
+    }
     let prompts = suite.prompts();
     if prompts.is_empty() {
         problems.insert(

@@ -106,6 +106,7 @@ impl Provider {
         let (recorder, user) = (&run.recorder, run.user.as_ref());
         match &models.under_test {
             Assistant::Model(model) => {
+                host.trace.settings_hash = model.settings_hash();
                 let mut driver =
                     ModelLoop::new(model, recorder, &caches.wire, &opening, &mut host)?;
                 conversation::play(&mut driver, &mut host, &opening, user).await

@@ -27,6 +27,8 @@ pub enum Convention {
     AddedLists,
     /// Since 2, the strings of `must_not_leak` and the credentials in results are hidden.
     PrivateValues,
+    /// Since 2, the settings that come from variables are compared.
+    VariableSettings,
 }
 
 /// What a new recording is made with.
@@ -42,6 +44,7 @@ pub fn latest() -> MadeWith {
         (Blocking, 2),
         (AddedLists, 2),
         (PrivateValues, 2),
+        (VariableSettings, 2),
     ]
     .into()
 }

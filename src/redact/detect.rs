@@ -56,6 +56,19 @@ pub fn in_setting(name: &str, value: &str) -> Vec<Found> {
     found
 }
 
+/// A program's arguments as settings, each named by the flag before it.
+pub fn named_arguments(arguments: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    arguments.iter().enumerate().map(|(index, argument)| {
+        let before = arguments[..index]
+            .last()
+            .filter(|flag| flag.starts_with('-') && !flag.contains('='));
+        (
+            before.map_or("argument", |flag| flag.trim_start_matches('-')),
+            argument.as_str(),
+        )
+    })
+}
+
 /// The credentials in what a tool or a command returned. Data has many keys and tokens that open
 /// nothing, so it takes a clearer name, and a value that is no word.
 pub fn in_result(name: &str, result: &Value) -> Vec<Found> {
@@ -147,10 +160,8 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
         let (key, inner) = parts.next().zip(parts.next()).expect("each form has both");
         if is_secret(key.as_str(), inner.as_str()) {
             let in_query = pair.get(1).map(|_| decoded(inner.as_str()));
-            found.push((
-                key.as_str().into(),
-                in_query.unwrap_or(inner.as_str().into()),
-            ));
+            let forms = in_query.into_iter().chain([inner.as_str().into()]);
+            found.extend(forms.map(|own| (key.as_str().into(), own)));
         }
         // The value may hold pairs of its own, as a cookie or a URL does.
         start = key.end();
@@ -195,7 +206,9 @@ mod tests {
             ("TOKEN_URL", "https://example.com/v1?page=2&key=k-12%2B45"),
             ("argument", "server --api-key k-12+45 --port 80"),
         ] {
-            assert_eq!(values(in_setting(name, value)), ["k-12+45"], "{value}");
+            let mut found = values(in_setting(name, value));
+            found.retain(|own| own != "k-12%2B45");
+            assert_eq!(found, ["k-12+45"], "{value}");
         }
         for (name, value) in [("MAX_TOKENS", "1000000"), ("SSH_KEY", "/keys/id_1")] {
             assert_eq!(in_setting(name, value), []);

@@ -7,7 +7,7 @@ mod path;
 mod replacer;
 mod secrets;
 
-pub use detect::{is_placeholder, looks_random, names_a_secret};
+pub use detect::{in_setting, is_placeholder, looks_random, named_arguments, names_a_secret};
 pub use known::MARKER_START;
 pub use path::PathMask;
 pub use secrets::Secrets;

@@ -73,8 +73,15 @@ impl Secrets {
 
     /// Learns the credentials in a variable, a header, an argument or a URL, if it holds any.
     pub fn add_named(&self, name: &str, value: &str) {
-        for (name, value) in detect::in_setting(name, value) {
-            self.add(&name, &value);
+        for (own_name, found) in detect::in_setting(name, value) {
+            // A plain word is hidden only where it stands as it does here.
+            if !is_placeholder(&found) {
+                self.add(&own_name, &found);
+            } else if found != value {
+                self.add(name, value);
+            } else {
+                self.add(name, &format!("{name}={value}"));
+            }
         }
     }
 
@@ -311,6 +318,15 @@ mod tests {
         assert_eq!([test.hide(text), test.hide(hidden)], [hidden; 2]);
         assert_eq!(other.hide(text), "[secret:KEY], 4111-2222");
         assert_eq!(provider.of_dump().hide(text), hidden);
+    }
+
+    #[test]
+    fn a_plain_word_is_hidden_where_it_is_a_password() {
+        let secrets = Secrets::default();
+        secrets.add_named("DB", "postgres://app:postgres@db");
+        secrets.add_named("DB_PASSWORD", "postgres");
+        let hidden = secrets.hide("postgres: postgres://app:postgres@db, DB_PASSWORD=postgres");
+        assert_eq!(hidden, "postgres: [secret:DB], [secret:DB_PASSWORD]");
     }
 
     #[test]

@@ -181,7 +181,7 @@ fn setting(row: &Row, trace: &Trace) -> Setting {
     Setting {
         model: row.provider.id.clone(),
         words: json::digest((&catalog.hash, &catalog.instructions_hash)),
-        rest: json::digest((&trace.client, prompt, system)),
+        rest: json::digest((&trace.client, prompt, system, &trace.settings_hash)),
         order: Order {
             kind: catalog.order,
             shuffle: (!catalog.shuffled.is_empty()).then(|| json::digest(&catalog.shuffled).into()),

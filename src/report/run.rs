@@ -52,7 +52,7 @@ pub struct Setting {
     pub model: Option<String>,
     /// A digest of the catalog and the instructions.
     pub words: String,
-    /// A digest of the client and the prompts.
+    /// A digest of the client, the prompts and the model's settings.
     pub rest: String,
     pub order: Order,
     pub has_overlay: bool,

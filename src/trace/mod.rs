@@ -91,6 +91,9 @@ pub struct Trace {
     /// On a provider's first result for each text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_instructions: Option<String>,
+    /// Of the model's settings, such as its temperature, when it was given any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings_hash: Option<String>,
     pub usage: Usages,
     /// A reply of the model came without a count of tokens, so `usage` is too low.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -112,6 +112,7 @@ const session = (messages) =>
   lines(
     messages.map((message, index) => ({
       sessionId: 's',
+      type: (message.message ?? message).role,
       uuid: `u${index}`,
       parentUuid: `u${index - 1}`,
       ...(message.role ? { message } : message),
@@ -153,12 +154,19 @@ test('one conversation gives one test, in every form', async (t) => {
       plain('user', '<command-name>/clear</command-name>'),
       anthropic[0],
       { role: 'assistant', content: [{ type: 'tool_use', id: 'own', name: 'ToolSearch', input: {} }] },
-      { role: 'user', content: [{ type: 'tool_result', tool_use_id: 'own', content: [{ type: 'tool_reference' }] }] },
+      {
+        role: 'user',
+        content: [
+          { type: 'tool_result', tool_use_id: 'own', content: [{ type: 'tool_reference' }] },
+          { type: 'text', text: 'Tool loaded.' },
+        ],
+      },
       ...anthropic.slice(1, 4),
       plain('user', 'A prompt that was taken back'),
       plain('assistant', 'Its answer'),
       { message: anthropic[4], parentUuid: 'u7' },
       ...anthropic.slice(5),
+      { type: 'api-request-blob', message: anthropic[0] },
     ]),
     'version 1.36': otlp(['t1', {}, asEvents(converse.slice(0, 4))], ['t2', {}, asEvents(converse)]),
     'a title': otlp(['t1', asked(genai)], ['t1', asked([{ role: 'user', content: 'Write a title' }, genai[3]])]),

@@ -114,3 +114,12 @@ test("a reply that comes whole in a stream's first event is read", async (t) => 
   const { calls } = await succeed(t, { api: 'anthropic', server, stream: true, script: [first] });
   assert.equal(calls[0].outcome, 'ok');
 });
+
+test('a setting from a variable makes a recording stale, and tells two columns apart', async (t) => {
+  const [basePath, model] = [folder(t), await startModel(t, [])];
+  const under = (mode, env) => provider(t, { ...model.config(), basePath, recording: { dir: 'tapes', mode } }, env)();
+  const plain = await under('record');
+  const warm = await under('replay', { OPENAI_TEMPERATURE: '1' });
+  assertBroken(warm, 'recording', /temperature/);
+  assert.notEqual(warm.metadata.settingsHash, plain.metadata.settingsHash);
+});

@@ -188,7 +188,7 @@ test("a server and a step get neither the model's login nor another server's", a
 test('init writes the name of a variable for each credential, and the suite works with those', async (t) => {
   const cwd = folder(t);
   const { command: program, args } = stdio({ tools: [tool('look')] });
-  const env = { API_KEY: 'ak-0123456789', TOKEN: 'tk-9876543210', MCP_SECRET: 'ghp_a1B2c3D4e5F6g7H8i9' };
+  const env = { API_KEY: 'swordfish', TOKEN: 'tk-9876543210', MCP_SECRET: 'ghp_a1B2c3D4e5F6g7H8i9' };
   const flags = ['--api-key', env.API_KEY, `--token=${env.TOKEN}`, env.MCP_SECRET];
   const { stdout } = await command(['init', '--', program, ...args, ...flags], { cwd });
   assert.match(stdout, /API_KEY, MCP_SECRET, TOKEN/);

@@ -92,7 +92,7 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
               user: { turns: ['Renew it, please.'] },
               verify: [{ tool: 'list-loans', args: { card: '1042' } }],
             },
-            assert: [ours('expect', rules), ours('expect', { must_not_call: ['renew-loan'] })],
+            assert: [ours('expect', rules), ours('expect', { must_not_call: ['list-loans'] })],
           },
         ],
       };
@@ -195,8 +195,6 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
         });
         assert.equal((await ask('What is on card 1042?')).error, undefined);
         const file = readdirSync(home, { recursive: true }).find((path) => /projects.*\.jsonl$/.test(path));
-        if (process.env.TMPDIR === undefined)
-          (await import('node:fs')).copyFileSync(join(home, file), '/tmp/cc-session.jsonl');
         const { stdout, stderr } = await command(['import', join(home, file), '--json']);
         const [
           {

@@ -95,7 +95,7 @@ fn last_branch<'a>(entries: &[&'a Value]) -> Vec<&'a Value> {
     let mut said: Vec<_> = entries
         .iter()
         .copied()
-        .filter(|one| one["message"].is_object())
+        .filter(|one| text::is_among("user assistant", str_of(&one["type"])))
         .collect();
     if said.iter().any(|one| one["isSidechain"] != true) {
         said.retain(|one| one["isSidechain"] != true);
@@ -127,14 +127,13 @@ fn without_the_clients_words(entry: &Value) -> Value {
     if is_the_clients || !message.is_object() {
         return Value::Null;
     }
-    let is_said = |block: &&Value| {
-        message["role"] != "user"
-            || !OF_THE_CLIENT.is_match(block.as_str().unwrap_or(str_of(&block["text"])))
+    let blocks = json::past_lists(&message["content"]);
+    let has_results = blocks.iter().any(|block| messages::is_result(block));
+    let is_said = |block: &&Value| match block.as_str().or(block["text"].as_str()) {
+        Some(text) if message["role"] == "user" => !has_results && !OF_THE_CLIENT.is_match(text),
+        _ => true,
     };
-    let blocks = json::past_lists(&message["content"])
-        .into_iter()
-        .filter(is_said)
-        .cloned();
+    let blocks = blocks.into_iter().filter(is_said).cloned();
     json::object([
         ("role", message["role"].clone()),
         ("content", blocks.collect()),
