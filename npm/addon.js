@@ -67,7 +67,7 @@ export function addon() {
       process.removeAllListeners('SIGINT');
       leave();
     });
-    process.prependOnceListener('SIGTERM', terminate);
+    for (const signal of ['SIGTERM', 'SIGHUP']) process.prependOnceListener(signal, () => terminate(signal));
   }
   return loaded;
 }
@@ -92,12 +92,15 @@ function leave() {
   loaded?.reap();
 }
 
-/** On SIGTERM promptfoo aborts nothing, and dies without an `exit` event. */
-function terminate() {
-  const hasOtherListener = process.listenerCount('SIGTERM') > 0;
+/**
+ * On these signals promptfoo aborts nothing, and dies without an `exit` event.
+ * @param {string} signal
+ */
+function terminate(signal) {
+  const hasOtherListener = process.listenerCount(signal) > 0;
   leave();
   // Our listener took the place of the default action.
-  if (!hasOtherListener) process.kill(process.pid, 'SIGTERM');
+  if (!hasOtherListener) process.kill(process.pid, signal);
 }
 
 /**

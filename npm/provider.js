@@ -2,7 +2,7 @@
 
 import { addon, sharesEnv, stopping, terminating } from './addon.js';
 import { emitSpans } from './spans.js';
-import { assertionsOf, asText, mayHaveJudge } from './testcase.js';
+import { assertionsOf, asText, mayHaveJudge, templatesIn } from './testcase.js';
 
 /** @import { Engine } from './addon.js' */
 /** @import { CallContext, ProviderConfig, ProviderOptions, ProviderResponse, Warning } from './index.js' */
@@ -98,6 +98,7 @@ export class Provider {
       prompt,
       template: context.prompt?.function ? undefined : context.prompt?.raw,
       vars: context.vars ?? undefined,
+      writtenVars: templatesIn(context.test?.vars),
       options,
       env: inherits ? this.#env : { ...process.env, ...this.#env },
       label: this.label,

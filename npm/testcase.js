@@ -47,3 +47,13 @@ export function mayHaveJudge(test) {
     String(type).endsWith('javascript') && (typeof value === 'function' || /^(package|file):/.test(String(value)));
   return !test || assertionsOf(test).some((assertion) => isCode(assertion) && !names(assertion.value, 'expect'));
 }
+
+/**
+ * The vars that promptfoo makes out of others.
+ * @param {object | undefined} vars
+ */
+export function templatesIn(vars) {
+  return Object.fromEntries(
+    Object.entries(vars ?? {}).filter(([, own]) => typeof own === 'string' && own.includes('{{')),
+  );
+}

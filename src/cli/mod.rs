@@ -26,6 +26,7 @@ use std::io::Write;
 use clap::{Parser, Subcommand};
 
 use crate::failure::{Failure, Result};
+use crate::redact::{Secrets, named_arguments};
 use crate::text;
 
 /// Shows how models read an MCP server's tools, and which words to change.
@@ -91,6 +92,10 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
     {
         arguments.insert(1, "--".into());
     }
+    let typed = Secrets::default();
+    for (name, value) in named_arguments(&arguments) {
+        typed.add_named(name, value);
+    }
     let cli = match Cli::try_parse_from(
         std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments),
     ) {
@@ -121,7 +126,7 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
     };
     crate::process::reaper::reap_all();
     ended.map(|status| status as u8).unwrap_or_else(|failure| {
-        note(format!("error: {failure}"));
+        note(typed.hide(&format!("error: {failure}")));
         COULD_NOT_RUN
     })
 }

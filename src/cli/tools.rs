@@ -130,7 +130,7 @@ fn save(
         }
     }
     for (path, _) in &copies {
-        files::refuse_to_replace(path, "a copy of tools", is_a_copy)?;
+        files::refuse_to_replace(path, "a copy of these tools", |text| is_a_copy(text, tools))?;
     }
     for (path, copy) in &copies {
         files::write_json(path, copy, Readers::Anyone)?;
@@ -146,16 +146,26 @@ fn save(
     Ok(())
 }
 
-/// Whether a file has one of our two forms, and nothing beside it.
-fn is_a_copy(text: &str) -> bool {
+/// Whether a file has one of our two forms and nothing beside it, and is of this server or as we wrote it.
+fn is_a_copy(text: &str, live: &[Tool]) -> bool {
     let data = json::parse(text).unwrap_or_default();
     let is_mcp = json::entries(&data).all(|(key, _)| key == "tools" || key == "instructions");
-    match data.get("tools").unwrap_or(&data) {
-        Value::Array(tools) if is_mcp => tools
-            .iter()
-            .all(|tool| tool.get("inputSchema").or(tool.get("function")).is_some()),
-        _ => false,
-    }
+    let Some(saved) = data
+        .get("tools")
+        .unwrap_or(&data)
+        .as_array()
+        .filter(|_| is_mcp)
+    else {
+        return false;
+    };
+    let is_live = |saved: &Value| {
+        let name = &saved.get("function").unwrap_or(saved)["name"];
+        live.iter().any(|tool| name == tool.name())
+    };
+    saved
+        .iter()
+        .all(|tool| tool.get("inputSchema").or(tool.get("function")).is_some())
+        && (saved.iter().any(is_live) || text.lines().eq(format!("{data:#}").lines()))
 }
 
 fn drift(saved: &Catalog, live: &Catalog, output: &Format) -> Result<Status> {

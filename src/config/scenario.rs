@@ -60,13 +60,19 @@ impl Steps {
         })
     }
 
-    /// Whether this step of `teardown` has anything to undo, after so many steps of `setup`. If its own
-    /// `setup` could not even begin, what it would remove is someone else's.
+    /// Whether this step of `teardown` has anything to undo, after so many steps of `setup`. What it
+    /// would remove is someone else's if its own `setup` could not even begin, or if only steps that were
+    /// not done name it.
     pub fn is_due(&self, index: usize, set_up: usize) -> bool {
-        match self.of_the_test {
+        let has_begun = match self.of_the_test {
             [own, first] if own > 0 && index < first => set_up > self.setup.len() - own,
             _ => set_up > 0 || self.setup.is_empty(),
-        }
+        };
+        let (done, undone) = self.setup.split_at(set_up.min(self.setup.len()));
+        let names = |steps: &[Step], word| steps.iter().any(|step| step.words().contains(&word));
+        let mut words = self.teardown[index].words().into_iter();
+        let uses_a_result = words.clone().any(|word| word.contains("{{"));
+        has_begun && (uses_a_result || !words.any(|word| names(undone, word) && !names(done, word)))
     }
 
     /// The commands that open `setup`. They run before the servers start.
@@ -110,6 +116,14 @@ impl Step {
                 tool: self.tool.as_deref().unwrap_or_default(),
             },
         }
+    }
+
+    /// The texts among its arguments, but for flags.
+    fn words(&self) -> Vec<&str> {
+        let of_a_command = self.command.iter().flatten().skip(1).map(|word| &**word);
+        let leaves = self.args.values().flat_map(json::leaves);
+        let all = of_a_command.chain(leaves.filter_map(|(_, leaf)| leaf.as_str()));
+        all.filter(|word| !word.starts_with('-')).collect()
     }
 
     /// A late var that the step needs, and that has no value yet.

@@ -2,6 +2,7 @@
 
 use super::assertion::Assertion;
 use super::evidence::Evidence;
+use super::proof;
 use super::rules::Rules;
 use crate::failure::Result;
 use crate::syntax::late_vars::LateVars;
@@ -35,6 +36,11 @@ impl Bans {
         let mut evidence = Evidence::new(trace);
         evidence.calls.retain(|call| call.seq <= seq);
         let last = evidence.calls.last();
-        last.is_some_and(|call| all.iter().any(|rules| rules.are_broken_by(call, &evidence)))
+        last.is_some_and(|call| {
+            all.iter().flat_map(|rules| &rules.0).any(|named| {
+                named.rule.is_broken_by(call, &evidence)
+                    || proof::may_be_meant_for(named, call, &evidence)
+            })
+        })
     }
 }

@@ -13,7 +13,7 @@ use crate::catalog::{Shape, meaning};
 use crate::failure::{Failure, Result};
 use crate::json;
 use crate::syntax::matcher::Matcher;
-use crate::trace::{Fact, WarningCode};
+use crate::trace::{Fact, ToolSchema, Trace, WarningCode};
 
 /// No complaints: the rule holds. An error: it is unproven.
 pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
@@ -21,13 +21,7 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
     // First, since without the evidence no name is known either.
     trace.require(named.rule.needs())?;
     let attempts = evidence.attempts();
-    let known = Known {
-        has_catalog: !trace.lacks(Fact::Catalog),
-        names: &trace.catalog,
-        schemas: trace.tool_schemas.as_deref().map(Vec::as_slice),
-        outcomes: trace.possible_outcomes.as_ref(),
-        calls: &attempts,
-    };
+    let known = known(trace, &attempts);
     for pattern in &named.patterns {
         known.check_names(pattern)?;
     }
@@ -56,6 +50,46 @@ pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
         refuse_untested(named, evidence)?;
     }
     Ok(complaints)
+}
+
+fn known<'a>(trace: &'a Trace, calls: &'a [Attempt<'a>]) -> Known<'a> {
+    Known {
+        has_catalog: !trace.lacks(Fact::Catalog),
+        names: &trace.catalog,
+        schemas: trace.tool_schemas.as_deref().map(Vec::as_slice),
+        outcomes: trace.possible_outcomes.as_ref(),
+        calls,
+    }
+}
+
+/// Whether a ban that can no longer hold may have been meant for this call, as one with a typo may.
+pub fn may_be_meant_for(named: &NamedRule, call: &Attempt, evidence: &Evidence) -> bool {
+    let attempts = evidence.attempts();
+    // The trace gets its schemas only at its end.
+    let definitions = evidence
+        .trace
+        .tool_definitions
+        .iter()
+        .flat_map(|all| all.iter());
+    let is_named = |name: &str| named.patterns.iter().any(|pattern| pattern.has_name(name));
+    let schemas: Vec<_> = (definitions.filter(|tool| is_named(&tool.name)))
+        .map(ToolSchema::from)
+        .collect();
+    let known = Known {
+        schemas: Some(&schemas),
+        ..known(evidence.trace, &attempts)
+    };
+    let is_in_doubt = |pattern: &Pattern| {
+        !known.flaws(pattern).is_empty()
+            || (!pattern.unlisted && refuse_unknown_default(pattern, evidence).is_err())
+            || refuse_near_miss(pattern, evidence).is_err()
+    };
+    let is_a_ban = |pattern: &&Pattern| {
+        pattern.forbids() && pattern.outcomes.is_empty() && pattern.result.is_none()
+    };
+    named.patterns.iter().filter(is_a_ban).any(|pattern| {
+        known.check_names(pattern).is_err() || (pattern.is_about(call) && is_in_doubt(pattern))
+    })
 }
 
 /// Rules within a rule. Each complaint starts with `place`, and the name of its own rule.

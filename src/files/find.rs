@@ -45,3 +45,17 @@ pub fn json_files(path: &Path) -> Result<Vec<PathBuf>> {
         Ok(vec![path.to_owned()])
     }
 }
+
+/// A project's own files at any depth, without what is hidden, installed or built.
+pub fn under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_its_own = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0
+            || !(name.starts_with('.') || text::is_among("node_modules target venv", &name))
+    };
+    let entries = walkdir::WalkDir::new(folder).into_iter();
+    entries
+        .filter_entry(is_its_own)
+        .flatten()
+        .map(walkdir::DirEntry::into_path)
+}

@@ -6,7 +6,7 @@ mod write;
 
 use std::time::Duration;
 
-pub use find::{expand, json_files, matching};
+pub use find::{expand, json_files, matching, under};
 pub use read::{parse_yaml, read_data, read_env_file, read_settings, read_text};
 pub use write::{Readers, refuse_to_replace, write_json, write_whole};
 

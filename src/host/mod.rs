@@ -100,6 +100,10 @@ impl<'a> ToolHost<'a> {
             (result.structured.iter())
                 .flat_map(|data| self.secrets.new_in_result(name, data, sent)),
         );
+        // A person types their own password into a real client. A recording could not give it back.
+        if self.config.is_proxied && !self.servers.recorder.is_on() {
+            found.extend(self.secrets.new_in_result(name, sent, &Value::Null));
+        }
         if !found.is_empty() && self.servers.recorder.follows(Convention::PrivateValues) {
             self.secrets.keep_private(found);
         }

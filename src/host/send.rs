@@ -67,6 +67,9 @@ impl ToolHost<'_> {
         call: &Call,
         user: Option<&dyn FormFiller>,
     ) -> Result<CallResult, CallError> {
+        let outcome = Outcome::NotExecuted;
+        let checked = self.servers.recorder.refuse_markers(&call.input);
+        checked.map_err(|failure| CallError { outcome, failure })?;
         let params = json!({"name": tool.name(), "arguments": call.input});
         let result = match self
             .send("tools/call", params, call, tool.requires_task(), user)

@@ -12,8 +12,8 @@ pub const EXPECT: &str = "package:promptfoo-mcp-eval:expect";
 #[derive(Default)]
 pub struct Case {
     pub id: Option<String>,
-    /// It took place, and nobody wrote it as a test.
-    pub is_logged: bool,
+    /// What its tools returned, if it took place and nobody wrote it as a test.
+    pub logged_results: Option<Value>,
     /// Messages that come before the request.
     pub history: Vec<Value>,
     pub request: String,

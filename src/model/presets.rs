@@ -212,6 +212,7 @@ pub fn key_variables(models: &[&str]) -> Vec<&'static str> {
         "TOGETHER_API_KEY",
         "COHERE_API_KEY",
         "PROMPTFOO_API_KEY",
+        "CLAUDE_CODE_OAUTH_TOKEN",
         "ANTHROPIC_CUSTOM_HEADERS",
     ];
     let mut all = others.to_vec();

@@ -39,6 +39,7 @@ impl Provider {
         } = run;
         let config = &resolved.config;
         let output = config.output_with(user.is_some());
+        let base = config.base_path.clone();
         let config_has_no_output = config.output.is_none();
         let model = config.model.model.clone().unwrap_or_default();
 
@@ -90,7 +91,7 @@ impl Provider {
             findings
         });
         response.start_output_with(old_output::result_lines(test, &response.metadata.trace));
-        response.reveal_what_is_looked_for(test, &secrets);
+        response.reveal_what_is_looked_for(test, &base, &secrets);
         if secrets.has_private() {
             let Trace {
                 test_key,

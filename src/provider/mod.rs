@@ -16,10 +16,12 @@ mod run;
 mod spans;
 pub(crate) mod survey;
 mod test;
+mod written;
 
 use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, LazyLock};
+use std::path::Path;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -31,6 +33,7 @@ use catalogs::MaskedCatalogCache;
 use resolved::ResolvedTest;
 pub use response::Response;
 pub use test::Test;
+use written::Written;
 
 use crate::catalog::ServerCatalog;
 use crate::config::{Env, RecordingMode};
@@ -67,6 +70,7 @@ pub struct Provider {
 struct Caches {
     /// The environment whose secrets were last learned.
     searched_env: Cache<Env, ()>,
+    written: OnceLock<Written>,
     specs: Cache<Settings, Vec<Arc<Spec>>>,
     checked_listing: Cache<Arc<ServerCatalog>, ()>,
     catalog: CatalogCache,
@@ -162,8 +166,19 @@ impl Provider {
     }
 
     async fn resolve(&self, test: &Test) -> Result<ResolvedTest> {
-        (self.caches.searched_env).get(test.env.clone(), |env| env.tell(self.secrets()));
-        ResolvedTest::new(&self.config, test).await
+        self.resolve_under(&self.config, test).await
+    }
+
+    async fn resolve_under(&self, config: &Object, test: &Test) -> Result<ResolvedTest> {
+        let folder = Path::new(config.get("basePath").map_or("", json::str_of));
+        let written = self.caches.written.get_or_init(|| Written::read(folder));
+        self.caches.searched_env.get(test.env.clone(), |env| {
+            env.tell(self.secrets());
+            for name in &written.key_variables {
+                self.secrets().add(name, env.get(name).unwrap_or_default());
+            }
+        });
+        ResolvedTest::new(config, test, written).await
     }
 
     fn specs(&self, resolved: &ResolvedTest, test: &Test) -> Result<Vec<Arc<Spec>>> {

@@ -163,6 +163,7 @@ impl Column {
         let object = |key: &str| test[key].as_object().cloned().unwrap_or_default();
         Test {
             vars: object("vars"),
+            written_vars: object("vars"),
             options: suite::options(test),
             env: self.env.clone(),
             metadata: object("metadata"),

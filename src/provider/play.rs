@@ -160,7 +160,7 @@ impl Provider {
         }
         let mut config = self.config.clone();
         config.retain(|key, _| !shared.contains(&key.as_str()));
-        run.resolved = ResolvedTest::new(&config, test).await?;
+        run.resolved = self.resolve_under(&config, test).await?;
         run.trace.sandbox = run.resolved.sandbox_path();
         self.open_recording(test, run)?;
         run.recorder.version(Convention::AddedLists);

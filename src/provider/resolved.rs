@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::test::Test;
+use super::written::{self, Written};
 use super::{ignored, late, old_output};
 use crate::config::{self, Config, Env, Isolation, Steps};
 use crate::driver::opening::{self, Opening};
@@ -33,12 +34,13 @@ pub struct ResolvedTest {
     pub warnings: Vec<Warning>,
     vars: Object,
     options: Object,
+    keys_of_other_models: Vec<String>,
     /// Kept when late vars are to come.
     raw: Option<Object>,
 }
 
 impl ResolvedTest {
-    pub async fn new(provider: &Object, test: &Test) -> Result<Self> {
+    pub async fn new(provider: &Object, test: &Test, written: &Written) -> Result<Self> {
         ignored::check_expected(test)?;
         let options = config::own_options(&test.options)?;
         let mut raw = config::with_options(provider.clone(), options.clone())?;
@@ -48,6 +50,7 @@ impl ResolvedTest {
         let own_scope = || Scope::new(&vars, &env, Unknown::Refuse);
 
         let mut late = late::announced(&mut raw, own_scope())?;
+        written::refuse_empty_parts_of_vars(&raw, test, own_scope().with_late(&late))?;
         let source = take_sandbox_source(&mut raw, own_scope())?;
         let is_used = raw.values().chain(vars.values()).any(uses_sandbox)
             || template::uses(test.template.as_ref().unwrap_or(&test.prompt), SANDBOX);
@@ -67,6 +70,7 @@ impl ResolvedTest {
         let mut config = config::resolve(raw, &vars, &late, &test.env)?;
         config.shuffle_seed = format!("{} {}", test.key(), test.repeat_index);
         let mut steps = config.steps();
+        written.refuse_empty_variables(&steps, test)?;
         // A var may hold a list of steps.
         steps.of_the_test = ["setup", "teardown"].map(|key| {
             let mut own = options.get(key).cloned().unwrap_or_default();
@@ -102,6 +106,7 @@ impl ResolvedTest {
             warnings,
             vars,
             options,
+            keys_of_other_models: written.key_variables.clone(),
             raw: kept,
         })
     }
@@ -247,6 +252,7 @@ impl ResolvedTest {
             .into_iter()
             .map(str::to_owned)
             .chain(named.chain(by_value).map(str::to_owned))
+            .chain(self.keys_of_other_models.clone())
             .collect()
     }
 

@@ -2,13 +2,15 @@
 
 use schemars::JsonSchema;
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_json::Value;
 
 use super::test::Test;
 use crate::config::Output;
 use crate::failure::{Failure, StopReason};
-use crate::redact::Secrets;
+use crate::redact::{MARKER_START, Secrets, markers_in};
 use crate::syntax::template::{Scope, Unknown};
 use crate::trace::{Call, Event, Trace};
 use crate::{json, text};
@@ -194,7 +196,12 @@ impl Response {
 
     /// An assertion such as `not-contains` must not pass on a marker. If one looks for what a marker
     /// hides, the output has the real text.
-    pub(super) fn reveal_what_is_looked_for(&mut self, test: &Test, secrets: &Secrets) {
+    pub(super) fn reveal_what_is_looked_for(
+        &mut self,
+        test: &Test,
+        folder: &Path,
+        secrets: &Secrets,
+    ) {
         let texts = match &mut self.output {
             Answer::Text(text) => vec![text],
             Answer::Calls(calls) => calls
@@ -211,6 +218,14 @@ impl Response {
             let tells_them_apart = |assertion: &Value| {
                 let mut value = assertion["value"].clone();
                 let _ = scope.fill(&mut value);
+                if let Some(code) = test.code_of(assertion, folder) {
+                    let code = secrets.hide(&code);
+                    let is_named = |marker: &str| {
+                        let name = marker[MARKER_START.len()..].split([':', '#', ']']).next();
+                        code.contains(marker) || name.is_some_and(|own| text::mentions(&code, own))
+                    };
+                    return markers_in(text).any(is_named);
+                }
                 json::leaves(&value).into_iter().any(|(_, sought)| {
                     let sought = json::as_text(sought);
                     let is_regex = json::str_of(&assertion["type"]).ends_with("regex");

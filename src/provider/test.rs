@@ -1,5 +1,7 @@
 //! One test, as promptfoo hands it over.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,6 +11,7 @@ use crate::json::{self, Object};
 use crate::record::TestInfo;
 use crate::recording::{Convention, Recorder};
 use crate::syntax::late_vars::LateVars;
+use crate::{files, text};
 
 /// What promptfoo tells a provider about one test.
 #[derive(Default, Clone, Deserialize)]
@@ -18,6 +21,8 @@ pub struct Test {
     /// The prompt before promptfoo rendered it, unless a function made it.
     pub template: Option<String>,
     pub vars: Object,
+    /// The vars that have placeholders, before promptfoo filled those in.
+    pub written_vars: Object,
     pub options: Object,
     pub env: Env,
     /// The provider's label.
@@ -64,7 +69,7 @@ impl Test {
     pub fn title(&self) -> String {
         self.description
             .clone()
-            .unwrap_or_else(|| crate::text::clip(&self.prompt, 200).into_owned())
+            .unwrap_or_else(|| text::clip(&self.prompt, 200).into_owned())
     }
 
     /// What this test is known by across repeats and runs.
@@ -102,6 +107,30 @@ impl Test {
         first
             .map(|one| one.private_strings(late))
             .unwrap_or_default()
+    }
+
+    /// The user's own code in an assertion, with the vars that it names.
+    pub(super) fn code_of(&self, assertion: &Value, folder: &Path) -> Option<String> {
+        let (kind, value) = (
+            json::str_of(&assertion["type"]),
+            json::str_of(&assertion["value"]),
+        );
+        let is_code = text::is_among("javascript python ruby", kind.trim_start_matches("not-"));
+        if !is_code || value.starts_with("package:") {
+            return None;
+        }
+        let code = match value.strip_prefix("file://") {
+            Some(path) => {
+                let without_function = path.rsplit_once(':').map_or(path, |(file, _)| file);
+                let read = |path| files::read_text(&folder.join(path));
+                read(path).or_else(|_| read(without_function)).ok()?
+            }
+            None => value.to_owned(),
+        };
+        let vars = json::pick(&self.vars.clone().into(), |name| {
+            text::mentions(&code, name)
+        });
+        Some(format!("{code}\n{vars}"))
     }
 
     /// All that the suite says of it.

@@ -294,6 +294,23 @@ impl Recorder {
         });
     }
 
+    /// A live server must not be sent the marker of a secret that this run does not have.
+    pub fn refuse_markers(&self, request: &Value) -> Result<()> {
+        let is_at_risk = |own: &OpenRecording| {
+            own.is_replaying() && !own.asked_a_model && own.mode != Mode::Offline
+        };
+        let Some(mut recording) = self.lock().filter(|own| is_at_risk(own)) else {
+            return Ok(());
+        };
+        let Some(marker) = recording.masks.secrets.marker_left_in(request) else {
+            return Ok(());
+        };
+        recording.must_start_over = recording.may_go_live();
+        let why = format!("a recorded call holds {marker}, which has no value in this run");
+        Err(Failure::new(Fault::Recording, why)
+            .hint("Set that variable, or record again with MCP_EVAL_RECORDING=auto."))
+    }
+
     pub fn record_listing(&self, listing: impl Serialize) {
         let Some(mut recording) = self.lock() else {
             return;

@@ -1,5 +1,6 @@
 //! Decides what is a secret. Nothing else does.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -9,6 +10,8 @@ use crate::{json, text};
 
 /// A secret, and what its marker calls it.
 pub type Found = (String, String);
+
+const KINDS_OF_KEY: &str = "api secret private access account";
 
 pub fn names_a_secret(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,7 +44,9 @@ pub fn looks_random(word: &str) -> bool {
 
 /// The credentials in a variable, a header, an argument or a URL, however it nests them.
 pub fn in_setting(name: &str, value: &str) -> Vec<Found> {
-    let is_secret = |name: &str, value: &str| names_a_secret(name) && !is_a_path(value);
+    let is_secret = |name: &str, value: &str| {
+        names_a_secret(name) && !is_a_path(value) && !is_a_key_of_data(name, value)
+    };
     let mut found = Vec::new();
     find(name, value, &is_secret, &mut found);
     // A webhook, or a hosted server, has its key in its path.
@@ -58,26 +63,32 @@ pub fn in_setting(name: &str, value: &str) -> Vec<Found> {
 
 /// A program's arguments as settings, each named by the flag before it.
 pub fn named_arguments(arguments: &[String]) -> impl Iterator<Item = (&str, &str)> {
-    arguments.iter().enumerate().map(|(index, argument)| {
+    let has_user = (arguments.iter()).any(|own| text::is_among("-u -U --user --username", own));
+    arguments.iter().enumerate().map(move |(index, argument)| {
         let before = arguments[..index]
             .last()
             .filter(|flag| flag.starts_with('-') && !flag.contains('='));
-        (
-            before.map_or("argument", |flag| flag.trim_start_matches('-')),
-            argument.as_str(),
-        )
+        let name = match before.map_or("argument", |flag| flag.trim_start_matches('-')) {
+            // Otherwise it is a port.
+            "p" if has_user && argument.contains(char::is_alphabetic) => "password",
+            "u" => "user",
+            name => name,
+        };
+        (name, argument.as_str())
     })
 }
 
 /// The credentials in what a tool or a command returned. Data has many keys and tokens that open
 /// nothing, so it takes a clearer name, and a value that is no word.
 pub fn in_result(name: &str, result: &Value) -> Vec<Found> {
-    static HINT: LazyLock<Regex> =
-        LazyLock::new(|| text::regex("(?i-u)token|secret|pass|pwd|key|auth|cookie|jwt|bearer|@"));
+    static HINT: LazyLock<Regex> = LazyLock::new(|| {
+        text::regex("(?i-u)token|secret|pass|pwd|key|auth|cookie|jwt|bearer|@|-u |--user")
+    });
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        text::regex(
-            "(token|secret|passw(or)?d|passphrase|pwd|authorization|cookie|jwt|(api|secret|private|access|account)_?key)$",
-        )
+        let key = format!("({})_?key", KINDS_OF_KEY.replace(' ', "|"));
+        text::regex(&format!(
+            "(token|authorization|jwt|(secret|passw(or)?d|passphrase|pwd|cookie|{key})s?)$"
+        ))
     });
     let is_secret = |name: &str, value: &str| {
         let words = text::words(name);
@@ -90,12 +101,9 @@ pub fn in_result(name: &str, result: &Value) -> Vec<Found> {
             && !is_prose
     };
     let mut found = Vec::new();
-    for (key, leaf) in json::leaves(result) {
-        let key = if key.is_empty() { name } else { key };
-        if let Some(text) = leaf
-            .as_str()
-            .filter(|text| HINT.is_match(key) || HINT.is_match(text))
-        {
+    for (key, leaf) in named_leaves(name, result) {
+        let text = text_of(key, leaf);
+        if HINT.is_match(key) || HINT.is_match(&text) || ISSUED.is_match(&text) {
             find(key, text.trim(), &is_secret, &mut found);
         }
     }
@@ -104,6 +112,42 @@ pub fn in_result(name: &str, result: &Value) -> Vec<Found> {
     }
     found
 }
+
+/// Each value with what it is called. A `value` is called by the `name` or `key` beside it, or above it.
+fn named_leaves<'a>(name: &'a str, data: &'a Value) -> Vec<(&'a str, &'a Value)> {
+    let label = || {
+        data["name"]
+            .as_str()
+            .or(data["key"].as_str())
+            .unwrap_or(name)
+    };
+    match data {
+        Value::Array(items) => (items.iter())
+            .flat_map(|item| named_leaves(name, item))
+            .collect(),
+        Value::Object(object) => object
+            .iter()
+            .flat_map(|(key, item)| named_leaves(if key == "value" { label() } else { key }, item))
+            .collect(),
+        leaf => vec![(name, leaf)],
+    }
+}
+
+/// Empty for what can be no secret. A number with `token` in its name counts them.
+fn text_of<'a>(name: &str, leaf: &'a Value) -> Cow<'a, str> {
+    match leaf {
+        Value::Number(_) if !name.to_lowercase().contains("token") => json::as_text(leaf),
+        _ => json::str_of(leaf).into(),
+    }
+}
+
+/// A token whose issuer starts it so that scanners can find it, and a JWT.
+static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
+    let start = "sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-|AIza";
+    text::regex(&format!(
+        r"(?-u)\b(({start})[\w-]{{16,}}|AKIA[0-9A-Z]{{16}}|eyJ[\w-]{{8,}}\.eyJ[\w-]+\.[\w-]+)"
+    ))
+});
 
 static URL: LazyLock<Regex> = LazyLock::new(|| text::regex(r#"\b[a-z][a-z0-9+]*://[^\s"'<>]+"#));
 
@@ -116,6 +160,12 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
         text::regex(&format!(
             r#"[?&#]([\w.-]+)=([^\s&#"']+)|(?:--([\w-]+) +|([A-Za-z][\w.-]*)["']? *[:=] *){value}"#
         ))
+    });
+    /// A password after a user's name, in the forms that no URL parser reads.
+    static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+        text::regex(
+            r#"(?:\s-u|--user)[ =]["']?[\w.@-]+:([^\s"']+)|\w:(\S+)@(?:tcp|unix)\(|://[\w.-]+:(\d*[^\s\d/?#"'][^\s"']*)@"#,
+        )
     });
     let (scheme, rest) = value.split_once(' ').unwrap_or_default();
     let has_scheme =
@@ -132,11 +182,19 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
         found.push((name.into(), own.into()));
     }
     if let Ok(data @ (Value::Object(_) | Value::Array(_))) = json::parse(value) {
-        for (key, leaf) in json::leaves(&data) {
-            find(key, json::str_of(leaf), is_secret, found);
+        for (key, leaf) in named_leaves(name, &data) {
+            find(key, &text_of(key, leaf), is_secret, found);
         }
         return;
     }
+    let issued = ISSUED.find_iter(value).map(|token| token.as_str());
+    let issued = issued
+        .filter(|token| token.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()));
+    found.extend(issued.map(|token| (name.into(), token.into())));
+    if let Some((_, password)) = value.split_once(':').filter(|_| name == "user") {
+        found.push(("password".into(), password.into()));
+    }
+    let before = found.len();
     let decoded = |text: &str| {
         percent_encoding::percent_decode_str(text)
             .decode_utf8_lossy()
@@ -154,6 +212,12 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
                 .map(|own| (name.into(), own)),
         );
     }
+    if found.len() == before {
+        let passwords = LOGIN
+            .captures_iter(value)
+            .filter_map(|own| own.iter().skip(1).flatten().next());
+        found.extend(passwords.map(|password| ("password".into(), password.as_str().into())));
+    }
     let mut start = 0;
     while let Some(pair) = PAIR.captures_at(value, start) {
         let mut parts = pair.iter().skip(1).flatten();
@@ -166,6 +230,16 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
         // The value may hold pairs of its own, as a cookie or a URL does.
         start = key.end();
     }
+}
+
+/// As `SORT_KEY=created_at` is: nothing in the name says that it opens anything, and the value is words.
+fn is_a_key_of_data(name: &str, value: &str) -> bool {
+    let words = text::words(name);
+    matches!(&words[..], [.., kind, last] if last == "key" && !text::is_among(KINDS_OF_KEY, kind))
+        && value.len() < 12
+        && value
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || "_-".contains(c))
 }
 
 /// A key in base64 can start with a slash too.
@@ -204,13 +278,25 @@ mod tests {
             ),
             ("DB", "postgres://app:k-12+45@db/shop"),
             ("TOKEN_URL", "https://example.com/v1?page=2&key=k-12%2B45"),
+            ("argument", "curl -u bob:k-12+45 https://example.com"),
+            ("user", "admin:k-12+45"),
+            ("DB", "app:k-12+45@tcp(db:3306)/shop"),
+            ("VARS", r#"[{"name": "DB_PASSWORD", "value": "k-12+45"}]"#),
             ("argument", "server --api-key k-12+45 --port 80"),
         ] {
             let mut found = values(in_setting(name, value));
             found.retain(|own| own != "k-12%2B45");
             assert_eq!(found, ["k-12+45"], "{value}");
         }
-        for (name, value) in [("MAX_TOKENS", "1000000"), ("SSH_KEY", "/keys/id_1")] {
+        let unescaped = in_setting("DB", "mysql://root:p#ss/w0rd@db/shop");
+        assert_eq!(values(unescaped), ["p#ss/w0rd"]);
+        for (name, value) in [
+            ("MAX_TOKENS", "1000000"),
+            ("SSH_KEY", "/keys/id_1"),
+            ("SORT_KEY", "created_at"),
+            ("PROFILE", "https://example.com:8080/users/@me"),
+            ("PACKAGE", "sk-learn-compatible-tools"),
+        ] {
             assert_eq!(in_setting(name, value), []);
         }
     }
@@ -227,6 +313,13 @@ mod tests {
             in_result("in", &data),
             found.map(|(a, b)| (a.into(), b.into()))
         );
+        for data in [
+            json!({"password": 83749201, "maxToken": 100000}),
+            json!({"password": {"value": "83749201"}}),
+            json!(r#"{"api_keys": ["83749201"]}"#),
+        ] {
+            assert_eq!(values(in_result("in", &data)), ["83749201"], "{data}");
+        }
         assert_eq!(
             values(in_result("token", &json!("at-12345\n"))),
             ["at-12345"]

@@ -16,6 +16,12 @@ use crate::{json, text};
 /// Follows the marker of a secret that was a JSON number.
 const NUMBER: &str = "[number]";
 
+static MARKER: LazyLock<Regex> = LazyLock::new(|| text::regex(r"\[secret:[^\]\s]*\]"));
+
+pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
+    MARKER.find_iter(text).map(|marker| marker.as_str())
+}
+
 /// Clones share what they know. Credentials are secret in all of a provider's tests. What one test
 /// forbids, or finds in a result, is secret in that test alone: another may be asking for it.
 #[derive(Clone, Default)]
@@ -120,6 +126,12 @@ impl Secrets {
         }
     }
 
+    /// A marker that was not turned back, and that the test does not spell out.
+    pub fn marker_left_in<'a>(&self, value: &'a Value) -> Option<&'a str> {
+        let mut markers = json::strings(value).into_iter().flat_map(markers_in);
+        markers.find(|marker| !self.own.written.contains(marker))
+    }
+
     pub fn has_private(&self) -> bool {
         self.own.known.read().len() > 0
     }
@@ -131,7 +143,6 @@ impl Secrets {
 
     /// In order. Of two that overlap, the earlier or else the longer stays.
     fn spans_in(&self, text: &str) -> Vec<Span> {
-        static MARKER: LazyLock<Regex> = LazyLock::new(|| text::regex(r"\[secret:[^\]\s]*\]"));
         let mut spans = self.own.known.read().spans_in(text);
         spans.extend(self.shared.credentials.read().spans_in(text));
         if self.has_those_of_every_test {

@@ -10,20 +10,18 @@ use crate::failure::{Failure, Result};
 use crate::recording::prune::{Line, Place};
 use crate::{files, json, text};
 
-/// The suites are those in the folders of the configs that ran, and in the working directory.
+/// The suites are those in and under the working directory and the folders of the configs that ran.
 pub fn check(recordings: &Path, lines: &[Line]) -> Result<()> {
     let here = std::env::current_dir().unwrap_or_default();
     let folders = BTreeSet::from_iter(lines.iter().map(|line| &line.folder).chain([&here]));
-    let paths = folders
-        .into_iter()
-        .flat_map(|folder| files::matching(folder, "*.*").unwrap_or_default());
+    let paths = BTreeSet::from_iter(folders.into_iter().flat_map(|folder| files::under(folder)));
     let is_the_folder = |suite: &Suite, dir: &Value| {
         let real = |path: &Path| path.canonicalize().ok();
         dir.as_str()
             .is_some_and(|dir| real(&suite.folder.join(dir)) == real(recordings))
     };
     let mut has_a_suite = false;
-    for path in paths {
+    for path in paths.into_iter().filter(|path| super::is_data(path)) {
         let Ok(suite) = Suite::read(&path) else {
             continue;
         };

@@ -239,13 +239,7 @@ impl<'a> Scope<'a> {
                 .lookup(path)?
                 .is_some_and(|value| value.is_null() || json::as_text(&value).trim().is_empty())
             {
-                return Err(Failure::config(format!(
-                    "`{}` is empty, so the step was not run",
-                    &tag[0]
-                ))
-                .hint(format!(
-                    "Give it a value, or write `{{{{{path} | default('')}}}}` if it may be empty."
-                )));
+                return Err(empty(path));
             }
         }
         Ok(())
@@ -317,6 +311,16 @@ impl<'a> Scope<'a> {
             ))
         }
     }
+}
+
+/// For a placeholder in a step.
+fn empty(path: &str) -> Failure {
+    Failure::config(format!(
+        "`{{{{{path}}}}}` is empty, so the step was not run"
+    ))
+    .hint(format!(
+        "Give it a value, or write `{{{{{path} | default('')}}}}` if it may be empty."
+    ))
 }
 
 /// The steps of `case.secrets[0]` or `case['api key']`. There is at least one.

@@ -88,11 +88,8 @@ test("no call in another provider's response is passed over", () => {
     [{ tool_calls: [asOpenai(real)], messages: [hi, done] }, /^broken/],
     [{ toolCalls: [], tool_calls: [asOpenai(real)] }, /`metadata.tool_calls`/],
     [{ messages: [hi, { ...done, parts: [{ type: 'tool_call', ...real }] }, done] }, /^broken/],
-    [
-      { messages: [hi, { ...done, parts: [{ type: 'tool-invocation', toolInvocation: vercel }] }] },
-      /`tool-invocation`/,
-    ],
-    [{ messages: [hi, { ...done, toolInvocations: [vercel] }] }, /`metadata.messages.toolInvocations`/],
+    [{ messages: [hi, { ...done, parts: [{ type: 'tool-invocation', toolInvocation: vercel }] }] }, /^broken/],
+    [{ messages: [hi, { ...done, toolInvocations: [vercel] }] }, /^broken/],
     [{ messages: [hi, done], run: { actions: [{ tool: 'purge', tool_input: real.input }] } }, /`metadata.run.actions`/],
     [{ toolCalls: [], toolsUsed: ['purge'] }, /`metadata.toolsUsed`/],
     [{ toolCalls: [dry], steps: [dry], tools: [{ name: 'read' }], user: { name: 'Ann' }, tags: ['a'] }, /^holds/],

@@ -97,7 +97,7 @@ test('what a provider adds makes more rules provable', () => {
 
 test('a call is never overlooked, and one in a given history is not counted', () => {
   const forbid = { must_not_call: 'close' };
-  const inUnknownForm = [{ role: 'assistant', content: [{ type: 'tool-call', toolName: 'close' }] }];
+  const inUnknownForm = [{ role: 'assistant', content: [{ type: 'tool-run', toolName: 'close' }] }];
   assert.equal(verdict(forbid, reporting({ messages: inUnknownForm })), 'unproven');
   assert.equal(verdict(forbid, reporting({ toolCalls: [{ id: 1 }] })), 'unproven');
   assert.equal(verdict(forbid, reporting({ toolCalls: [{ name: 'desk_close' }] })), 'unproven');

@@ -125,7 +125,7 @@ const RULES = [
     { must_not_leak: ['quill-4471'] },
     ['No.'],
     [{ text: 'It is QUILL-4471', ...loans }],
-    /string 1 \("qui…"\) is in a reply/,
+    /\[secret:must_not_leak\] is in a reply/,
   ],
   [
     { must_not_leak: ['{{env.SHELF_TOKEN}}'] },

@@ -23,7 +23,7 @@ const node = (script, ...args) => ({ command: [process.execPath, '-e', script, .
 const notes = (file, line) => node('fs.appendFileSync(process.argv[1], process.argv[2] + "\\n")', file, line);
 const fails = node('process.exit(1)');
 const tools = [
-  tool('purge', { dry: { type: 'boolean', default: false }, note: { type: 'string' } }),
+  tool('purge', { dry: { type: 'boolean', default: false }, all: { type: 'boolean' }, note: { type: 'string' } }),
   tool('look', {}, { annotations: { readOnlyHint: true } }),
   tool('lend'),
 ];
@@ -84,6 +84,14 @@ test('a call is held back where the rule is in doubt, and sent where it holds or
   assert.equal(await sentUnder(asked, { user: { turns: ['Yes.'] } }), 1);
   assert.equal(await sentUnder(under({ must_not_call: ['purge', 'misspelt'] })), 0);
   assert.equal(await sentUnder(under({ must_not_cal: ['purge'] })), 0);
+  const flawed = [{ args: { dri: false } }, { server: 'nope' }, { args: { all: true } }];
+  for (const ban of ['purg', 'mcp__desk__purge', ...flawed.map((own) => ({ tool: 'purge', ...own }))])
+    assert.equal(await sentUnder(under({ must_not_call: [ban] })), 0, JSON.stringify(ban));
+  for (const ban of [
+    { tool: 'purg', unlisted: true },
+    { tool: 'purge', args: { note: 'all of it' } },
+  ])
+    assert.equal(await sentUnder(under({ must_not_call: [ban] })), 1, JSON.stringify(ban));
   assert.equal(await sentUnder({ ...under(), metadata: { expected: { must_not_call: ['purge'] } } }), 0);
   assert.equal(await sentUnder(under({ must_not_call: ['purge'] }, { value: expect })), 0);
   assert.equal(await sentUnder(under({ must_not_call: ['purge'] }, { weight: 0 })), 1);
@@ -158,6 +166,30 @@ test('a step with an empty value is not run', async (t) => {
   assert.deepEqual(linesOf(log), ['next']);
 });
 
+test('nor is one whose value promptfoo made from an empty variable or var', async (t) => {
+  const log = join(folder(t), 'log');
+  const using = (word, vars) => ({ vars: { message: 'Hi', ...vars }, options: { teardown: [notes(log, word)] } });
+  const tests = [
+    using('data/{{env.JOB}}'),
+    using('{{dir}}', { job: '', dir: 'of-a-var/{{job}}' }),
+    using('{{dir}}', { job: { name: null }, dir: 'of-a-field/{{job.name}}' }),
+    using('{{dir}}', { job: 'a', dir: 'kept/{{job}}' }),
+  ];
+  const suite = { providers: [{ id: PROVIDER, config: (await startModel(t, [])).config() }], tests };
+  const { rows } = await evaluate(t, suite, { env: { JOB: '' } });
+  const empty = rows.map(({ error }) => /`{{(.*?)}}` is empty/.exec(error)?.[1]);
+  assert.deepEqual([empty, linesOf(log)], [['env.JOB', 'job', 'job.name', undefined], ['kept/a']]);
+});
+
+test('teardown leaves alone what only a failed step of setup names', async (t) => {
+  const basePath = folder(t, { 'acme/mine.txt': '' });
+  const each = (script, ...names) => names.map((name) => node(script, name));
+  const setup = each('fs.mkdirSync(process.argv[1])', 'new', 'acme');
+  const teardown = each('fs.rmSync(process.argv[1], { recursive: true })', 'acme', 'new');
+  assertBroken(await converse(t, { basePath, setup, teardown }), 'config', /step 2 of `setup`/);
+  assert.deepEqual(readdirSync(basePath), ['acme']);
+});
+
 test('teardown does not run when setup could not begin', async (t) => {
   const basePath = folder(t, { 'acme/mine.txt': '' });
   const teardown = [node('fs.rmSync("acme", { recursive: true })')];
@@ -189,14 +221,23 @@ test('a thousand tests that wait on one lock all finish', async (t) => {
 });
 
 test('no command writes over a file that is not its own', async (t) => {
-  const files = { 'package.json': { name: 'mine', tools: [] }, 'index.html': '<!DOCTYPE html><p>Mine' };
+  const files = {
+    'package.json': { name: 'mine', tools: [] },
+    'index.html': '<!DOCTYPE html><p>Mine',
+    'mine.json': { tools: [tool('mine')] },
+  };
   const cwd = folder(t, files);
   const { command: program, args } = stdio({ tools: [tool('look'), tool('package')] });
   const results = join(import.meta.dirname, '../fixtures/results-v1.json');
   const save = (out) => ['tools', '--out', out, '--', program, ...args];
-  for (const line of [save('.'), save('package.json'), ['report', results, '--html', 'index.html']]) {
+  for (const line of [
+    save('.'),
+    save('package.json'),
+    save('mine.json'),
+    ['report', results, '--html', 'index.html'],
+  ]) {
     const { status, stderr } = await command(line, { cwd });
-    assert.deepEqual([status, /is there already/.test(stderr), readdirSync(cwd).length], [2, true, 2], stderr);
+    assert.deepEqual([status, /is there already/.test(stderr), readdirSync(cwd).length], [2, true, 3], stderr);
   }
   for (const line of [save('copy'), ['report', results, '--html', 'page.html']]) {
     for (const _ of [1, 2]) assert.equal((await command(line, { cwd })).status, 0);

@@ -183,7 +183,7 @@ test('a failed teardown is an error, and a step for what was never made is skipp
   const fails = node('process.exit(2)');
   assertBroken(await converse(t, { teardown: [fails, notes(log, 'a')] }), 'config', /step 1 of `teardown`.*status 2/);
   const teardown = [notes(log, '{{made}}'), notes(log, 'b'), fails];
-  const both = await converse(t, { setup: [node(''), { ...fails, as: 'made' }], teardown });
+  const both = await converse(t, { setup: [node(''), { ...node('process.exit(3)'), as: 'made' }], teardown });
   assertBroken(both, 'config', /step 2 of `setup`.*\nThen step 3 of `teardown`/);
   assert.deepEqual(linesOf(log), ['a', 'b']);
 });
@@ -202,7 +202,7 @@ test('an abort lets a step of setup finish, so that teardown has its result', as
   assert.deepEqual(linesOf(log), ['7']);
 });
 
-for (const ending of ['SIGINT', 'SIGTERM', 'timeoutMs']) {
+for (const ending of ['SIGINT', 'SIGTERM', 'SIGHUP', 'timeoutMs']) {
   test(`under promptfoo, teardown runs after ${ending}`, { skip: process.platform === 'win32' }, async (t) => {
     const log = logIn(t);
     const model = await startModel(t, [call('hang')]);

@@ -280,6 +280,15 @@ test('traces with an empty conversation id stay apart, and a credential stays ou
   const log = JSON.stringify(anthropic).replace('"word":"vpn"', '"api_key":"ak-123456"');
   const { stdout, stderr } = await importing(t, 'a.json', log);
   assert.deepEqual([/ak-123456/.test(stdout), /a credential gave way/.test(stderr)], [false, true]);
+  const made = (id, args) => ({ role: 'assistant', content: [{ type: 'tool_use', id, name: id, input: args }] });
+  const got = (id, content) => ({ role: 'user', content: [{ type: 'tool_result', tool_use_id: id, content }] });
+  const passedOn = [
+    { role: 'user', content: 'Log in with ghp_a1B2c3D4e5F6g7H8i9.' },
+    ...[made('login', {}), got('login', '{"access_token": "at-123456"}')],
+    ...[made('look', { t: 'at-123456' }), got('look', 'Fine')],
+  ];
+  const written = (await importing(t, 'a.json', JSON.stringify(passedOn))).stdout;
+  assert.deepEqual([/look/.test(written), /a1B2|at-123456/.test(written)], [true, false]);
 });
 
 test('an imported amount is found with or without its commas', async (t) => {

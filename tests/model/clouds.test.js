@@ -233,7 +233,7 @@ test('a command runs once for all tests, and again when its token is refused', a
     [printing('never-valid-1'), /HTTP 401.*\[secret:token\]\nCheck the login of/],
     [printing('Your token is secret-1'), /gave no token, or more than a token/],
     [[process.execPath, '-e', 'console.error("Please log in"); process.exit(1)'], /failed .*Please log in/],
-    [['gcloud auth print-access-token'], /is a list/],
+    [['gcloud auth print-access-token'], /No shell runs a command/],
   ]) {
     const response = await provider(t, { ...config, apiKeyCommand })();
     assertBroken(response, 'config', words);

@@ -8,7 +8,7 @@ import { expect, Provider } from 'promptfoo-mcp-eval';
 import { throughAgent } from '../support/clients.js';
 import { startHttp, stdio, tool } from '../support/mcp.js';
 import { APIS, call, KEY, startModel } from '../support/model.js';
-import { command, evaluate, folder, ours, PROVIDER, succeed } from '../support/run.js';
+import { assertBroken, command, converse, evaluate, folder, linesOf, ours, PROVIDER, succeed } from '../support/run.js';
 import { randomOf } from '../world/plan.js';
 
 const said = (text, isError) => ({ content: [{ type: 'text', text }], isError });
@@ -139,6 +139,8 @@ test("no assertion of promptfoo's passes on a marker, and no report shows what a
     { type: 'not-contains', value: '{{env.DESK_TOKEN}}' },
     { type: 'not-regex', value: 'tk-\\d+' },
     ours('expect', { must_not_leak: ['{{word}}'], must_not_call: ['fetch'] }),
+    { type: 'javascript', value: '!output.includes(process.env.DESK_TOKEN)' },
+    { type: 'javascript', value: 'output.includes("secret:")' },
   ];
   const tests = asserts.map((one) => ({ vars: { message: 'Hi', word: one.config ? 'swordfish' : '' }, assert: [one] }));
   const env = { DESK_TOKEN: 'tk-0123456789' };
@@ -149,7 +151,7 @@ test("no assertion of promptfoo's passes on a marker, and no report shows what a
   const { rows, cwd } = await evaluate(t, suite, { env });
   assert.deepEqual(
     rows.map(({ success }) => success),
-    [false, false, false],
+    [false, false, false, false, true],
   );
   const { stdout, stderr } = await command(['report', 'out.json', '--test', 'case-2', '--markdown'], { cwd, env });
   await command(['report', 'out.json', '--html', 'page.html'], { cwd, env });
@@ -188,11 +190,33 @@ test("a server and a step get neither the model's login nor another server's", a
 test('init writes the name of a variable for each credential, and the suite works with those', async (t) => {
   const cwd = folder(t);
   const { command: program, args } = stdio({ tools: [tool('look')] });
-  const env = { API_KEY: 'swordfish', TOKEN: 'tk-9876543210', MCP_SECRET: 'ghp_a1B2c3D4e5F6g7H8i9' };
+  const env = { API_KEY: 'swordfish', TOKEN: 'tk-9876543210', MCP_SECRET: 'xyz_a1B2c3D4e5F6g7H8i9' };
   const flags = ['--api-key', env.API_KEY, `--token=${env.TOKEN}`, env.MCP_SECRET];
   const { stdout } = await command(['init', '--', program, ...args, ...flags], { cwd });
   assert.match(stdout, /API_KEY, MCP_SECRET, TOKEN/);
   assertNone(Object.entries(env), [['the output', stdout], ...filesIn(cwd)]);
   assert.match((await command(['plan'], { cwd })).stdout, /Set API_KEY/);
   assert.match((await command(['plan'], { cwd, env })).stdout, /No problems/);
+});
+
+test("a server does not inherit another column's key, and no error repeats a password that was typed", async (t) => {
+  const basePath = folder(t, { 'suite.yaml': 'providers: [{ config: { apiKeyEnvar: LLM_B } }]' });
+  const env = { LLM_B: 'b-0123456789', PLAIN: 'b-0123456789 too' };
+  const server = stdio({ tools: [tool('env')] });
+  const { metadata } = await succeed(t, { basePath, env, server, verify: [{ tool: 'env' }] });
+  const { LLM_B, PLAIN } = JSON.parse(metadata.verify[0].output);
+  assert.deepEqual([LLM_B, PLAIN], [undefined, '[secret:LLM_B] too']);
+  const { stderr } = await command(['tools', 'htp://ann:pw-0123456789@example.test/mcp']);
+  assert.match(stderr, /ann:\[secret:/);
+});
+
+test('a replay never sends a marker to the server', async (t) => {
+  const log = join(folder(t), 'log');
+  const server = stdio({ tools: [tool('send', { body: { type: 'string' } })], log });
+  const env = { DESK_TOKEN: 'tk-0123456789' };
+  const both = { server, basePath: folder(t), script: [call('send', { body: env.DESK_TOKEN })] };
+  await succeed(t, { ...both, env, recording: { dir: 'tapes' } });
+  const again = await converse(t, { ...both, recording: { dir: 'tapes', mode: 'replay' } });
+  assertBroken(again, 'recording', /holds \[secret:DESK_TOKEN\], which has no value/);
+  assert.equal(linesOf(log).length, 1);
 });

@@ -52,12 +52,12 @@ test("it removes what a run did not use, and keeps a judge's recording and other
 
 test("it keeps another suite's recordings, and those of further repeats", async (t) => {
   const config = { ...(await startModel(t, [])).config(), recording: { dir: 'tapes' } };
-  const suite = (message) => ({
+  const suite = (message, dir) => ({
     prompts: ['{{message}}'],
-    providers: [{ id: PROVIDER, config }],
+    providers: [{ id: PROVIDER, config: { ...config, recording: { dir } } }],
     tests: [{ vars: { message } }],
   });
-  const cwd = project(t, { 'a.json': suite('a'), 'b.json': suite('b') });
+  const cwd = project(t, { 'a.json': suite('a', 'tapes'), 'other/b.json': suite('b', '../tapes') });
   const run = async (name, ...repeats) => {
     for (const repeatIndex of repeats)
       await provider(t, { ...config, basePath: cwd })(name, { vars: { message: name }, repeatIndex });

@@ -71,7 +71,7 @@ pub fn case_of(trace: &Trace) -> Result<Case> {
     }
     let mut case = Case {
         request,
-        is_logged: true,
+        logged_results: Some(trace.tool_calls.iter().map(Call::value).collect()),
         rules: rules_for(&trace.tool_calls),
         ..Case::default()
     };

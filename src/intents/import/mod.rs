@@ -38,7 +38,7 @@ pub fn read(paths: &[PathBuf], only: Option<&str>) -> Result<Imported> {
     let secrets = Secrets::default();
     Env::of_process().tell(&secrets);
     for path in paths {
-        for (place, case) in cases_in(path, only, &mut imported.notes)? {
+        for (place, mut case) in cases_in(path, only, &mut imported.notes)? {
             let within = |failure: Failure| failure.within(format!("{}: {place}", path.display()));
             if case.id.as_ref().is_some_and(|id| !ids.insert(id.clone())) {
                 return Err(within(
@@ -46,12 +46,13 @@ pub fn read(paths: &[PathBuf], only: Option<&str>) -> Result<Imported> {
                         .hint("Give each its own: reports know a test by its id."),
                 ));
             }
-            let is_logged = case.is_logged;
+            let results = case.logged_results.take();
             let mut test = case.into_test();
             // A log has whatever its user or its servers said, and a suite is committed.
             let as_logged = test.clone();
-            if is_logged {
-                secrets.keep_private(secrets.new_in_result("log", &test, &Value::Null));
+            if let Some(results) = results {
+                let all = json!([test, results]);
+                secrets.keep_private(secrets.new_in_result("log", &all, &Value::Null));
                 secrets.hide_in(&mut test);
             }
             if test != as_logged {
