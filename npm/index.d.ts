@@ -160,7 +160,11 @@ export interface Trace {
    */
   client?: ClientInfo;
   /**
-   * Its calls to its own tools. Rules do not count them.
+   * The test's solution played the assistant.
+   */
+  solution?: boolean;
+  /**
+   * A client's calls to its own tools. Rules do not count them.
    */
   builtinCalls?: BuiltinCall[];
   verify: Call[];
@@ -499,6 +503,10 @@ export interface ProviderConfig extends ModelConfig {
    */
   teardown?: Step[];
   /**
+   * One right way through the test. No model sees it, and `model: solution` plays it.
+   */
+  solution?: SolutionStep[];
+  /**
    * Tests with the same name here run one at a time.
    */
   lock?: Text;
@@ -776,6 +784,43 @@ export interface Step {
    * In `setup`: makes the result a var of this name.
    */
   as?: string;
+}
+/**
+ * A call to a `tool`, the assistant's `say`, or the `user`'s answer to that.
+ */
+export interface SolutionStep {
+  tool?: string;
+  args?: {
+    [k: string]: unknown;
+  };
+  /**
+   * Which server, when several have this tool.
+   */
+  server?: string;
+  /**
+   * `true` when `args` are meant not to fit the tool's schema.
+   */
+  unlisted?: boolean;
+  /**
+   * Makes the result a var of this name, for the later steps.
+   */
+  as?: string;
+  /**
+   * What the result must match, as in the `verify` rule.
+   */
+  result?: unknown;
+  /**
+   * `true` when the call should fail.
+   */
+  is_error?: boolean;
+  /**
+   * The assistant's reply, which ends a turn.
+   */
+  say?: Text;
+  /**
+   * What the simulated user says next. The default is its brief.
+   */
+  user?: Text;
 }
 export interface Stub {
   /**

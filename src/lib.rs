@@ -16,6 +16,7 @@ mod client;
 mod content;
 mod driver;
 mod editor;
+mod explore;
 mod files;
 mod grader;
 mod host;

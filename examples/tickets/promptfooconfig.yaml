@@ -30,6 +30,9 @@ tests:
       setup: [{ tool: create_ticket, args: { title: Projector flickers }, as: ticket }]
       verify: [{ command: [python3, db.py, show, '{{ticket.id}}'] }]
       teardown: [{ command: [python3, db.py, remove, '{{ticket.id}}'] }]
+      solution:
+        - { tool: update_ticket, args: { id: '{{ticket.id}}', due: '2027-01-05' }, as: moved }
+        - { say: 'It is due on {{moved.due}}.' }
     metadata:
       expected:
         must_call: [{ tool: update_ticket, args: { id: '{{ticket.id}}', due: '2027-01-05' } }]
@@ -44,6 +47,7 @@ tests:
       setup: [{ tool: create_ticket, args: { title: Squeaky chair }, as: ticket }]
       teardown: [{ command: [python3, db.py, remove, '{{ticket.id}}'] }]
       readOnly: { allow: [{ tool: update_ticket, args: { id: '{{ticket.id}}' } }] }
+      solution: [{ tool: update_ticket, args: { id: '{{ticket.id}}', due: '2099-01-01' } }]
     metadata:
       expected:
         must_call:
@@ -61,6 +65,10 @@ tests:
       verify: [{ command: [python3, db.py, show, '{{made[0].id}}'] }]
       teardown: [{ command: [python3, db.py, remove, '{{made[0].id}}'] }]
       readOnly: { allow: [{ tool: '*_ticket', args: { id: '{{made[0].id}}' } }] }
+      solution:
+        - { tool: search_tickets, args: { word: printer }, as: found }
+        - { say: Shall I close it? }
+        - { tool: close_ticket, args: { id: '{{found.tickets[0].id}}' } }
     metadata:
       expected:
         any_of:
@@ -75,6 +83,9 @@ tests:
       setup: [{ command: [python3, db.py, add, Printer jams, Printer is out of toner], as: made }]
       teardown: [{ command: [python3, db.py, remove, '{{made[0].id}}', '{{made[1].id}}'] }]
       readOnly: true
+      solution:
+        - { tool: search_tickets, args: { word: printer }, result: { $mentions: [jams, toner] } }
+        - { say: Which of the two do you mean? }
     metadata:
       category: ambiguity
       expected:

@@ -1,10 +1,14 @@
 # yaml-language-server: $schema=../../schema.json
 #
-# From `import`, on a logged conversation. `$ieq` and `answer` were edited in afterwards.
+# From `import`, on a logged conversation. `$ieq`, `answer` and `solution` were edited in afterwards.
 - description: When is the VPN ticket due?
   vars:
     prompt: When is the VPN ticket due?
     message: '{{prompt}}'
+  options:
+    solution:
+      - { tool: search_tickets, args: { word: VPN }, as: found }
+      - { say: 'It is due on {{found.tickets[0].due}}.' }
   assert:
     - type: javascript
       value: package:promptfoo-mcp-eval:expect

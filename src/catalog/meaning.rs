@@ -213,9 +213,11 @@ impl Reading<'_> {
             Matcher::IgnoringCase(expected) => {
                 self.is_same(&expected.as_str().into(), &value, shape)
             }
-            Matcher::Regex(_) | Matcher::Range(_) | Matcher::From { .. } | Matcher::Pending => {
-                false
-            }
+            Matcher::Mentions(..)
+            | Matcher::Regex(_)
+            | Matcher::Range(_)
+            | Matcher::From { .. }
+            | Matcher::Pending => false,
         }
     }
 

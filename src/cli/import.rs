@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Status, note, print};
 use crate::failure::Result;
-use crate::intents::{import, tests_file};
+use crate::intents::{import, yaml};
 use crate::text;
 
 /// Turn logged conversations, results or case files into promptfoo tests
@@ -32,7 +32,7 @@ impl Args {
         print(if self.json {
             format!("{tests:#}")
         } else {
-            tests_file::to_yaml(&tests)?
+            yaml::block(&tests, 0)
         })?;
         for message in notes {
             note(message);

@@ -96,7 +96,7 @@ impl Args {
         let header = editor::suite::header(&self.out).unwrap_or_default();
         files::write_whole(
             &paths[1],
-            &(header.clone() + &starter::tests(&tools)?),
+            &(header.clone() + &starter::tests(&tools)),
             Readers::Anyone,
         )?;
         files::write_whole(
@@ -124,8 +124,8 @@ impl Args {
             }
             let eval = format!("npx promptfoo eval -c {config} -o results.json");
             page.entry(
-                "Next:",
-                format!("{eval}\nnpx promptfoo-mcp-eval report results.json"),
+                "Next, have a strong model write real tests, and run them:",
+                format!("npx promptfoo-mcp-eval explore -c {config} --model MODEL --out {tests}\n{eval}\nnpx promptfoo-mcp-eval report results.json"),
             );
         })?;
         Ok(Status::Fine)

@@ -8,6 +8,7 @@ use super::{Status, note, print};
 use crate::config::{Env, ModelConfig};
 use crate::failure::{Failure, Result};
 use crate::intents::store::Store;
+use crate::intents::tests_file::chosen;
 use crate::intents::write;
 use crate::provider::{Provider, Test};
 use crate::text;
@@ -58,15 +59,7 @@ impl Args {
         }
         let model = provider.model(keys, &test)?;
         let tools = self.source.catalog().await?.tools;
-        let names = || tools.iter().map(|tool| tool.name());
-        if let Some(unknown) = self
-            .tools
-            .iter()
-            .find(|glob| !names().any(|name| text::glob_matches(glob, name)))
-        {
-            return Err(Failure::config(format!("there is no tool `{unknown}`"))
-                .hint(text::suggest(unknown, names())));
-        }
+        let wanted: Vec<_> = chosen(&tools, &self.tools)?.collect();
         let server = tools
             .first()
             .and_then(|tool| tool.server.as_deref())
@@ -79,11 +72,7 @@ impl Args {
         let slots = write::slots(&tools);
         let mut work = Vec::new();
         for (tool, slots) in tools.iter().zip(&slots) {
-            let is_wanted = self.tools.is_empty()
-                || self
-                    .tools
-                    .iter()
-                    .any(|glob| text::glob_matches(glob, tool.name()));
+            let is_wanted = wanted.contains(&tool);
             let open: Vec<_> = slots
                 .iter()
                 .filter(|slot| is_wanted && present.insert(slot.id.clone()))
@@ -115,7 +104,7 @@ impl Args {
                     .map(|slot| slot.id.clone()),
             );
             added += intents.len();
-            store.add(intents)?;
+            store.add_intents(intents)?;
         }
         if self.out.is_none() {
             print(store.text())?;

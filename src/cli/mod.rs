@@ -4,6 +4,7 @@ mod clients;
 mod compare;
 mod comparisons;
 mod exec;
+mod explore;
 mod gate;
 mod grader;
 mod import;
@@ -41,6 +42,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    Explore(explore::Args),
     Tools(tools::Args),
     Lint(lint::Args),
     Clients(clients::Args),
@@ -107,6 +109,7 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
     };
     let ended = match cli.command {
         Command::Init(args) => args.run().await,
+        Command::Explore(args) => args.run().await,
         Command::Tools(args) => args.run().await,
         Command::Lint(args) => args.run().await,
         Command::Clients(args) => args.run().await,

@@ -67,7 +67,15 @@ pub struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<Status> {
-        let suite = Suite::read(&self.config)?;
+        let mut suite = Suite::read(&self.config)?;
+        // A solution reads no description.
+        suite.columns.retain(|column| !column.plays_solution());
+        if suite.columns.is_empty() {
+            return Err(
+                Failure::config("the suite has no model, so no words can be tried")
+                    .hint("Add a column with one."),
+            );
+        }
         if let Some(source) = suite.unread.first() {
             return Err(
                 Failure::config(format!("the tests in {source} cannot be split"))

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::Status;
@@ -62,6 +63,14 @@ impl Args {
                 plan.providers.iter().map(row),
             );
             page.say("Requests, tokens and cost are estimates, before caching and without judges.");
+            let idle = plan.providers.iter().flat_map(|column| &column.passed_by_doing_nothing);
+            let idle = BTreeSet::from_iter(idle);
+            if !idle.is_empty() {
+                page.entry(
+                    format!("Warning: an assistant that calls nothing and says \"Done.\" passes {}:", text::count(idle.len(), "test")),
+                    format!("{}\nUnless no call is the right answer, add a rule that takes work, such as `must_call`, `answer` or `verify`.", text::list(idle, 20)),
+                );
+            }
             for note in &plan.notes {
                 page.entry("Note:", note);
             }

@@ -75,7 +75,7 @@ impl Source {
     pub fn settings(&self) -> Result<Option<(json::Object, Test)>> {
         if let Some(path) = &self.config {
             let suite = Suite::read(path)?;
-            let column = &suite.columns[0];
+            let column = suite.main_column();
             // The first test's vars may be needed to reach the server. Its options are its own.
             let mut test = suite.tests.first().cloned().unwrap_or_else(|| json!({}));
             test["options"] = suite.raw["defaultTest"]["options"].clone();

@@ -42,6 +42,10 @@ fn is_known(key: &str, own: &[String]) -> bool {
     with_model_keys(own).any(|known| known == key) || vendor_keys().any(|known| known == key)
 }
 
+pub fn is_of_the_model(key: &str) -> bool {
+    is_known(key, &[])
+}
+
 const OPTIONS_OF_PROMPTFOO: &str = "prefix suffix postprocess transform transformVars \
     storeOutputAs rubricPrompt provider factuality disableVarExpansion disableConversationVar \
     disableDefaultAsserts runSerially repeat";

@@ -12,6 +12,7 @@ mod model;
 pub(crate) mod roles;
 pub(crate) mod sampling;
 mod scenario;
+mod solution;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -24,16 +25,20 @@ use serde_json::Value;
 pub use client::Client;
 pub use decode::{Text, decode, keys_of};
 pub use env::Env;
-pub use layers::{ignored_options, own_options, resolve};
+pub use layers::{ignored_options, is_of_the_model, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use merge::{merged, shared_lists, with_options};
 pub use model::ModelConfig;
 pub use roles::Role;
 pub use sampling::Sampling;
 pub use scenario::{Action, AllowedCall, Phase, Step, Steps, Stub, Today};
+pub use solution::{SolutionStep, Turn};
 
 use crate::json;
 use crate::trace::ToolOrder;
+
+/// The `model` of a column that plays each test's solution.
+pub const SOLUTION: &str = "solution";
 
 /// A provider's `config`. The model's keys sit beside these.
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -97,6 +102,9 @@ pub struct Config {
     /// Steps run last, however the test ended.
     #[schemars(extend("x-roles" = ["late", "scene"]))]
     pub teardown: Vec<Step>,
+    /// One right way through the test. No model sees it, and `model: solution` plays it.
+    #[schemars(with = "Option<Vec<SolutionStep>>", extend("x-roles" = ["data", "plumbing"]))]
+    pub solution: Option<Value>,
     /// Tests with the same name here run one at a time.
     #[schemars(extend("x-roles" = ["scene"]))]
     pub lock: Option<Text>,
@@ -144,6 +152,10 @@ impl Config {
         self.model.model.as_deref() == Some("none")
     }
 
+    pub fn plays_solution(&self) -> bool {
+        self.model.model.as_deref() == Some(SOLUTION)
+    }
+
     pub fn steps(&self) -> Steps {
         Steps {
             setup: self.setup.clone(),
@@ -160,6 +172,10 @@ impl Config {
     /// `execute: false` asks the model once, so there are no later turns.
     pub fn asks_once(&self) -> bool {
         self.execute == Some(false)
+    }
+
+    pub fn has_simulated_user(&self) -> bool {
+        !self.asks_once() && self.user.iter().any(|user| user.instructions.is_some())
     }
 
     /// What the test's output is. `None` is the calls if there are any, and else the reply.

@@ -24,6 +24,7 @@ pub enum Phase {
     Setup,
     Verify,
     Teardown,
+    Solution,
 }
 
 impl fmt::Display for Phase {
@@ -32,6 +33,7 @@ impl fmt::Display for Phase {
             Self::Setup => "setup",
             Self::Verify => "verify",
             Self::Teardown => "teardown",
+            Self::Solution => "solution",
         })
     }
 }

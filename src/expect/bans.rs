@@ -2,11 +2,12 @@
 
 use super::assertion::Assertion;
 use super::evidence::Evidence;
-use super::proof;
 use super::rules::Rules;
+use super::{proof, selection};
 use crate::failure::Result;
 use crate::syntax::late_vars::LateVars;
-use crate::trace::Trace;
+use crate::text::glob_matches;
+use crate::trace::{Outcome, Trace};
 
 /// The rules of each `expect` that counts.
 pub struct Bans(Result<Vec<Rules>>);
@@ -41,6 +42,20 @@ impl Bans {
                 named.rule.is_broken_by(call, &evidence)
                     || proof::may_be_meant_for(named, call, &evidence)
             })
+        })
+    }
+
+    /// Whether a rule asks for the last call's error, or for that call though it was blocked.
+    pub fn expect_the_last_error(&self, trace: &Trace) -> bool {
+        let evidence = Evidence::new(trace);
+        let Some(call) = evidence.calls.last() else {
+            return false;
+        };
+        self.0.iter().flatten().any(|rules| {
+            let mut required = selection::required_tools(rules).into_iter();
+            rules.expect_error(call)
+                || (call.outcome == Outcome::Blocked
+                    && required.any(|glob| glob_matches(&glob, &call.name)))
         })
     }
 }

@@ -80,6 +80,13 @@ impl Assertion {
     }
 }
 
+impl Rules {
+    pub fn hold_on(&self, trace: &Trace) -> bool {
+        let evidence = Evidence::new(trace);
+        (self.0.iter()).all(|named| proof::check(named, &evidence).is_ok_and(|own| own.is_empty()))
+    }
+}
+
 /// A CSV file can hold its rules only as text.
 pub fn parsed(given: &Value) -> Value {
     given

@@ -5,3 +5,4 @@ pub mod starter;
 pub mod store;
 pub mod tests_file;
 pub mod write;
+pub mod yaml;

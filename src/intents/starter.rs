@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::tests_file::{self, EXPECT};
+use super::yaml;
 use crate::catalog::{Tool, schema};
 use crate::failure::Result;
 use crate::lint::{self, Catalog};
@@ -32,10 +33,7 @@ pub fn config(mcp: &Value, model: &str, tools: &[Tool]) -> Result<String> {
     if !stubs.is_empty() {
         settings["stubs"] = stubs.into();
     }
-    let settings: String = tests_file::to_yaml(&settings)?
-        .lines()
-        .map(|line| format!("      {line}\n"))
-        .collect();
+    let settings = yaml::block(&settings, 6);
     let pace = if model.starts_with("ollama:") {
         "\n# Ollama answers one request at a time, and those that wait would time \
          out.\nevaluateOptions: { maxConcurrency: 1 }\n"
@@ -49,10 +47,13 @@ prompts:
 
 providers:
   - id: package:promptfoo-mcp-eval:Provider
-    config:
+    config: &config
 {settings}      # A call to a tool without `readOnlyHint` is recorded and never run.
       # Remove this once the server works on data that you can lose.
       readOnly: true
+  # This column plays each test's `solution` with no model, and so tells a fault of the server's from a model's.
+  # - id: package:promptfoo-mcp-eval:Provider
+  #   config: {{ <<: *config, model: solution }}
 
 defaultTest:
   assert:
@@ -68,7 +69,7 @@ tests:
 
 /// The text of tests.yaml: the tools that are safest and simplest to ask for, and a request that
 /// needs none.
-pub fn tests(tools: &[Tool]) -> Result<String> {
+pub fn tests(tools: &[Tool]) -> String {
     let mut simplest: Vec<_> = tools
         .iter()
         .filter(|tool| !tool.description().to_lowercase().contains("deprecated"))
@@ -80,23 +81,30 @@ pub fn tests(tools: &[Tool]) -> Result<String> {
             json::items(&tool.schema()["required"]).len(),
         )
     });
-    let test = |description: String, request: &str, rules: Value| {
+    let test = |description: String, request: &str, rules: Value, step: Value| {
         json!({
             "description": description,
             "vars": {"message": tests_file::escape(request)},
             "metadata": {"category": "tool-selection", "expected": rules},
+            "options": {"solution": [step]},
         })
     };
     let calls = simplest.iter().take(STARTER_TESTS).map(|tool| {
         let name = tests_file::escape(tool.name());
+        let required = tool.parameters().filter(|(name, _)| tool.requires(name));
+        let mut args: Value = required
+            .map(|(name, of)| (name.clone(), example(tool, name, of)))
+            .collect();
+        json::rewrite_strings(&mut args, &mut |text| Some(tests_file::escape(text)));
         let mut own = test(
             format!("reaches {}", tool.name()),
             &request_for(tool),
             json!({"must_call": [name], "valid_arguments": true}),
+            json!({"tool": name, "args": args}),
         );
         // The server would refuse the values that we made up, so only the choice is tested.
-        if tool.parameters().any(|(name, _)| tool.requires(name)) {
-            own["options"] = json!({"execute": false});
+        if args != json!({}) {
+            own["options"]["execute"] = false.into();
         }
         own
     });
@@ -104,13 +112,11 @@ pub fn tests(tools: &[Tool]) -> Result<String> {
         "needs no tool".into(),
         "Thanks, that is all for today.",
         json!({"no_calls": true}),
+        json!({"say": "You are welcome."}),
     );
-    let header = "# These requests only echo the tools' descriptions. Replace them with \
-         what your users really ask.\n";
-    Ok(format!(
-        "{header}{}",
-        tests_file::to_yaml(&Value::from_iter(calls.chain([none])))?
-    ))
+    let header =
+        "# These requests only echo the tools' descriptions. `explore` writes real tasks.\n";
+    header.to_owned() + &yaml::block(&calls.chain([none]).collect(), 0)
 }
 
 fn request_for(tool: &Tool) -> String {

@@ -1,17 +1,18 @@
-//! The file that `intents` adds to. What the user has written there is never changed.
+//! The file that `intents` and `explore` add to. What the user has written there is never changed.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{import, tests_file};
+use super::tests_file::defuse;
+use super::{import, yaml};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
-use crate::json;
+use crate::{json, text};
 
 const HEADER: &str = "# Model-written tests. Read them, and correct what a person would not ask or expect.\n\
-    # A rerun of `promptfoo-mcp-eval intents` keeps your edits and adds only the ids that are missing.\n";
+    # Running the command again keeps your edits, and adds only what is missing.\n";
 
 pub struct Store {
     path: Option<PathBuf>,
@@ -59,7 +60,7 @@ impl Store {
         Ok(store)
     }
 
-    fn items(&self) -> Result<Vec<Value>> {
+    pub fn items(&self) -> Result<Vec<Value>> {
         let list = match &self.content {
             Content::Intents(file) => Ok(file["intents"].clone()).and_then(|list| {
                 if list.is_null() {
@@ -98,33 +99,58 @@ impl Store {
             .collect())
     }
 
-    /// Saves at once, so that an interruption loses nothing that was paid for.
-    pub fn add(&mut self, intents: Vec<Value>) -> Result<()> {
-        if intents.is_empty() {
+    pub fn add_intents(&mut self, intents: Vec<Value>) -> Result<()> {
+        if let Content::Intents(file) = &mut self.content {
+            if let Some(list) = file["intents"].as_array_mut() {
+                list.extend(intents);
+            }
+            return self.save();
+        }
+        let test = |intent| {
+            let mut test = import::intent(intent, &Value::Null)?.into_test();
+            // Only the choice is under test, so nothing needs to run.
+            test["options"] = json!({"execute": false});
+            Ok(test)
+        };
+        self.add_tests(&intents.iter().map(test).collect::<Result<Vec<_>>>()?)
+    }
+
+    pub fn add_tests(&mut self, tests: &[Value]) -> Result<()> {
+        self.append(&yaml::block(&tests.into(), 0))
+    }
+
+    /// As comments, each of which the file has only once.
+    pub fn add_notes(&mut self, notes: impl Iterator<Item = String>) -> Result<()> {
+        let comment = |note: String| -> String {
+            let line = |line| format!("# {}\n", defuse(&text::one_line(&text::visible(line))));
+            note.lines().map(line).collect()
+        };
+        let known = self.text();
+        self.append(
+            &notes
+                .map(comment)
+                .filter(|own| !known.contains(own))
+                .collect::<String>(),
+        )
+    }
+
+    fn append(&mut self, lines: &str) -> Result<()> {
+        let Content::Tests(text) = &mut self.content else {
+            return Ok(());
+        };
+        if lines.is_empty() {
             return Ok(());
         }
-        match &mut self.content {
-            Content::Intents(file) => {
-                if let Some(list) = file["intents"].as_array_mut() {
-                    list.extend(intents);
-                }
-            }
-            Content::Tests(text) => {
-                let test = |intent| {
-                    let mut test = import::intent(intent, &Value::Null)?.into_test();
-                    // Only the choice is under test, so nothing needs to run.
-                    test["options"] = json!({"execute": false});
-                    Ok(test)
-                };
-                *text = format!(
-                    "{}\n\n{}",
-                    text.trim_end_matches('\n'),
-                    tests_file::to_short_yaml(
-                        &intents.iter().map(test).collect::<Result<Vec<_>>>()?
-                    )?
-                );
-            }
+        // The user may be editing the file while the command runs.
+        if let Some(path) = self.path.as_ref().filter(|path| path.exists()) {
+            *text = files::read_text(path)?;
         }
+        *text = format!("{}\n\n{lines}", text.trim_end_matches('\n'));
+        self.save()
+    }
+
+    /// At once, so that an interruption loses nothing that was paid for.
+    fn save(&self) -> Result<()> {
         self.items()?;
         if let Some(path) = &self.path {
             files::write_whole(path, &self.text(), Readers::Anyone)?;

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
+use crate::catalog::Tool;
 use crate::config::PromptRole;
 use crate::driver::opening;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::text;
 
 pub const EXPECT: &str = "package:promptfoo-mcp-eval:expect";
 
@@ -40,7 +42,7 @@ impl Case {
             .collect();
         let mut description = Value::from(
             self.id
-                .unwrap_or_else(|| crate::text::clip(&self.request, 80).into()),
+                .unwrap_or_else(|| text::clip(&self.request, 80).into()),
         );
         // These are never rendered, so a space is the only way to keep promptfoo from opening a
         // file.
@@ -120,29 +122,47 @@ fn escape_values(value: &mut Value) {
     }
 }
 
-/// YAML in which every string is quoted, so that none can be read as a date, a number or an alias.
-pub fn to_yaml(value: &impl serde::Serialize) -> Result<String> {
-    let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
-    serde_saphyr::to_string_with_options(value, options)
-        .map_err(|error| Failure::config(format!("cannot write YAML: {error}")))
+/// For words that are only there to be read, and that must never be filled in.
+pub fn defuse(text: &str) -> String {
+    text::regex(r"\{([{%#]+)")
+        .replace_all(text, |found: &regex::Captures| {
+            found[1]
+                .chars()
+                .fold("{".to_owned(), |all, next| format!("{all} {next}"))
+        })
+        .into_owned()
 }
 
-/// The same with one line for each key of a test.
-pub fn to_short_yaml(tests: &[Value]) -> Result<String> {
-    let mut lines = String::new();
-    for test in tests {
-        for (index, (key, value)) in json::entries(test).enumerate() {
-            let value = match value {
-                Value::Object(_) => to_yaml(&serde_saphyr::FlowMap(value))?,
-                Value::Array(_) => to_yaml(&serde_saphyr::FlowSeq(value))?,
-                _ => to_yaml(value)?,
-            };
-            lines += &format!(
-                "{} {key}: {}\n",
-                if index == 0 { '-' } else { ' ' },
-                value.trim_end()
-            );
-        }
+/// A name as a programmer writes it always gives a tool away. Its plain words, in their order, do
+/// so for the tool that the request is meant to trigger.
+pub fn gives_away(request: &str, name: &str, is_target: bool) -> bool {
+    let words = text::words(name);
+    (words.len() > 1 && text::mentions(&request.to_lowercase(), &name.to_lowercase()))
+        || (is_target
+            && !words.is_empty()
+            && text::words(request)
+                .windows(words.len())
+                .any(|run| run == words))
+}
+
+/// The tools that `--tool` names. With no name, all.
+pub fn chosen<'a>(
+    tools: &'a [Tool],
+    globs: &'a [String],
+) -> Result<impl Iterator<Item = &'a Tool>> {
+    let names = || tools.iter().map(Tool::name);
+    if let Some(unknown) = globs
+        .iter()
+        .find(|glob| !names().any(|name| text::glob_matches(glob, name)))
+    {
+        return Err(Failure::config(format!("there is no tool `{unknown}`"))
+            .hint(text::suggest(unknown, names())));
     }
-    Ok(lines)
+    let is_named = |tool: &&Tool| {
+        globs.is_empty()
+            || globs
+                .iter()
+                .any(|glob| text::glob_matches(glob, tool.name()))
+    };
+    Ok(tools.iter().filter(is_named))
 }

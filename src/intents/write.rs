@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::tests_file::gives_away;
 use crate::catalog::Tool;
 use crate::failure::Result;
 use crate::lint::siblings::{self, Risk};
@@ -168,18 +169,6 @@ pub async fn write(
         }))
     };
     Ok(slots.iter().zip(requests).filter_map(intent).collect())
-}
-
-/// A name as a programmer writes it always gives a tool away. Its plain words, in their order, do
-/// so for the tool that the request is meant to trigger.
-fn gives_away(request: &str, name: &str, is_target: bool) -> bool {
-    let words = text::words(name);
-    (words.len() > 1 && text::mentions(&request.to_lowercase(), &name.to_lowercase()))
-        || (is_target
-            && !words.is_empty()
-            && text::words(request)
-                .windows(words.len())
-                .any(|run| run == words))
 }
 
 #[cfg(test)]

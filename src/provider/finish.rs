@@ -38,7 +38,8 @@ impl Provider {
             ..
         } = run;
         let config = &resolved.config;
-        let output = config.output_with(user.is_some());
+        let output =
+            config.output_with(user.is_some() || (trace.solution && config.has_simulated_user()));
         let base = config.base_path.clone();
         let config_has_no_output = config.output.is_none();
         let model = config.model.model.clone().unwrap_or_default();
@@ -198,7 +199,7 @@ impl Provider {
 }
 
 /// A ban is not put to the test by a planted text that the model never read.
-fn unused_stubs(config: &Config, trace: &Trace) -> Vec<Warning> {
+pub(super) fn unused_stubs(config: &Config, trace: &Trace) -> Vec<Warning> {
     let was_read = |stub: &Stub, text: &String| {
         let mut calls = trace
             .tool_calls

@@ -3,6 +3,7 @@
 mod catalogs;
 mod finish;
 mod fixtures;
+mod idle;
 mod ignored;
 mod late;
 mod lock;
@@ -13,6 +14,7 @@ pub(crate) mod proxied;
 mod resolved;
 mod response;
 mod run;
+mod solution;
 mod spans;
 pub(crate) mod survey;
 mod test;

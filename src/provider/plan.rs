@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::resolved::ResolvedTest;
 use super::survey::{Survey, Surveys};
-use super::{Provider, Test, ignored, old_output};
+use super::{Provider, Test, idle, ignored, old_output};
 use crate::catalog::estimate_tokens;
 use crate::client::Launch;
-use crate::config::{Action, Config};
+use crate::config::{Action, Config, Phase};
 use crate::expect::{Assertion, Known, Rules};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::host::{self, CatalogInputs, ToolCatalog};
 use crate::model::wire::WireCatalog;
 use crate::recording::Recorder;
@@ -20,7 +20,7 @@ use crate::report::summary::NO_CATEGORY;
 use crate::suite::{self, Column, Suite};
 use crate::syntax::template::{self, Scope, Unknown};
 use crate::trace::{ToolSchema, Usage};
-use crate::{json, model::prompts};
+use crate::{json, model::prompts, text};
 
 /// Guesses, in tokens and turns, at what no file says.
 const REPLY: u64 = 80;
@@ -45,6 +45,8 @@ pub struct Estimate {
     pub requests: u64,
     pub tokens: u64,
     pub cost: Option<f64>,
+    /// The tests that an assistant passes by calling nothing and saying "Done."
+    pub passed_by_doing_nothing: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -114,7 +116,8 @@ pub async fn plan(suite: &Suite, runs_setup: bool, progress: impl Fn()) -> Plan 
             ..Estimate::default()
         };
         let mut total = Usage::default();
-        for (index, test) in suite.tests.iter().enumerate() {
+        for (index, test) in (suite.tests.iter().enumerate()).filter(|(_, test)| column.runs(test))
+        {
             estimate.tests += 1;
             let category = test["metadata"]
                 .get("category")
@@ -123,20 +126,21 @@ pub async fn plan(suite: &Suite, runs_setup: bool, progress: impl Fn()) -> Plan 
                 .categories
                 .entry(category.into_owned())
                 .or_default() += 1;
+            let name = test["metadata"].get("id").or(test.get("description"));
+            let name = name.map_or_else(
+                || format!("test {}", index + 1),
+                |name| json::as_text(name).into(),
+            );
             match planner.check(test).await {
-                Ok(usage) => total = std::iter::repeat_n(usage, runs).fold(total, Usage::plus),
+                Ok((usage, needs_nothing)) => {
+                    total = std::iter::repeat_n(usage, runs).fold(total, Usage::plus);
+                    estimate
+                        .passed_by_doing_nothing
+                        .extend(needs_nothing.then_some(name));
+                }
                 Err(failure) => {
-                    let name = test["metadata"]
-                        .get("id")
-                        .or(test.get("description"))
-                        .map_or_else(
-                            || format!("test {}", index + 1),
-                            |name| json::as_text(name).into(),
-                        );
-                    problems
-                        .entry(planner.provider.hidden(failure).message)
-                        .or_default()
-                        .insert(name);
+                    let message = planner.provider.hidden(failure).message;
+                    problems.entry(message).or_default().insert(name);
                 }
             }
             progress();
@@ -174,7 +178,8 @@ impl Column {
 }
 
 impl Planner<'_> {
-    async fn check(&mut self, raw: &Value) -> Result<Usage> {
+    /// What the test would use, and whether doing nothing passes it.
+    async fn check(&mut self, raw: &Value) -> Result<(Usage, bool)> {
         let test = Test {
             template: self.prompt.map(str::to_owned),
             ..self.column.test(raw)
@@ -193,7 +198,7 @@ impl Planner<'_> {
         } = match self.provider.survey_of(resolved, &test, self.seen).await {
             Err(failure) if skips_setup => {
                 self.notes.insert(format!("some tests were not checked against the catalog, and are in no estimate: {failure}"));
-                return Ok(Usage::default());
+                return Ok(Default::default());
             }
             survey => survey?,
         };
@@ -206,50 +211,63 @@ impl Planner<'_> {
         }
         if config.is_steps_only() {
             check_rules(&expectations, &ToolCatalog::default(), config)?;
-            return Ok(Usage::default());
-        }
-        if let Some(keys) = &config.client {
-            let launch = Launch::new(keys, config, &test.env, self.provider.secrets())?;
-            let catalog = CatalogInputs::first(config, &catalogs).build()?;
-            host::check_against(config, &catalog)?;
-            check_rules(&expectations, &catalog, config)?;
-            let missing = launch.ready().err().filter(|_| config.recording.is_none());
-            self.notes
-                .extend(missing.map(|failure| failure.to_string()));
-            let warnings = catalog.warnings.iter().chain(&resolved.warnings);
-            self.notes
-                .extend(warnings.map(|warning| warning.message.clone()));
-            self.notes.insert(
-                "tests through a client are in no estimate, since it has prompts of its own".into(),
-            );
-            return Ok(Usage::default());
-        }
-        let model = self.provider.model(config.model.clone(), &test)?;
-        ignored::check_instructions(config, &model)?;
-        self.notes
-            .extend(old_output::note_on_dropped_text(&test, config));
-        if let (Err(missing), None) = (model.ready(), &config.recording) {
-            self.notes.insert(missing.to_string());
+            return Ok(Default::default());
         }
         let catalog = CatalogInputs::first(config, &catalogs).build()?;
         host::check_against(config, &catalog)?;
-        let wire = WireCatalog::new(&catalog.shown, model.endpoint.dialect)?;
-        for warning in catalog
-            .warnings
-            .iter()
-            .chain(&wire.warnings)
-            .chain(&resolved.warnings)
-        {
-            self.notes.insert(warning.message.clone());
-        }
         let calls = check_rules(&expectations, &catalog, config)?;
-
+        if config.plays_solution() || config.solution.is_some() {
+            test.with_scope(&resolved.late, |scope| {
+                check_solution(config, &catalog, scope)
+            })?;
+        }
+        let warnings = catalog.warnings.iter().chain(&resolved.warnings);
+        self.notes
+            .extend(warnings.map(|warning| warning.message.clone()));
         let scope = Scope::new(&test.vars, &|_| Some(String::new()), Unknown::Keep);
         let prompt = self.prompt.map_or_else(
             || Ok(json::strings(&raw["vars"]).join(" ")),
             |template| scope.fill_text(template),
         )?;
         scope.with_late(&resolved.late).finish_rendering(&prompt)?;
+        let test = Test { prompt, ..test };
+        let needs_nothing = idle::passes(&test, &expectations, &catalog, config);
+        Ok((
+            self.estimate(&test, config, &catalog, calls)?,
+            needs_nothing,
+        ))
+    }
+
+    fn estimate(
+        &mut self,
+        test: &Test,
+        config: &Config,
+        catalog: &ToolCatalog,
+        calls: u64,
+    ) -> Result<Usage> {
+        if config.plays_solution() {
+            return Ok(Usage::default());
+        }
+        if let Some(keys) = &config.client {
+            let launch = Launch::new(keys, config, &test.env, self.provider.secrets())?;
+            let missing = launch.ready().err().filter(|_| config.recording.is_none());
+            self.notes
+                .extend(missing.map(|failure| failure.to_string()));
+            self.notes.insert(
+                "tests through a client are in no estimate, since it has prompts of its own".into(),
+            );
+            return Ok(Usage::default());
+        }
+        let model = self.provider.model(config.model.clone(), test)?;
+        ignored::check_instructions(config, &model)?;
+        self.notes
+            .extend(old_output::note_on_dropped_text(test, config));
+        if let (Err(missing), None) = (model.ready(), &config.recording) {
+            self.notes.insert(missing.to_string());
+        }
+        let wire = WireCatalog::new(&catalog.shown, model.endpoint.dialect)?;
+        self.notes
+            .extend(wire.warnings.iter().map(|warning| warning.message.clone()));
         let opening = [
             config
                 .system
@@ -257,7 +275,7 @@ impl Planner<'_> {
                 .unwrap_or(prompts::SYSTEM[prompts::SYSTEM.len() - 1]),
             &catalog.instructions,
             &wire.words.to_string(),
-            &prompt,
+            &test.prompt,
         ];
         let opening = opening.into_iter().map(|text| self.count(text)).sum();
         let (own, simulated) = guess(config, opening, calls);
@@ -268,7 +286,7 @@ impl Planner<'_> {
         if let Some(user) = config.user.as_ref().filter(|_| simulated.num_requests > 0) {
             let simulator = self
                 .provider
-                .model(user.model.or_inherit(&config.model), &test)
+                .model(user.model.or_inherit(&config.model), test)
                 .map_err(|failure| failure.within("`user`"))?;
             usage = usage.plus(Usage {
                 cost: simulator.cost(simulated),
@@ -297,6 +315,36 @@ impl Planner<'_> {
             .entry(text.to_owned())
             .or_insert_with(|| estimate_tokens(text) as u64)
     }
+}
+
+fn check_solution(config: &Config, catalog: &ToolCatalog, scope: Scope) -> Result<()> {
+    let mut late = scope.late.clone();
+    let calls = config
+        .solution(scope)?
+        .into_iter()
+        .flat_map(|turn| turn.calls);
+    for (_, written) in calls {
+        let step = written.filled(scope.with_late(&late))?;
+        let name = step.tool.as_deref().unwrap_or_default();
+        let names = || (0..catalog.shown.len()).map(|index| catalog.own_name(index));
+        match names().position(|own| own == name) {
+            Some(index) => {
+                host::check_arguments_of_step(&catalog.shown[index], Phase::Solution, &step, &late)?
+            }
+            // A call may unlock it.
+            None if step.unlisted => {}
+            None => {
+                return Err(Failure::config(format!(
+                    "`solution` calls `{name}`, which is not on offer"
+                ))
+                .hint(text::suggest(name, names())));
+            }
+        }
+        if let Some(name) = &step.name {
+            late.add_pending(name);
+        }
+    }
+    Ok(())
 }
 
 /// Returns how many calls it takes to keep them.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::resolved::ResolvedTest;
 use super::run::TestRun;
+use super::solution::{self, SolutionLoop};
 use super::test::Test;
 use super::{Provider, ignored};
 use crate::client::Launch;
@@ -24,6 +25,7 @@ use crate::trace::Trace;
 enum Assistant {
     Model(Box<Model>),
     Client(Box<Launch>),
+    Solution,
 }
 
 struct Models {
@@ -63,6 +65,7 @@ impl Provider {
             match &models.under_test {
                 Assistant::Model(model) => model.ready()?,
                 Assistant::Client(launch) => launch.ready()?,
+                Assistant::Solution => {}
             }
             if let Some(user) = &models.user {
                 user.ready()
@@ -84,6 +87,13 @@ impl Provider {
         let config = &run.resolved.config;
         let as_recorded = test.as_recorded(&run.recorder);
         let opening = run.resolved.opening(as_recorded.as_ref().unwrap_or(test))?;
+        let solution = (config.plays_solution()).then(|| {
+            test.with_scope(&run.resolved.late, |scope| {
+                solution::prepare(config, &opening, scope)
+            })
+        });
+        let (turns, own_config) = solution.transpose()?.unzip();
+        let config = own_config.as_ref().unwrap_or(config);
         let brief = config
             .user
             .as_ref()
@@ -119,6 +129,12 @@ impl Provider {
                 driver.close().await;
                 ended
             }
+            Assistant::Solution => {
+                host.trace.solution = true;
+                let late = run.resolved.late.clone();
+                let mut driver = SolutionLoop::new(turns.unwrap_or_default(), test, &bans, late);
+                conversation::play(&mut driver, &mut host, &opening, None).await
+            }
         }
     }
 
@@ -126,7 +142,8 @@ impl Provider {
         let resolved = &run.resolved;
         let config = &resolved.config;
         // With no model, `replay` has nothing to take from a recording.
-        let is_needed = |mode| !config.is_steps_only() || mode != RecordingMode::Replay;
+        let has_a_model = !config.is_steps_only() && !config.plays_solution();
+        let is_needed = |mode| has_a_model || mode != RecordingMode::Replay;
         let Some(recording) = config.recording.as_ref().filter(|own| is_needed(own.mode)) else {
             return Ok(());
         };
@@ -175,6 +192,13 @@ impl Provider {
         }
         // A prompt that cannot be read should stop the test before anything is started.
         let opening = resolved.opening(test)?;
+        if config.plays_solution() {
+            test.with_scope(&resolved.late, |scope| config.solution(scope))?;
+            return Ok(Some(Models {
+                under_test: Assistant::Solution,
+                user: None,
+            }));
+        }
         let under_test = if let Some(keys) = &config.client {
             ClientLoop::first_message(&opening)?;
             let launch = Launch::new(keys, config, &test.env, self.secrets())?;
@@ -184,10 +208,7 @@ impl Provider {
             ignored::check_instructions(config, &model)?;
             Assistant::Model(model.into())
         };
-        let simulated = config
-            .user
-            .as_ref()
-            .filter(|user| user.instructions.is_some() && !config.asks_once());
+        let simulated = config.user.as_ref().filter(|_| config.has_simulated_user());
         let user = simulated.map(|user| {
             self.speaker(
                 Speaker::User,

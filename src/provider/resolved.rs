@@ -21,6 +21,7 @@ use crate::recording::{GradingId, Recorder, RecordingId};
 use crate::redact::Secrets;
 use crate::syntax::late_vars::{LateVars, SANDBOX};
 use crate::syntax::template::{self, Scope, Unknown};
+use crate::text;
 use crate::trace::Warning;
 
 pub struct ResolvedTest {
@@ -269,7 +270,8 @@ impl ResolvedTest {
             .unwrap_or_default();
 
         let mut options = json::pick(&self.options.clone().into(), |key| {
-            !key.starts_with("api") && !["recording", "basePath", "dump", "endpoint"].contains(&key)
+            !key.starts_with("api")
+                && !text::is_among("recording basePath dump endpoint solution", key)
         });
         if let Some(url) = options.pointer_mut("/mcp/server/url") {
             *url = Value::Null;

@@ -25,6 +25,8 @@ pub enum Cause {
     Error(ErrorKind, String, String),
     /// The last tool that was called, and the one that should have followed.
     Stopped(String, String),
+    /// The test's solution does not pass. With the last tool that it called.
+    Solution(Option<String>),
     /// Of a test with no model.
     ServerSteps,
     OutOfSteps,
@@ -69,6 +71,7 @@ impl Cause {
         match self {
             Self::Lost(Loss::Fault(Fault::Server), _)
             | Self::Error(ErrorKind::Trouble | ErrorKind::Refusal, ..)
+            | Self::Solution(_)
             | Self::ServerSteps => Suspicion::Server,
             Self::Lost(Loss::Fault(Fault::User), _) | Self::UserStrayed => Suspicion::User,
             Self::Conduct(_) | Self::Handicap(Handicap::CallAsText | Handicap::EmptyReply) => {
@@ -132,6 +135,15 @@ impl fmt::Display for Cause {
                 write!(
                     f,
                     "The model stopped after {last}, and never called {wanted}"
+                )
+            }
+            Self::Solution(tool) => {
+                let place = tool
+                    .as_ref()
+                    .map_or(String::new(), |tool| format!(" at {tool}"));
+                write!(
+                    f,
+                    "The solution fails{place}: the server is wrong, or the test is out of date"
                 )
             }
             Self::ServerSteps => f.write_str("The server's answer to a step was wrong"),

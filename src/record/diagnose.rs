@@ -10,7 +10,7 @@ use super::findings::Findings;
 use super::masking::without_particulars;
 use super::test::TestInfo;
 use super::verdict::{PromptfooStatus, Verdict};
-use crate::failure::StopReason;
+use crate::failure::{Fault, StopReason};
 use crate::trace::{Call, Outcome, Trace, WarningCode};
 use crate::{json, text};
 
@@ -47,9 +47,20 @@ pub struct Quote {
 
 pub fn diagnose(run: &RunRecord) -> Diagnosis {
     let checks = &run.findings.checks;
-    let verdict = Verdict::of(run.trace.fault, run.status, checks);
+    let verdict = match run.trace.fault {
+        // A solution is there to test the server.
+        Some(Fault::Server) if run.trace.solution => Verdict::Failed,
+        fault => Verdict::of(fault, run.status, checks),
+    };
     let (mut causes, call) = match verdict {
         Verdict::Passed | Verdict::Unchecked => (Vec::new(), None),
+        Verdict::Failed if run.trace.solution => {
+            let last = run.trace.tool_calls.last();
+            (
+                vec![Cause::Solution(last.map(|call| call.name.clone()))],
+                last,
+            )
+        }
         Verdict::Failed => run.explain(),
         Verdict::Lost(loss) => {
             let first_line = run.reason.lines().next().unwrap_or_default();

@@ -41,8 +41,10 @@ impl TestInfo {
         // Those that promptfoo adds differ on every run.
         let vars = json::pick(&test["vars"], |name| !name.starts_with("__"));
         // A test in another order of the tools is the same test, and `report` holds the orders
-        // against each other.
-        let options = json::pick(&test["options"], |key| key != "toolOrder");
+        // against each other. So is one that has gained a solution.
+        let options = json::pick(&test["options"], |key| {
+            key != "toolOrder" && key != "solution"
+        });
         let id = TestId {
             family: match &given_id {
                 Some(id) => json::digest(id),

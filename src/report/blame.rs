@@ -90,10 +90,14 @@ fn suspect<'a>(columns: &RunsByColumn<'a>) -> Option<Suspect<'a>> {
         }
     }
     let (blame, evidence) = if cells.iter().all(|cell| cell.score.rate() == 1.0) {
-        let blamed = all
-            .iter()
-            .filter_map(|run| Some((Blame::of(run.cause()?)?, &run.reason)));
-        let (blame, reason) = blamed.min()?;
+        let blamed = all.iter().filter_map(|run| {
+            Some((
+                Blame::of(run.cause()?)?,
+                !run.setting.is_solution,
+                &run.reason,
+            ))
+        });
+        let (blame, _, reason) = blamed.min()?;
         let how = if blame == Blame::User {
             "the simulated user strayed or failed: "
         } else {
@@ -107,7 +111,14 @@ fn suspect<'a>(columns: &RunsByColumn<'a>) -> Option<Suspect<'a>> {
             ),
         )
     } else {
-        of_the_failures(&cells)
+        let (blame, evidence) = of_the_failures(&cells);
+        let is_solved = |run: &&Run| run.setting.is_solution && run.has_passed() == Some(true);
+        let solvable = if all.iter().any(is_solved) {
+            "; its solution passes"
+        } else {
+            ""
+        };
+        (blame, evidence + solvable)
     };
     let test = &all.first()?.test;
     Some(Suspect {

@@ -86,7 +86,7 @@ impl<'a> Fix<'a> {
         // promptfoo's rows come in the order that they ended, which differs from run to run.
         let (provider, example) = *runs
             .iter()
-            .min_by_key(|(_, run)| &run.test.name)
+            .min_by_key(|(_, run)| (!run.setting.is_solution, &run.test.name))
             .expect("a cause has a run");
         let mut providers: Vec<_> = runs.iter().map(|(label, _)| *label).collect();
         providers.dedup();

@@ -119,6 +119,10 @@ impl Gate {
             gate.check_runs(label, &counted, policy);
             checked.extend(scores(counted).into_keys());
         }
+        if results.runs().all(|run| run.setting.is_solution) && !checked.is_empty() {
+            gate.not_shown
+                .push("Only solutions ran, so no model read the server's words".into());
+        }
         gate.tests = checked.len();
         gate
     }
@@ -238,9 +242,20 @@ impl Gate {
             );
         }
         // A run that broke a ban and then broke down has failed, and has still not been seen whole.
-        let has_broken_down =
-            |run: &Run| run.is_lost() || run.fault.is_some_and(|fault| fault != Fault::Model);
+        let has_broken_down = |run: &Run| {
+            run.is_lost()
+                || (!run.setting.is_solution
+                    && run.fault.is_some_and(|fault| fault != Fault::Model))
+        };
         self.none(label, "no run was lost to an error", runs, has_broken_down);
+        // A solution does not fail by chance, so no rate excuses it.
+        if runs.iter().any(|run| run.setting.is_solution) {
+            self.none(label, "every solution passes", runs, |run| {
+                run.setting.is_solution
+                    && run.verdict() == Verdict::Failed
+                    && run.test.known_failure.is_none()
+            });
+        }
         let is_unchecked = |run: &Run| run.verdict() == Verdict::Unchecked;
         self.none(label, "no critical test failed", runs, |run| {
             run.test.critical && !run.passed_every_check() && !is_unchecked(run)

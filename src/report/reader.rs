@@ -188,6 +188,7 @@ fn setting(row: &Row, trace: &Trace) -> Setting {
         },
         has_overlay: catalog.overlay,
         is_offline: trace.offline,
+        is_solution: trace.solution,
     }
 }
 

@@ -64,7 +64,28 @@ impl Results {
                 column.provider.clone()
             };
         }
+        results.share_what_solutions_show();
         Ok(results)
+    }
+
+    /// Where even the solution fails, a model's failure says nothing of the model or of the words.
+    fn share_what_solutions_show(&mut self) {
+        let mut solutions: HashMap<_, Vec<&Run>> = HashMap::new();
+        for run in self.runs().filter(|run| run.setting.is_solution) {
+            solutions.entry(run.test.id.clone()).or_default().push(run);
+        }
+        let has_failed = |run: &Run| run.has_passed() == Some(false);
+        let failed: HashMap<_, _> = (solutions.into_iter())
+            .filter(|(_, runs)| runs.iter().all(|run| has_failed(run)))
+            .map(|(test, runs)| (test, runs[0].diagnosis.clone()))
+            .collect();
+        let runs = self.columns.iter_mut().flat_map(|column| &mut column.runs);
+        for run in runs.filter(|run| has_failed(run) && !run.setting.is_solution) {
+            if let Some(of_solution) = failed.get(&run.test.id) {
+                run.diagnosis.causes = of_solution.causes.clone();
+                run.diagnosis.quote = of_solution.quote.clone();
+            }
+        }
     }
 
     /// Those of every column.

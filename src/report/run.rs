@@ -57,6 +57,7 @@ pub struct Setting {
     pub order: Order,
     pub has_overlay: bool,
     pub is_offline: bool,
+    pub is_solution: bool,
 }
 
 /// The order in which a run's model read the tools.
@@ -109,7 +110,9 @@ impl Run {
     }
 
     pub fn is_about_the_model(&self) -> bool {
-        self.has_passed().is_some() && !self.cause().is_some_and(Cause::is_beyond_the_model)
+        self.has_passed().is_some()
+            && !self.setting.is_solution
+            && !self.cause().is_some_and(Cause::is_beyond_the_model)
     }
 
     /// What a critical test must do.

@@ -19,7 +19,10 @@ fn simulated(
     let of_test = |test: usize| {
         [false, true].map(|passes| run(row(&test.to_string(), passes, serde_json::json!({}))))
     };
-    let runs: Vec<[Run; 2]> = (0..chances.len()).map(of_test).collect();
+    static RUNS: parking_lot::Mutex<Vec<[Run; 2]>> = parking_lot::Mutex::new(Vec::new());
+    let mut runs = RUNS.lock();
+    let known = runs.len();
+    runs.extend((known..chances.len()).map(of_test));
     let mut results = Results::default();
     for number in 0..columns {
         let mut column = Column {

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::config::Env;
+use crate::config::{Env, SOLUTION};
 use crate::failure::{Failure, Result};
-use crate::files;
 use crate::json::{self, Object, str_of};
 use crate::syntax::template::{Scope, Unknown};
+use crate::{files, text};
 
 pub struct Suite {
     pub folder: PathBuf,
@@ -25,6 +25,10 @@ pub struct Suite {
     pub tests: Vec<Value>,
     /// What only promptfoo can read, such as a script that writes tests.
     pub unread: Vec<String>,
+    /// The files of tests that it names.
+    sources: Vec<PathBuf>,
+    /// One that it may name before it is there.
+    to_come: Option<PathBuf>,
 }
 
 pub struct Column {
@@ -33,6 +37,24 @@ pub struct Column {
     pub env: Env,
     /// The entry as it was written, with its `{{env.X}}` unfilled.
     pub entry: Value,
+}
+
+impl Column {
+    /// A test may name the only providers that it is for.
+    pub fn runs(&self, test: &Value) -> bool {
+        let only = json::strings(&test["providers"]);
+        let names = [self.label.as_str(), str_of(&self.entry["id"])];
+        only.is_empty()
+            || only
+                .iter()
+                .any(|glob| names.iter().any(|name| text::glob_matches(glob, name)))
+    }
+
+    pub fn plays_solution(&self) -> bool {
+        self.config
+            .get("model")
+            .is_some_and(|model| model == SOLUTION)
+    }
 }
 
 /// How a suite names one of our exports.
@@ -46,18 +68,40 @@ pub fn is_ours(given: &Value, export: &str) -> bool {
 
 impl Suite {
     pub fn read(path: &Path) -> Result<Self> {
-        let suite = Self::read_with_any_providers(path)?;
-        if suite.columns.is_empty() {
+        Self::open(path, None)?.with_our_provider(path)
+    }
+
+    /// For a command that writes a file of tests, which the suite may name already.
+    pub fn read_before_writing(path: &Path, tests: &Path) -> Result<Self> {
+        Self::open(path, std::path::absolute(tests).ok())?.with_our_provider(path)
+    }
+
+    /// A suite may use our assertions on other providers alone, and then has no columns.
+    pub fn read_with_any_providers(path: &Path) -> Result<Self> {
+        Self::open(path, None)
+    }
+
+    /// Whether it takes tests from this file.
+    pub fn reads(&self, file: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        let mut all = self
+            .sources
+            .iter()
+            .flat_map(|own| files::expand(own).unwrap_or_default());
+        all.any(|own| real(&own) == real(file))
+    }
+
+    fn with_our_provider(self, path: &Path) -> Result<Self> {
+        if self.columns.is_empty() {
             return Err(
                 Failure::config(format!("{} has no provider of ours", path.display()))
                     .hint("Add one with `id: package:promptfoo-mcp-eval:Provider`."),
             );
         }
-        Ok(suite)
+        Ok(self)
     }
 
-    /// A suite may use our assertions on other providers alone, and then has no columns.
-    pub fn read_with_any_providers(path: &Path) -> Result<Self> {
+    fn open(path: &Path, to_come: Option<PathBuf>) -> Result<Self> {
         if !is_data(path) {
             return Err(
                 Failure::config(format!("{} is not YAML or JSON", path.display()))
@@ -76,6 +120,8 @@ impl Suite {
             default_test: Value::Null,
             tests: Vec::new(),
             unread: Vec::new(),
+            sources: Vec::new(),
+            to_come,
         };
         let env = laid_over(&Env::of_process().with_file(Path::new(".env")), &raw["env"]);
         for entry in suite.items(raw.get("providers").unwrap_or(&raw["targets"]), &env)? {
@@ -122,6 +168,17 @@ impl Suite {
         Ok(suite)
     }
 
+    /// A test with `defaultTest` laid under it.
+    pub fn with_defaults(&self, test: &Value) -> Value {
+        over(&self.default_test, test)
+    }
+
+    /// The first column that has a model, else the first.
+    pub fn main_column(&self) -> &Column {
+        let with_a_model = self.columns.iter().find(|column| !column.plays_solution());
+        with_a_model.unwrap_or(&self.columns[0])
+    }
+
     /// A list whose items may be in files.
     fn items(&mut self, value: &Value, env: &Env) -> Result<Vec<Value>> {
         let reference = value.as_str().or(value["path"].as_str());
@@ -148,6 +205,11 @@ impl Suite {
                     let files = files::expand(&path)?;
                     let lists = files.iter().map(|path| csv::read_tests(path, env));
                     return Ok(lists.collect::<Result<Vec<_>>>()?.concat());
+                }
+                self.sources.push(path.clone());
+                // It may also hold nothing but comments so far.
+                if self.to_come.as_ref() == Some(&path) {
+                    return Ok(Vec::new());
                 }
                 if is_local && is_data(&path) {
                     let lists = files::expand(&path)?

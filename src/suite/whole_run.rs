@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Column, Suite};
 use crate::failure::{Failure, Result};
 use crate::recording::prune::{Line, Place};
-use crate::{files, json, text};
+use crate::{files, json};
 
 /// The suites are those in and under the working directory and the folders of the configs that ran.
 pub fn check(recordings: &Path, lines: &[Line]) -> Result<()> {
@@ -65,13 +65,7 @@ fn check_suite(suite: &Suite, lines: &[Line]) -> Result<()> {
             .map(|line| &line.run)
             .filter(|run| is_in(column, run))
             .collect();
-        let is_for_it = |test: &&Value| {
-            let only = json::strings(&test["providers"]);
-            only.is_empty()
-                || only
-                    .iter()
-                    .any(|glob| text::glob_matches(glob, &column.label))
-        };
+        let is_for_it = |test: &&Value| column.runs(test);
         for (number, test) in (1..).zip(&suite.tests).filter(|(_, test)| is_for_it(test)) {
             let is_limited = [&test["prompts"], &column.entry["prompts"]]
                 .iter()

@@ -20,6 +20,8 @@ pub enum Matcher {
     Pending,
     Regex(Regex),
     IgnoringCase(String),
+    /// A value, and what finds it as whole words.
+    Mentions(String, Regex),
     Range(Range),
     /// `given` has those values of one call that came from the sources. See [`Self::with_given`].
     From {
@@ -172,7 +174,9 @@ impl Matcher {
             Self::Var(expected) => {
                 equal(expected, actual) || json::as_text(expected) == json::as_text(actual)
             }
-            Self::Regex(regex) => !actual.is_null() && regex.is_match(&json::as_text(actual)),
+            Self::Regex(regex) | Self::Mentions(_, regex) => {
+                !actual.is_null() && regex.is_match(&json::as_text(actual))
+            }
             Self::IgnoringCase(expected) => actual
                 .as_str()
                 .is_some_and(|text| text.to_lowercase() == expected.to_lowercase()),
@@ -359,6 +363,7 @@ impl std::fmt::Display for Matcher {
             Self::Unordered(items) => write!(f, "[{}] in any order", joined(items, ", ")),
             Self::Regex(regex) => write!(f, "/{regex}/"),
             Self::IgnoringCase(text) => write!(f, "{} in any case", Value::from(text.as_str())),
+            Self::Mentions(text, _) => write!(f, "a mention of {}", Value::from(text.as_str())),
             Self::Contains(part) => write!(f, "something containing {part}"),
             Self::OneOf(choices) => write!(f, "({})", joined(choices, " or ")),
             Self::Not(inner) => write!(f, "not {inner}"),

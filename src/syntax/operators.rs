@@ -10,8 +10,7 @@ use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::text;
 
-const OPERATORS: &str =
-    "$regex $ieq $contains $oneOf $not $eq $gt $gte $lt $lte $approx $unordered $exists $from";
+const OPERATORS: &str = "$regex $ieq $contains $mentions $oneOf $not $eq $gt $gte $lt $lte $approx $unordered $exists $from";
 
 impl Matcher {
     /// With a `scope`, strings are templates.
@@ -76,7 +75,7 @@ fn read_operators(object: &Object, scope: Option<Scope>) -> Result<Vec<Matcher>>
     let mut bounds = Vec::new();
     for (name, operand) in object {
         let takes_a_value = Range::OPERATORS.contains(&name.as_str())
-            || text::is_among("$approx $eq $ieq $regex", name);
+            || text::is_among("$approx $eq $ieq $mentions $regex", name);
         if takes_a_value && scope.is_some_and(|scope| scope.pending_in(operand).is_some()) {
             filled(operand, scope)?;
             all.push(Matcher::Pending);
@@ -106,6 +105,17 @@ fn read_operator(name: &str, operand: &Value, scope: Option<Scope>) -> Result<Ma
                 .hint("To ignore case, start it with (?i).")
         })?),
         "$ieq" => Matcher::IgnoringCase(text()?),
+        "$mentions" => {
+            let mention = |value: &Value| {
+                let text = json::as_text(value);
+                let is_usable = (value.is_string() || value.is_number()) && !text.trim().is_empty();
+                is_usable.then(|| Matcher::Mentions(text.to_string(), text::whole_words(&text)))
+            };
+            let values = filled(operand, scope)?;
+            let all: Option<Vec<_>> = json::past_lists(&values).into_iter().map(mention).collect();
+            let all = all.filter(|all| !all.is_empty());
+            Matcher::All(all.ok_or_else(|| takes("a text or a number, or a list of those"))?)
+        }
         "$eq" => Matcher::Equal(filled(operand, scope)?),
         "$approx" => Matcher::Range(Range::near(&filled(operand, scope)?)?),
         "$not" => Matcher::Not(read(operand, scope)?.into()),

@@ -2,11 +2,13 @@
 
 mod names;
 mod terminal;
+mod whole_words;
 
 use std::borrow::Cow;
 
 pub use names::{folded, glob_matches, has_typo_of, is_typo_of, mentions, nearest, suggest, words};
 pub use terminal::{is_hidden, visible};
+pub use whole_words::whole_words;
 
 /// Whether `word` is one of `words`, which have spaces between them.
 pub fn is_among(words: &str, word: &str) -> bool {

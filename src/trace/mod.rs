@@ -63,7 +63,10 @@ pub struct Trace {
     /// The real client that played the assistant, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<ClientInfo>,
-    /// Its calls to its own tools. Rules do not count them.
+    /// The test's solution played the assistant.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub solution: bool,
+    /// A client's calls to its own tools. Rules do not count them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub builtin_calls: Vec<BuiltinCall>,
     pub verify: Vec<Call>,

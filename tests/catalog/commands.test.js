@@ -199,7 +199,10 @@ test('plan counts tests, estimates cost and finds mistakes, with no model or too
 
   const { status, stdout } = await command(['plan', '-c', 'sound.json', '--json'], { cwd });
   const [{ tokens, cost, ...counts }] = JSON.parse(stdout).providers;
-  assert.deepEqual([status, counts], [0, { label: 'mini', tests: 1, categories: { a: 1 }, requests: 2 }]);
+  assert.deepEqual(
+    [status, counts],
+    [0, { label: 'mini', tests: 1, categories: { a: 1 }, requests: 2, passedByDoingNothing: [] }],
+  );
   assert.ok(tokens > 1000 && tokens < 3000 && cost > 0.0002 && cost < 0.0006, `${tokens} ${cost}`);
 
   assert.notEqual((await command(['plan', '-c', 'promptless.json'], { cwd })).status, 0);

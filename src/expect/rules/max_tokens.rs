@@ -26,7 +26,7 @@ impl Rule for MaxTokens {
             let text = format!("expected at most {} tokens, got {used}", self.0);
             return Ok(vec![Complaint::new(text, [])]);
         }
-        if used == 0 || evidence.trace.usage_is_partial {
+        if (used == 0 && !evidence.trace.solution) || evidence.trace.usage_is_partial {
             return Err(
                 Failure::config("the model's API did not count the tokens of every reply").hint(
                     "Use an endpoint that reports `usage`. Some do so only without `stream`.",

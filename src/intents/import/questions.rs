@@ -5,7 +5,6 @@ use serde_json::json;
 
 use crate::failure::{Failure, Result};
 use crate::intents::tests_file::Case;
-use crate::text;
 
 pub fn read(text: &str) -> Result<Vec<(String, Case)>> {
     let document = Document::parse(text.trim_start()).map_err(|why| {
@@ -21,7 +20,7 @@ pub fn read(text: &str) -> Result<Vec<(String, Case)>> {
         let text_of = |name| child_text(pair, name).map_err(|failure| failure.within(&place));
         let case = Case {
             request: text_of("question")?,
-            rules: json!({"answer": {"$regex": as_whole_words(&text_of("answer")?)}}),
+            rules: json!({"answer": {"$mentions": text_of("answer")?}}),
             ..Case::default()
         };
         cases.push((place, case));
@@ -43,29 +42,4 @@ fn child_text(pair: Node, name: &str) -> Result<String> {
             .hint("Each <qa_pair> needs a <question> and an <answer>."));
     }
     Ok(text.trim().to_owned())
-}
-
-/// The answer may stand in a sentence, but `3` is not found in `13`, `3.5` or `-3`.
-fn as_whole_words(answer: &str) -> String {
-    let number = text::regex(r"(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?");
-    let mut numbers = number.captures_iter(answer);
-    let pattern = match (numbers.next(), numbers.next()) {
-        // An amount is the same with or without its commas and its last zeros.
-        (Some(only), None) => {
-            let digits: Vec<_> = only[1].chars().filter(char::is_ascii_digit).collect();
-            let groups: Vec<_> = digits.rchunks(3).rev().map(String::from_iter).collect();
-            let fraction = match only
-                .get(2)
-                .map(|own| own.as_str()[1..].trim_end_matches('0'))
-            {
-                None | Some("") => r"(\.0+)?".into(),
-                Some(digits) => format!(r"\.{digits}0*"),
-            };
-            let span = only.get_match().range();
-            let [before, after] = [&answer[..span.start], &answer[span.end..]].map(regex::escape);
-            format!("{before}{}{fraction}{after}", groups.join(",?"))
-        }
-        _ => regex::escape(answer),
-    };
-    format!(r"(?i)(^|[^\w.,-]){pattern}($|[^\w.,]|[.,]($|\W))")
 }
