@@ -7,8 +7,11 @@ import { attempt, cache, fail, once, root, run } from './setup.js';
 /** @type {Record<string, Record<string, string>>} */
 const VERSIONS = JSON.parse(readFileSync(join(root, 'tests/real-clients/versions.json'), 'utf8'));
 
-/** What the clients' launchers need beside Node. Any other program on PATH could be one of the user's own clients. */
-const SYSTEM_PROGRAMS = ['/bin/sh', '/usr/bin/env'];
+/**
+ * What the clients need beside Node, to start and to read skills. Any other program on PATH could be one of the user's
+ * own clients.
+ */
+const SYSTEM_PROGRAMS = ['/bin/sh', '/usr/bin/env', '/bin/cat', '/usr/bin/rg'];
 
 /**
  * Installs these clients, or all four, and runs Node with these arguments. It has them on PATH, and their names in

@@ -10,14 +10,15 @@ use super::{Status, note};
 use crate::client::{PRESETS, Preset};
 use crate::config::Role;
 use crate::failure::{Failure, Result};
+use crate::probe::results::{self, ResultHandling};
 use crate::probe::{Finding, Kind, Original, StandIn, Verdict};
 use crate::provider::survey::Surveys;
-use crate::provider::{Provider, Test};
+use crate::provider::{Provider, Response, Test};
 use crate::{json, text};
 
-/// Show what each installed client does to a server's tools; exit with 1 if one is dropped
+/// Show what each installed client does to a server's tools and to results; exit with 1 if one is dropped
 #[derive(clap::Args)]
-#[command(after_help = "It needs no key, and calls no tool. Examples:
+#[command(after_help = "It needs no key, and calls no tool of yours. Examples:
   promptfoo-mcp-eval clients -- node server.js
   promptfoo-mcp-eval clients .mcp.json --client codex,opencode")]
 pub struct Args {
@@ -41,6 +42,8 @@ struct ClientReport {
     version: String,
     deferred: bool,
     findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    results: Option<ResultHandling>,
     /// Why it could not be measured.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -127,23 +130,36 @@ impl Args {
     }
 }
 
-/// Plays a one-turn test through the client, once for each model that it treats differently.
+/// One turn through the client, with a stand-in for this model.
+async fn play(
+    preset: &Preset,
+    model: &str,
+    stand_in: &StandIn,
+    config: &Value,
+    test: &Test,
+) -> (Provider, Response) {
+    let mut config = config.as_object().cloned().unwrap_or_default();
+    config.extend([
+        ("client".into(), preset.name.as_str().into()),
+        ("model".into(), model.into()),
+        ("apiBaseUrl".into(), stand_in.url_for(model).into()),
+        ("apiKey".into(), "stand-in".into()),
+    ]);
+    let test = Test {
+        prompt: "Which tools do you have?".into(),
+        ..test.clone()
+    };
+    let provider = Provider::new(config);
+    let response = provider.call(test, CancellationToken::new()).await;
+    (provider, response)
+}
+
+/// The words, once for each model that the client treats differently, and then the results.
 async fn measure(preset: &Preset, subject: &Subject, report: &mut ClientReport) -> Result<()> {
     for (index, model) in preset.stand_ins.iter().enumerate() {
-        let stand_in = StandIn::start(&subject.originals).await?;
-        let mut config = subject.config.as_object().cloned().unwrap_or_default();
-        config.extend([
-            ("client".into(), preset.name.as_str().into()),
-            ("model".into(), model.as_str().into()),
-            ("apiBaseUrl".into(), stand_in.url_for(model).into()),
-            ("apiKey".into(), "stand-in".into()),
-        ]);
-        let test = Test {
-            prompt: "Which tools do you have?".into(),
-            ..subject.test.clone()
-        };
-        let provider = Provider::new(config);
-        let response = provider.call(test, CancellationToken::new()).await;
+        let stand_in = StandIn::start(&subject.originals, Vec::new()).await?;
+        let (provider, response) =
+            play(preset, model, &stand_in, &subject.config, &subject.test).await;
         let trace = response.metadata.trace;
         report.version = trace.client.unwrap_or_default().version;
         if let Some(error) = response.error {
@@ -165,6 +181,17 @@ async fn measure(preset: &Preset, subject: &Subject, report: &mut ClientReport) 
             }
         }
     }
+    let (originals, config, calls) = results::samples();
+    let stand_in = StandIn::start(&originals, calls).await?;
+    play(
+        preset,
+        &preset.stand_ins[0],
+        &stand_in,
+        &config,
+        &subject.test,
+    )
+    .await;
+    report.results = ResultHandling::of(&stand_in.requests());
     Ok(())
 }
 
@@ -206,6 +233,26 @@ fn write(page: &mut Page, report: &Report) {
         "Instructions",
     ];
     page.table(&header, measured().map(row));
+    let of_results = |client: &ClientReport| {
+        let own = client.results.as_ref()?;
+        let whole = own.whole_up_to.to_string();
+        let cut = own.cut_at.map_or("-".into(), |chars| chars.to_string());
+        Some([
+            client.name.clone(),
+            own.view.into(),
+            whole,
+            cut,
+            format!("{} of {}", own.lines_read, own.lines),
+        ])
+    };
+    let header = [
+        "Results in",
+        "View",
+        "Whole at (characters)",
+        "Cut at",
+        "Lines read of the largest",
+    ];
+    page.table(&header, measured().filter_map(of_results));
 
     for client in &report.clients {
         let mut alike: BTreeMap<_, Vec<&str>> = BTreeMap::new();

@@ -6,22 +6,28 @@ use serde_json::json;
 
 use super::page::{Format, Page, decimal};
 use super::{Status, comparisons};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::record::TestInfo;
 use crate::report::compare::{Change, Comparison};
+use crate::report::effort::{self, Effort};
 use crate::report::growth::{self, Excess, Size, Tokens};
+use crate::report::pairing::Paired;
 use crate::report::regression::{Decision, Policy};
 use crate::report::results::{ReadOptions, Results};
 use crate::text;
 
-/// Show what changed between two runs; exit with 1 unless they rule out a large drop
+/// Compare two runs, or the columns of one; exit with 1 unless a large drop is ruled out
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  promptfoo-mcp-eval compare main.json branch.json --markdown")]
+#[command(after_help = "Examples:
+  promptfoo-mcp-eval compare main.json branch.json --markdown
+  promptfoo-mcp-eval compare results.json --baseline 'all tools'")]
 pub struct Args {
-    /// A file from `promptfoo eval -o`, or a folder of them
-    before: PathBuf,
-    /// The same, after the change
-    after: PathBuf,
+    /// Files from `promptfoo eval -o`, or folders of them: one before and one after, or with --baseline those of one run
+    #[arg(required = true)]
+    results: Vec<PathBuf>,
+    /// Hold each other column against the one with this label, and name the cheapest that is not worse
+    #[arg(long, value_name = "LABEL")]
+    baseline: Option<String>,
     /// How far the pass rate may fall while that is not significant; 0.1 is ten points
     #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = super::rate)]
     max_drop: f64,
@@ -48,6 +54,8 @@ fn share(text: &str) -> Result<f64, String> {
 struct Column<'a> {
     #[serde(flatten)]
     comparison: &'a Comparison,
+    #[serde(flatten)]
+    effort: Effort,
     tokens: Tokens,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     token_excesses: Vec<Excess>,
@@ -55,36 +63,53 @@ struct Column<'a> {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let read = |path| {
+        let read = |paths: &[PathBuf]| {
             let options = ReadOptions {
                 counts_tokens: true,
                 ..ReadOptions::default()
             };
-            Results::read_with(&[path], options)
+            Results::read_with(paths, options)
         };
-        let (before, after) = (read(self.before.clone())?, read(self.after.clone())?);
+        let (first, second);
+        let paired = match (&self.baseline, &self.results[..]) {
+            (Some(label), paths) => {
+                first = read(paths)?;
+                Paired::with_baseline(&first, label)?
+            }
+            (None, [_, _]) => {
+                (first, second) = (read(&self.results[..1])?, read(&self.results[1..])?);
+                Paired::runs(&first, &second)
+            }
+            _ => {
+                return Err(Failure::config("`compare` needs two things to compare")
+                    .hint("Give it BEFORE and AFTER, or one run and --baseline LABEL."));
+            }
+        };
         let policy = Policy {
             max_drop: self.max_drop,
             is_partial: self.partial,
         };
-        let decision = Decision::of(&before, &after, policy)?;
+        let decision = Decision::of(&paired, policy)?;
         let compared = &decision.columns;
-        let tokens = growth::tokens(&before, &after);
+        let tokens = growth::tokens(&paired);
         if self.max_token_growth.is_some() {
             growth::require_measured(&tokens)?;
         }
+        let efforts =
+            (paired.columns.iter()).map(|columns| Effort::of(*columns, paired.columns.len()));
+        // The columns that are gone come last, and have no figures.
+        let figures = tokens
+            .into_iter()
+            .zip(efforts)
+            .chain(std::iter::repeat_with(Default::default));
         let columns: Vec<_> = compared
             .iter()
-            // The columns that are gone come last, and have no tokens.
-            .zip(
-                tokens
-                    .into_iter()
-                    .chain(std::iter::repeat_with(Tokens::default)),
-            )
-            .map(|(comparison, tokens)| Column {
+            .zip(figures)
+            .map(|(comparison, (tokens, effort))| Column {
                 token_excesses: (self.max_token_growth)
                     .map_or(Vec::new(), |limit| tokens.excesses(limit)),
                 comparison,
+                effort,
                 tokens,
             })
             .collect();
@@ -92,29 +117,46 @@ impl Args {
             && columns
                 .iter()
                 .all(|column| column.token_excesses.is_empty());
-        let rerun = rerun(&decision.to_rerun, &self.after);
+        let rerun = rerun(&decision.to_rerun, &self.results[self.results.len() - 1]);
         let mut data = json!({"pass": pass, "providers": columns, "rerun": rerun});
         crate::json::merge(&mut data, json!(decision));
+        let rivals = paired.columns.iter().zip(&columns);
+        let cheapest =
+            effort::cheapest(rivals.map(|(pair, own)| (*pair, own.comparison, &own.effort)));
+        if let Some(baseline) = &self.baseline {
+            data["baseline"] = baseline.as_str().into();
+            data["cheapest"] = json!(cheapest.map(|(label, _)| label));
+        }
         self.output.print(data, |page| {
-            page.heading(if pass {
-                describe_pass(compared)
-            } else {
-                describe_failure(&decision, &columns)
+            page.heading(match &self.baseline {
+                Some(baseline) => describe_rivals(baseline, compared),
+                None if pass => describe_pass(compared),
+                None => describe_failure(&decision, &columns),
             });
             let excesses = comparisons::once_each(&columns, |column| {
                 let sentences = column.token_excesses.iter().map(describe_excess);
                 (&column.comparison.label, sentences.collect())
             });
             page.list(excesses);
-            comparisons::write(page, compared);
+            comparisons::write_verdicts(page, compared);
+            let efforts = columns.iter().map(|own| (&own.comparison.label, &own.effort));
+            if self.baseline.is_some() {
+                comparisons::write_efforts(page, efforts);
+                page.say(match cheapest {
+                    Some((label, true)) => format!("The cheapest column that is not worse: {label}."),
+                    Some((label, false)) => format!("The cheapest column that is not worse, by its tokens: {label}."),
+                    None => "No column can be named the cheapest, since one has no count of its tokens.".into(),
+                });
+            } else {
+                comparisons::write_changes(page, compared);
+            }
             write_tokens(page, &columns);
             if !decision.unmatched.is_empty() {
                 page.say(format!("In one run only: {}.", text::list(&decision.unmatched, 10)));
             }
             if let Some(command) = rerun {
-                let advice = "To settle whether those tests broke, run this before and after the change, and compare only \
-                    the two new files with --partial. The runs above chose the tests, and so cannot count";
-                page.entry(advice, command);
+                let how = if self.baseline.is_some() { "and compare only its file" } else { "before and after the change, and compare only the two new files" };
+                page.entry(format!("To settle whether those tests broke, run this {how} with --partial. The runs above chose the tests, and so cannot count"), command);
             }
         })?;
         Ok(Status::of(pass))
@@ -196,6 +238,25 @@ fn describe_failure(decision: &Decision, columns: &[Column]) -> String {
 fn labels_of<'a>(all: impl IntoIterator<Item = &'a Comparison>, change: Change) -> Vec<&'a str> {
     let changed = all.into_iter().filter(|one| one.verdict == change);
     changed.map(|one| one.label.as_str()).collect()
+}
+
+fn describe_rivals(baseline: &str, compared: &[Comparison]) -> String {
+    let kinds = [
+        (Change::Better, "better"),
+        (Change::Worse, "worse"),
+        (Change::Undecided, "perhaps worse"),
+    ];
+    let found = kinds.into_iter().filter_map(|(change, words)| {
+        let labels = labels_of(compared, change);
+        let verb = if labels.len() == 1 { "is" } else { "are" };
+        (!labels.is_empty()).then(|| format!("{} {verb} {words}", text::list(labels, 3)))
+    });
+    match found.collect::<Vec<_>>().join("; ") {
+        none if none.is_empty() => {
+            format!("Against {baseline}: no proven difference in the pass rate")
+        }
+        words => format!("Against {baseline}: {words}"),
+    }
 }
 
 fn describe_pass(compared: &[Comparison]) -> String {

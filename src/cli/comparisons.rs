@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::page::{Page, decimal, dollars, percent, tool_or_none};
 use crate::report::compare::{Change, Comparison, Side};
+use crate::report::effort::{Effort, Shift};
 use crate::text;
 
 const TESTS: usize = 10;
@@ -21,11 +22,50 @@ pub const VERDICT_HEADER: [&str; 7] = [
     "p",
 ];
 
-pub fn write(page: &mut Page, columns: &[Comparison]) {
+pub fn write_verdicts(page: &mut Page, columns: &[Comparison]) {
     page.table(&VERDICT_HEADER, columns.iter().map(verdict_row));
     page.list(once_each(columns, |column| {
         (&column.label, changed_tests(column))
     }));
+}
+
+/// Each figure, with the interval of its change.
+pub fn write_efforts<'a>(page: &mut Page, columns: impl Iterator<Item = (&'a String, &'a Effort)>) {
+    let cell = |shift: Option<Shift>, unit: &str, places: usize| {
+        let Some(Shift {
+            before,
+            after,
+            interval,
+        }) = shift
+        else {
+            return "-".into();
+        };
+        let change = arrow([before, after].map(|amount| format!("{unit}{amount:.places$}")));
+        match interval.filter(|bounds| *bounds != [0.0; 2]) {
+            Some([low, high]) => format!("{change} ({low:+.places$} to {high:+.places$})"),
+            None => change,
+        }
+    };
+    let row = |(label, effort): (&String, &Effort)| {
+        [
+            label.clone(),
+            cell(effort.calls, "", 1),
+            cell(effort.tokens_per_run, "", 0),
+            cell(effort.cost, "$", 4),
+        ]
+    };
+    page.table(
+        &[
+            "A run in",
+            "Calls (change)",
+            "Tokens (change)",
+            "Cost (change)",
+        ],
+        columns.map(row),
+    );
+}
+
+pub fn write_changes(page: &mut Page, columns: &[Comparison]) {
     let header = ["Model", "Right tool", "Steps", "Tokens", "Cost a test"];
     page.table(&header, columns.iter().map(effort_row));
     page.table(

@@ -247,5 +247,6 @@ fn write_held_out(page: &mut Page, outcome: &Outcome) {
         );
         page.heading("Held out, over both");
     }
-    comparisons::write(page, &outcome.proof.providers);
+    comparisons::write_verdicts(page, &outcome.proof.providers);
+    comparisons::write_changes(page, &outcome.proof.providers);
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::presets::Preset;
 use super::settings::Placeholders;
-use crate::config::{self, Config, Env};
+use super::skills;
+use crate::config::{self, Config, Env, Skill};
 use crate::failure::{Failure, Fault, Result};
 use crate::files::{self, Readers};
 use crate::model::Access;
@@ -29,6 +30,7 @@ pub struct Launch {
     pub(super) keys: config::Client,
     pub(super) secrets: Secrets,
     pub(super) dump: Option<PathBuf>,
+    pub(super) skills: Vec<Skill>,
     access: Option<Access>,
     env: Env,
     /// The config's folder.
@@ -59,11 +61,31 @@ impl Launch {
             keys: keys.clone(),
             secrets: secrets.clone(),
             dump: config.dump.clone(),
+            skills: config.skills.clone(),
             access,
             env: env.clone(),
             base: std::path::absolute(Path::new(".").join(&config.base_path)).unwrap_or_default(),
         };
         launch.api_settings()?;
+        if !launch.skills.is_empty() && preset.skills_in.is_none() {
+            return Err(Failure::config(format!("we do not know where {} looks for skills", launch.name()))
+                .hint("Remove `skills`, and put them in the `client.home` or `client.cwd` that you give it."));
+        }
+        if !launch.skills.is_empty() && preset.for_skills.is_null() && !keys.builtin_tools {
+            return Err(Failure::config(format!("{} reads a skill only through its shell, which is off", launch.name()))
+                .hint("Set `client.builtinTools: true`. It can then read your files and run commands, a skill's scripts too."));
+        }
+        let has_a_settings_file = preset
+            .config_in
+            .as_ref()
+            .is_some_and(|place| place.variable.is_none());
+        if keys.cwd.is_some()
+            && keys.home.is_some()
+            && (has_a_settings_file || !launch.skills.is_empty())
+        {
+            return Err(Failure::config(format!("{} reads its settings or skills from its home or its working folder, and we write into neither of yours", launch.name()))
+                .hint("Remove `client.home` or `client.cwd`."));
+        }
         // Only to learn the secrets. A variable that is not set is reported when it is needed.
         let _ = launch.own_env();
         Ok(launch)
@@ -81,6 +103,10 @@ impl Launch {
     /// Fails now if the client could not be started, before anything else is started for it.
     pub fn ready(&self) -> Result<()> {
         self.executable()?;
+        if let Some(cwd) = self.cwd().filter(|cwd| !cwd.is_dir()) {
+            return Err(Failure::config(format!("`client.cwd`, {}, is not a folder", cwd.display()))
+                .hint("It is relative to the config file. A test's own copy of a folder is '{{sandbox}}'."));
+        }
         match (self.home(), &self.access) {
             (Some(home), _) if !home.is_dir() => Err(Failure::config(format!(
                 "`client.home`, {}, is not a folder",
@@ -100,6 +126,10 @@ impl Launch {
 
     fn home(&self) -> Option<PathBuf> {
         Some(self.base.join(self.keys.home.as_ref()?))
+    }
+
+    fn cwd(&self) -> Option<PathBuf> {
+        Some(self.base.join(self.keys.cwd.as_ref()?))
     }
 
     fn own_env(&self) -> Result<BTreeMap<String, String>> {
@@ -154,22 +184,36 @@ impl Launch {
             servers,
         };
         let mut settings = placeholders.fill(&self.settings()?);
-        let [own_home, cwd, temporary] = ["home", "work", "tmp"].map(|name| folder.join(name));
-        for path in [&own_home, &cwd, &temporary] {
+        let [own_home, own_cwd, temporary] = ["home", "work", "tmp"].map(|name| folder.join(name));
+        for path in [&own_home, &own_cwd, &temporary] {
             std::fs::create_dir(path).map_err(|error| Failure::bug(&error.to_string()))?;
         }
         for (name, text) in &self.preset.home_files {
             files::write_whole(&own_home.join(name), text, Readers::Owner)?;
         }
+        // Of the two folders that a client looks in, one that is ours.
+        let searched = if self.keys.cwd.is_some() {
+            &own_home
+        } else {
+            &own_cwd
+        };
+        if let Some(place) = &self.preset.skills_in {
+            skills::copy(&self.skills, &searched.join(place))?;
+        }
 
-        let mut env = self.plain_env(&self.home().unwrap_or(own_home), &temporary);
+        let mut env = self.plain_env(&self.home().unwrap_or(own_home.clone()), &temporary);
         for (name, value) in json::entries(&settings["env"]) {
             env.insert(name.clone(), json::as_text(value).into_owned());
         }
         if let Some(place) = &self.preset.config_in {
             let mut value = settings["config"].to_string();
             if let Some(file) = &place.file {
-                let path = folder.join(file);
+                let path = if place.variable.is_some() {
+                    folder
+                } else {
+                    searched
+                }
+                .join(file);
                 files::write_whole(&path, &value, Readers::Owner)?;
                 value = text_of(&path);
             }
@@ -189,7 +233,7 @@ impl Launch {
             command: text_of(&self.executable()?),
             args: own_args.chain(preset_args).collect(),
             env,
-            cwd,
+            cwd: self.cwd().unwrap_or(own_cwd),
         };
         Ok((program, settings["meta"].take()))
     }
@@ -198,6 +242,7 @@ impl Launch {
         let mut layers = vec![&self.preset.always];
         if !self.keys.builtin_tools {
             layers.push(&self.preset.without_builtin_tools);
+            layers.extend((!self.skills.is_empty()).then_some(&self.preset.for_skills));
         }
         if self.access.as_ref().is_some_and(|own| own.key.is_ok()) {
             layers.push(self.api_settings()?);

@@ -9,6 +9,7 @@ mod presets;
 mod reported;
 mod session;
 mod settings;
+pub mod skills;
 mod turn;
 mod usage;
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
+use crate::trace::ResultView;
 use crate::{files, text};
 
 pub static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
@@ -29,6 +30,11 @@ pub struct Preset {
     pub(super) mode: Option<String>,
     /// The models that the `clients` command stands in for.
     pub stand_ins: Vec<String>,
+    /// It may cut a result of more characters than this.
+    pub result_chars: Option<usize>,
+    pub result_view: ResultView,
+    /// Where it looks for skills, in its working folder or its home.
+    pub(super) skills_in: Option<String>,
     pub(super) calls_one_by_one: Option<OneByOne>,
     /// The usage that it reports for a turn is only that of the last reply.
     pub(super) counts_last_reply_only: bool,
@@ -42,6 +48,8 @@ pub struct Preset {
     // settings.rs fills in their placeholders.
     pub(super) always: Value,
     pub(super) without_builtin_tools: Value,
+    /// Beside the last, the tools that it reads skills with. Without it, that is its shell.
+    pub(super) for_skills: Value,
     /// By the APIs that it speaks. It is left out for a client that has a login and no key.
     pub(super) apis: BTreeMap<String, Value>,
 }
@@ -66,7 +74,7 @@ pub(super) struct OneByOne {
 #[derive(Deserialize)]
 pub(super) struct ConfigPlace {
     pub variable: Option<String>,
-    /// In the folder that has `home` and `work`.
+    /// Without a `variable`, the client looks for it as it does for skills.
     pub file: Option<String>,
 }
 

@@ -6,15 +6,20 @@
   program: { name: claude, variable: CLAUDE_CODE_EXECUTABLE }
   mode: default
   standIns: [anthropic:claude-haiku-4-5]
+  resultChars: 50000
+  resultView: structured
+  skillsIn: .claude/skills
   always:
     env:
       ANTHROPIC_MODEL: '{model}'
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1'
       DISABLE_AUTOUPDATER: '1'
-    meta: { claudeCode: { options: { strictMcpConfig: true } } }
+    meta: { claudeCode: { options: { strictMcpConfig: true, settings: { disableSkillShellExecution: true } } } }
   withoutBuiltinTools:
     # Without ToolSearch it would stop deferring tools, which its users' copies do.
     meta: { claudeCode: { options: { tools: [ToolSearch, ListMcpResourcesTool, ReadMcpResourceTool] } } }
+  forSkills:
+    meta: { claudeCode: { options: { tools: [ToolSearch, ListMcpResourcesTool, ReadMcpResourceTool, Skill, Read] } } }
   apis:
     anthropic:
       env: { ANTHROPIC_BASE_URL: '{rootUrl}', ANTHROPIC_API_KEY: '{key}' }
@@ -28,6 +33,10 @@
   mode: read-only
   # Its newer models get no schemas to compare, only JavaScript to call the tools from.
   standIns: [openai:responses:gpt-5.5]
+  # With gpt-5.5 it is nearly 48,000.
+  resultChars: 12000
+  resultView: structured
+  skillsIn: .agents/skills
   callsOneByOne: { scriptIds: exec- }
   # It writes its model's error as a reply, and ends the turn as usual.
   errorMark: [/_meta/codex/threadStatus/type, systemError]
@@ -62,9 +71,12 @@
   command: gemini
   args: [--acp, --model, '{model}']
   standIns: [google:gemini-2.5-flash]
+  # In a terminal. Over ACP it cuts nothing.
+  resultChars: 40000
+  skillsIn: .gemini/skills
   callsOneByOne: {}
   # It ignores a file of system settings in a temporary folder, and says nothing.
-  configIn: { file: work/.gemini/settings.json }
+  configIn: { file: .gemini/settings.json }
   always:
     env: { GEMINI_CLI_TRUST_WORKSPACE: 'true', NO_BROWSER: '1' }
     config:
@@ -75,6 +87,8 @@
   withoutBuiltinTools:
     # With `mcp_SERVER_*` the tools are shown to the model, and every call is denied.
     config: { tools: { core: ['mcp_*', list_mcp_resources, read_mcp_resource] } }
+  forSkills:
+    config: { tools: { core: ['mcp_*', list_mcp_resources, read_mcp_resource, activate_skill, read_file] } }
   apis:
     gemini:
       env: { GOOGLE_GEMINI_BASE_URL: '{rootUrl}', GEMINI_API_KEY: '{key}' }
@@ -85,6 +99,8 @@
   command: opencode
   args: [acp]
   standIns: [anthropic:claude-haiku-4-5, google:gemini-2.5-flash]
+  resultChars: 51200
+  skillsIn: .opencode/skills
   countsLastReplyOnly: true
   # A file, so that a suite's OPENCODE_CONFIG_CONTENT is laid over it.
   configIn: { variable: OPENCODE_CONFIG, file: opencode.json }
@@ -103,6 +119,8 @@
       agent: { title: { disable: true } }
   withoutBuiltinTools:
     config: { permission: { '*': deny, '{server}_*': allow } }
+  forSkills:
+    config: { permission: { skill: allow, read: allow } }
   apis:
     anthropic:
       env: &key { MCP_EVAL_API_KEY: '{key}' }

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::names::{self, ToolName};
+use crate::config::skills::MAIN;
 use crate::host::Served;
 use crate::json::{self, Object, str_of};
 use crate::text;
@@ -149,7 +150,32 @@ impl ReportedCall {
         self.has_failed() && !self.has_a_kind() && NO_TOOL.is_match(&self.output())
     }
 
+    /// The skill that it asks for, if it is a call to the client's tool for those.
+    pub fn skill(&self) -> Option<&str> {
+        if self.id.starts_with("activate_skill__") {
+            return self.label().split('"').nth(1);
+        }
+        let arguments = self
+            .arguments()
+            .filter(|_| self.label().eq_ignore_ascii_case("skill"))?;
+        arguments["skill"].as_str().or(arguments["name"].as_str())
+    }
+
+    pub fn files_read(&self) -> Vec<String> {
+        let places = json::items(&self.fields["locations"])
+            .iter()
+            .filter(|_| self.fields["kind"] == "read");
+        let skill = self.skill().map(|name| format!("skills/{name}/{MAIN}"));
+        places
+            .map(|place| str_of(&place["path"]).to_owned())
+            .chain(skill)
+            .collect()
+    }
+
     pub fn output(&self) -> String {
+        if let Some(printed) = self.fields["_meta"]["terminal_output_delta"]["data"].as_str() {
+            return printed.into();
+        }
         let raw = &self.fields["rawOutput"];
         let blocks = json::items(&self.fields["content"]).iter();
         let texts: Vec<_> = blocks

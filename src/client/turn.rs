@@ -183,6 +183,7 @@ impl Turn {
                     input: call.arguments().cloned().unwrap_or_default(),
                     output: call.output(),
                     is_error: call.has_failed(),
+                    read: call.files_read(),
                     turn: 0,
                     step: call.step,
                 }));

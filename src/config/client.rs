@@ -24,6 +24,8 @@ pub struct Client {
     pub env_envar: BTreeMap<String, String>,
     /// A home folder, with its login and its settings. By default each test has an empty one.
     pub home: Option<PathBuf>,
+    /// The folder that it works in, such as '{{sandbox}}'. By default each test has an empty one.
+    pub cwd: Option<PathBuf>,
     /// `true` lets the client use its shell, file and web tools.
     pub builtin_tools: bool,
     /// Milliseconds that the client has to start, and for each turn (REQUEST_TIMEOUT_MS, else 300000).

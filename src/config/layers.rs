@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::sampling::{FORMAT_KEYS, vendor_keys};
 use super::{
-    AllowedCall, Config, Env, ModelConfig, Role, Sampling, Step, User, client_file, decode, keys_of,
+    AllowedCall, Config, Env, ModelConfig, Role, Sampling, Skill, Step, User, client_file, decode,
+    keys_of,
 };
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
@@ -167,6 +168,7 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
         ..decode("", raw.into())?
     };
     config.is_proxied = config.client.is_some();
+    config.skills = Skill::all_in(&config.skill_folders, &base)?;
     config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
     for stub in &mut config.stubs {
         stub.fill(strict)

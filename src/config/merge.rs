@@ -23,7 +23,7 @@ pub fn shared_lists(config: &Object, options: &Object) -> Vec<&'static str> {
 /// A test's options over its provider's config. The test's scene lies within the provider's.
 pub fn with_options(config: Object, mut options: Object) -> Result<Object> {
     for key in shared_lists(&config, &options) {
-        let mut both = vec![options[key].take(), config[key].clone()];
+        let mut both = [options[key].take(), config[key].clone()];
         both.rotate_left(usize::from(key == "setup"));
         options[key] = both.iter().flat_map(json::past_lists).cloned().collect();
     }

@@ -12,6 +12,7 @@ mod model;
 pub(crate) mod roles;
 pub(crate) mod sampling;
 mod scenario;
+pub(crate) mod skills;
 mod solution;
 
 use std::collections::BTreeMap;
@@ -32,10 +33,11 @@ pub use model::ModelConfig;
 pub use roles::Role;
 pub use sampling::Sampling;
 pub use scenario::{Action, AllowedCall, Phase, Step, Steps, Stub, Today};
+pub use skills::Skill;
 pub use solution::{SolutionStep, Turn};
 
 use crate::json;
-use crate::trace::ToolOrder;
+use crate::trace::{ResultView, ToolOrder};
 
 /// The `model` of a column that plays each test's solution.
 pub const SOLUTION: &str = "solution";
@@ -55,7 +57,8 @@ pub struct Config {
     /// The MCP servers under test.
     #[schemars(extend("x-roles" = ["late", "listing"]))]
     pub mcp: Option<Mcp>,
-    /// A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.
+    /// A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list. Beside
+    /// `mcp`, it stands for the user's other servers, and is never run.
     #[schemars(extend("x-roles" = ["data", "listing"]))]
     pub tools: Option<Value>,
     /// `false` asks the model once and runs nothing. The default is `true` with `mcp`.
@@ -127,6 +130,18 @@ pub struct Config {
     pub tool_order: ToolOrder,
     #[serde(skip)]
     pub shuffle_seed: String,
+    /// `true` lists only the tools' names, and the model has to search for a tool before it calls it.
+    #[schemars(extend("x-roles" = ["scene"]))]
+    pub tool_search: bool,
+    /// Agent Skills that the model may read: each a folder with a SKILL.md, or a folder of those.
+    #[serde(rename = "skills")]
+    #[schemars(extend("x-roles" = ["scene"]))]
+    pub skill_folders: Vec<PathBuf>,
+    #[serde(skip)]
+    pub skills: Vec<Skill>,
+    /// What the model reads of a result that has both text and `structuredContent`.
+    #[schemars(extend("x-roles" = ["scene"]))]
+    pub result_view: ResultView,
     /// `true` lets the model list and read the servers' resources.
     #[schemars(extend("x-roles" = ["scene"]))]
     pub resources: bool,
@@ -154,6 +169,11 @@ impl Config {
 
     pub fn plays_solution(&self) -> bool {
         self.model.model.as_deref() == Some(SOLUTION)
+    }
+
+    /// A client has its own ways with a catalog and with results, and a solution reads neither.
+    pub fn has_our_loop(&self) -> bool {
+        !self.is_proxied && !self.plays_solution()
     }
 
     pub fn steps(&self) -> Steps {

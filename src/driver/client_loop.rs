@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::opening::Opening;
 use super::{Driver, limits, reply};
-use crate::client::{EndReason, Launch, Move, Relayed, Session, TurnEnd};
+use crate::client::{EndReason, Launch, Move, Relayed, Session, TurnEnd, skills};
 use crate::content::{Arguments, Part, text_of};
 use crate::failure::{Failure, Fault, Result, StopReason};
 use crate::host::{CallResult, FormFiller, NamedCall, ToolHost};
@@ -17,7 +17,7 @@ use crate::model::prompts;
 use crate::model::spend::Ledger;
 use crate::recording::{Convention, ModelInput, Recorder, Speaker};
 use crate::redact::names_a_secret;
-use crate::trace::{BuiltinCall, Event, Primitive, Warning, WarningCode};
+use crate::trace::{BuiltinCall, Event, Primitive, Search, Warning, WarningCode};
 use crate::{config, json, text};
 
 const BUILTIN_OUTPUT_CHARS: usize = 2_000;
@@ -75,6 +75,16 @@ impl<'a> ClientLoop<'a> {
                 &mut input.settings,
                 launch_settings(keys, &config.base_path, recorder),
             );
+        }
+        if let Some(hash) = &host.trace.catalog.skills_hash {
+            input.settings["skills"] = hash.as_str().into();
+        }
+        if config
+            .client
+            .as_ref()
+            .is_some_and(|keys| keys.cwd.is_some())
+        {
+            input.settings["cwd"] = true.into();
         }
         host.trace.warn(warning_of_missing_type(&input.tools));
         let first_message = Self::first_message(opening)?;
@@ -178,6 +188,47 @@ impl<'a> ClientLoop<'a> {
         Ok(())
     }
 
+    fn enter_builtin(&self, call: BuiltinCall, host: &mut ToolHost) -> Result<()> {
+        let (config, catalog) = (host.config, host.catalog());
+        let loads = skills::loads_in(&call, &config.skills)?;
+        let search = skills::search_in(&call, &host.served()).map(|(query, shown)| {
+            let found = catalog
+                .all()
+                .filter(|(_, tool)| shown.iter().any(|name| name == tool.name()));
+            Search {
+                query,
+                found: found.map(|(own, _)| own.to_owned()).collect(),
+                turn: call.turn,
+                step: call.step,
+            }
+        });
+        let may_write = config
+            .client
+            .as_ref()
+            .is_some_and(|keys| keys.builtin_tools && keys.cwd.is_some());
+        let is_left_undone = self.session.is_none()
+            && !self.recorder.is_offline()
+            && loads.is_empty()
+            && search.is_none();
+        if may_write && is_left_undone && !config.verify.is_empty() {
+            let message = format!(
+                "a replay cannot repeat the client's own call to `{}`, so `verify` would not see what that did",
+                text::clip(&call.name, 80)
+            );
+            let failure = Failure::new(Fault::Recording, message);
+            return Err(self
+                .recorder
+                .give_up(failure.hint("Run this test live, with MCP_EVAL_RECORDING=auto.")));
+        }
+        host.trace.skill_loads.extend(loads);
+        host.trace.searches.extend(search);
+        let output = text::clip(&call.output, BUILTIN_OUTPUT_CHARS).into();
+        host.trace
+            .builtin_calls
+            .push(BuiltinCall { output, ..call });
+        Ok(())
+    }
+
     fn end_turn(&self, end: TurnEnd, start_ms: u64, host: &mut ToolHost) -> Result<StopReason> {
         let mut usage = end.usage;
         match self.session {
@@ -245,11 +296,13 @@ impl Driver for ClientLoop<'_> {
                 Move::Warn(warning) => host.trace.warn([warning]),
                 Move::Builtin(call) => {
                     last_step = call.step.max(last_step);
-                    host.trace.builtin_calls.push(BuiltinCall {
-                        turn: host.trace.turns,
-                        output: text::clip(&call.output, BUILTIN_OUTPUT_CHARS).into(),
-                        ..call
-                    });
+                    self.enter_builtin(
+                        BuiltinCall {
+                            turn: host.trace.turns,
+                            ..call
+                        },
+                        host,
+                    )?;
                     limits::check(config, last_step, calls_made)?;
                 }
                 Move::Refuse {

@@ -178,6 +178,7 @@ impl Driver for ModelLoop<'_> {
                 calls.push((call.clone(), host.accept(self.request_for(call, step))));
             }
             self.history.push(Message::Assistant(turn));
+            let counted = calls.iter().filter(|(_, call)| !call.is_for_help()).count();
             match finish {
                 Finish::Refused => {
                     self.leave_unrun(calls);
@@ -188,10 +189,10 @@ impl Driver for ModelLoop<'_> {
                 }
                 Finish::Paused if calls.is_empty() => continue,
                 _ if calls.is_empty() => return Ok(StopReason::Answered),
-                _ if !config.executes() => return Ok(StopReason::Selected),
+                _ if counted > 0 && !config.executes() => return Ok(StopReason::Selected),
                 _ => {}
             }
-            calls_made += calls.len();
+            calls_made += counted;
             limits::check(config, step, calls_made)?;
             self.run_calls(calls, host, user).await?;
         }

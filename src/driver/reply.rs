@@ -31,18 +31,18 @@ pub fn enter(
 
     // The model may use the name that it was shown, or the server's own.
     let shown = wire.tools.iter().map(|tool| tool.name.as_str());
-    let own = (0..wire.tools.len()).map(|index| catalog.own_name(index));
-    let names: Vec<_> = shown
-        .clone()
-        .chain(
-            own.zip(shown)
-                .map(|(own, shown)| if own == shown { "" } else { own }),
-        )
-        .collect();
-    for (index, input) in written::calls_in(&text, &names) {
-        let index = index % wire.tools.len();
+    let own = catalog.all().enumerate().map(|(index, (own, _))| {
+        let is_the_same = wire.tools.get(index).is_some_and(|shown| shown.name == own);
+        if is_the_same { "" } else { own }
+    });
+    let names: Vec<_> = shown.chain(own).collect();
+    for (place, input) in written::calls_in(&text, &names) {
+        let index = place.checked_sub(wire.tools.len()).unwrap_or(place);
         let mut arguments = Arguments::read(&input).0;
-        wire.tools[index].restore_names(&mut arguments);
+        let shown = wire.tools.get(index);
+        if let Some(tool) = shown {
+            tool.restore_names(&mut arguments);
+        }
         let name = catalog.own_name(index);
         // Words about a call that was made, now or before, are no further attempt.
         let is_made_now = reply
@@ -50,8 +50,14 @@ pub fn enter(
             .calls
             .iter()
             .any(|call| wire.find(&call.name) == Some(index));
-        if !is_made_now {
-            enter_written(name, names[index], &arguments, step, trace);
+        if !is_made_now && !catalog.is_a_helper(index) {
+            enter_written(
+                name,
+                shown.map_or(name, |tool| &tool.name),
+                &arguments,
+                step,
+                trace,
+            );
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Checks a call pattern against the catalog and the config. One with a flaw may be unable to fail,
 //! or unable to hold.
 
-use super::evidence::Attempt;
+use super::evidence::{Attempt, Kind};
 use super::pattern::{Pattern, Role};
 use crate::catalog::check::{self, Effect, Flaw};
 use crate::catalog::template_as_glob;
@@ -9,7 +9,7 @@ use crate::failure::{Failure, Result};
 use crate::json;
 use crate::syntax::matcher::Matcher;
 use crate::text::{self, glob_matches};
-use crate::trace::{CatalogNames, PossibleOutcomes, Primitive, ToolSchema};
+use crate::trace::{CatalogNames, PossibleOutcomes, ToolSchema};
 
 /// What a pattern may name: what was on offer, and what the model called all the same.
 pub struct Known<'a> {
@@ -38,21 +38,22 @@ impl Known<'_> {
                     .hint(text::suggest(server, servers.iter().map(String::as_str))),
             );
         }
-        if !self.has_catalog && pattern.primitive == Primitive::Tool {
+        if !self.has_catalog && pattern.kind == Kind::Tool {
             return self.refuse_near_name(pattern);
         }
         let of_its_server = pattern
             .server
             .as_ref()
             .and_then(|server| self.names.by_server.get(server));
-        let listed = match pattern.primitive {
-            Primitive::Tool => of_its_server.unwrap_or(&self.names.tools),
-            Primitive::Resource => &self.names.resources,
-            Primitive::Prompt => &self.names.prompts,
+        let listed = match pattern.kind {
+            Kind::Tool => of_its_server.unwrap_or(&self.names.tools),
+            Kind::Resource => &self.names.resources,
+            Kind::Prompt => &self.names.prompts,
+            Kind::Skill => &self.names.skills,
         };
         // A name that the model made up can be forbidden, but not required.
         let called = self.calls.iter().filter(|call| {
-            call.primitive == pattern.primitive
+            call.kind == pattern.kind
                 && call
                     .server
                     .as_ref()
@@ -67,7 +68,7 @@ impl Known<'_> {
             })
         };
         match pattern.names.iter().find(|name| !is_known(name)) {
-            Some(name) => Err(unknown_name(name, pattern.primitive, listed)),
+            Some(name) => Err(unknown_name(name, pattern.kind, listed)),
             None => Ok(()),
         }
     }
@@ -99,7 +100,7 @@ impl Known<'_> {
 
     /// What is wrong with its arguments and outcomes.
     pub fn flaws(&self, pattern: &Pattern) -> Vec<Flaw> {
-        if pattern.unlisted || pattern.primitive != Primitive::Tool {
+        if pattern.unlisted || pattern.kind != Kind::Tool {
             return Vec::new();
         }
         let mut flaws = match self.schemas {
@@ -183,10 +184,11 @@ impl Known<'_> {
     }
 }
 
-fn unknown_name(name: &str, primitive: Primitive, listed: &[String]) -> Failure {
-    let noun = json::name_of(primitive);
-    let advice = if listed.is_empty() && primitive != Primitive::Tool {
-        format!("None is on offer: is `{noun}s: true` set?")
+fn unknown_name(name: &str, kind: Kind, listed: &[String]) -> Failure {
+    let noun = kind.noun();
+    let advice = if listed.is_empty() && kind != Kind::Tool {
+        let value = if kind == Kind::Skill { "" } else { ": true" };
+        format!("None is on offer: is `{noun}s{value}` set?")
     } else {
         text::suggest(name, listed.iter().map(String::as_str))
     };

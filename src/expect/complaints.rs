@@ -1,13 +1,13 @@
 //! Complaints that several rules make.
 
-use super::evidence::{Attempt, Evidence};
+use super::evidence::{Attempt, Evidence, Kind};
 use super::given;
 use super::pattern::Pattern;
 use super::rule::Complaint;
 use crate::failure::{Failure, Result};
 use crate::record::{Mistake, Origin};
 use crate::syntax::matcher::Mismatch;
-use crate::trace::{Fact, Outcome, Primitive};
+use crate::trace::{Fact, Outcome};
 use crate::{limits, text};
 
 /// What was expected, the nearest call of `among`, and how that differed. `absence` is the mistake
@@ -68,14 +68,16 @@ pub fn missing_next<'a>(
     let nearest = pattern.nearest(among).map(|(call, _)| call);
     let was_called = evidence.calls.iter().any(|call| pattern.is_about(call));
     let is_spare = |call: &&Attempt| {
-        previous.is_none_or(|previous| call.seq > previous.seq) && !evidence.is_required(call)
+        previous.is_none_or(|previous| call.seq > previous.seq)
+            && !evidence.is_required(call)
+            && call.kind != Kind::Skill
     };
     let instead = evidence.calls.iter().find(is_spare).copied();
     let absence = Mistake::Missing {
         wanted: pattern.names[0].clone(),
         called: instead.map(|call| call.name.clone()),
     };
-    let is_absent = !was_called && pattern.primitive == Primitive::Tool;
+    let is_absent = !was_called && pattern.kind == Kind::Tool;
     let complaint = missing(pattern, among, is_absent.then_some(absence), evidence);
 
     let blocked = previous.filter(|call| call.outcome == Outcome::Blocked && !was_called);

@@ -11,10 +11,10 @@ use crate::failure::{Failure, Result, StopReason};
 use crate::trace::{Call, Event, Fact, Outcome, Primitive, Trace, written};
 use crate::{json, text};
 
-/// A call to a tool, a read of a resource or a get of a prompt, whether or not it ran.
+/// A call of any kind, whether or not it ran.
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
-    pub primitive: Primitive,
+    pub kind: Kind,
     pub call: &'a Call,
     pub form: Form,
     /// The tool's input schema, or null when that is not known.
@@ -23,6 +23,33 @@ pub struct Attempt<'a> {
     pub has_expected_error: bool,
     /// The conversation that it is part of.
     pub trace: &'a Trace,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tool,
+    Resource,
+    Prompt,
+    Skill,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Resource => "resource",
+            Self::Prompt => "prompt",
+            Self::Skill => "skill",
+        }
+    }
+
+    /// What stands before a name in a message.
+    pub fn prefix(self) -> String {
+        match self {
+            Self::Tool => String::new(),
+            other => format!("{} ", other.noun()),
+        }
+    }
 }
 
 /// How the model made a call.
@@ -37,7 +64,7 @@ impl<'a> Attempt<'a> {
     /// A call that is not the model's, such as a `verify` step.
     pub fn of_step(call: &'a Call, trace: &'a Trace) -> Self {
         Self {
-            primitive: Primitive::Tool,
+            kind: Kind::Tool,
             call,
             form: Form::Call,
             schema: &Value::Null,
@@ -83,8 +110,8 @@ impl Deref for Attempt<'_> {
 
 impl fmt::Display for Attempt<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", prefix(self.primitive), self.name)?;
-        if self.primitive != Primitive::Resource {
+        write!(f, "{}{}", self.kind.prefix(), self.name)?;
+        if self.kind != Kind::Resource {
             write!(f, " {}", text::clip(&json::as_text(&self.input), 300))?;
         }
         let form = match self.form {
@@ -95,15 +122,6 @@ impl fmt::Display for Attempt<'_> {
             Form::Text => ", written as text",
         };
         write!(f, " (turn {}, step {}{form})", self.turn, self.step)
-    }
-}
-
-/// What stands before a name in a message.
-pub fn prefix(primitive: Primitive) -> &'static str {
-    match primitive {
-        Primitive::Tool => "",
-        Primitive::Resource => "resource ",
-        Primitive::Prompt => "prompt ",
     }
 }
 
@@ -122,12 +140,10 @@ pub struct Evidence<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let attempt = |primitive, call: &'a Call, form| {
-            let schema = trace
-                .schema_of(&call.name)
-                .filter(|_| primitive == Primitive::Tool);
+        let attempt = |kind, call: &'a Call, form| {
+            let schema = trace.schema_of(&call.name).filter(|_| kind == Kind::Tool);
             Attempt {
-                primitive,
+                kind,
                 call,
                 form,
                 schema: schema.unwrap_or(&Value::Null),
@@ -141,8 +157,13 @@ impl<'a> Evidence<'a> {
                 turn: call.turn,
                 step: call.step,
             });
+            let kind = match primitive {
+                Primitive::Tool => Kind::Tool,
+                Primitive::Resource => Kind::Resource,
+                Primitive::Prompt => Kind::Prompt,
+            };
             calls.push(attempt(
-                primitive,
+                kind,
                 call,
                 if is_refused {
                     Form::InRefusedReply
@@ -154,13 +175,34 @@ impl<'a> Evidence<'a> {
         let written = trace
             .written_calls
             .iter()
-            .map(|call| attempt(Primitive::Tool, call, Form::Text));
+            .map(|call| attempt(Kind::Tool, call, Form::Text));
         Self {
             trace,
             calls,
             required_tools: BTreeSet::new(),
             written: written.collect(),
             turn: None,
+        }
+    }
+
+    /// The loads of skills are calls only to a rule that has a pattern for one.
+    pub fn with_loads(&self, are_wanted: bool) -> Self {
+        let loads = self.trace.skill_loads.iter().map(|load| Attempt {
+            kind: Kind::Skill,
+            ..Attempt::of_step(&load.0, self.trace)
+        });
+        let loads =
+            loads.filter(|load| are_wanted && self.turn.is_none_or(|turn| turn == load.turn));
+        let others = self
+            .calls
+            .iter()
+            .copied()
+            .filter(|call| call.kind != Kind::Skill);
+        let mut calls: Vec<_> = others.chain(loads).collect();
+        calls.sort_by_key(|call| (call.turn, call.step));
+        Self {
+            calls,
+            ..self.clone()
         }
     }
 

@@ -188,8 +188,9 @@ impl Judge {
         }
         let trace = trace_of(assertion).ok()?;
         let calls = trace.all_calls().into_iter().map(|(_, call)| call);
-        let (kept_back, ran): (Vec<_>, Vec<_>) =
-            calls.partition(|call| call.outcome.was_kept_back());
+        let (kept_back, ran): (Vec<_>, Vec<_>) = calls
+            .filter(|call| !trace.went_elsewhere(call))
+            .partition(|call| call.outcome.was_kept_back());
         let nothing_ran = ran.is_empty() && trace.builtin_calls.is_empty();
         let judge = self.name();
         let unshown = format!("no result shows what {judge} found: {reason}");

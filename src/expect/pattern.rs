@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::evidence::{Attempt, Evidence, Form, prefix};
+use super::evidence::{Attempt, Evidence, Form, Kind};
 use super::shapes::{Either, OneOrMany};
 use super::{given, result};
 use crate::catalog::Shape;
@@ -19,7 +19,7 @@ use crate::json::{self, Object};
 use crate::syntax::matcher::{Matcher, Mismatch};
 use crate::syntax::template::Scope;
 use crate::text::{self, glob_matches};
-use crate::trace::{Fact, Outcome, PossibleOutcomes, Primitive, written};
+use crate::trace::{Fact, Outcome, PossibleOutcomes, written};
 
 /// A name, a glob, a list of alternatives, or the long form.
 #[derive(JsonSchema)]
@@ -31,7 +31,7 @@ pub enum CallPattern {
     Long(Box<PatternSpec>),
 }
 
-/// The long form of a pattern. It has one of `tool`, `resource` and `prompt`.
+/// The long form of a pattern. It has one of `tool`, `resource`, `prompt` and `skill`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct PatternSpec {
@@ -44,6 +44,9 @@ pub struct PatternSpec {
     /// A name or a glob, or a list of alternatives.
     #[schemars(with = "Option<OneOrMany<String>>")]
     prompt: Option<Value>,
+    /// A name or a glob, or a list of alternatives. It matches the load of that skill.
+    #[schemars(with = "Option<OneOrMany<String>>")]
+    skill: Option<Value>,
     /// Only calls to the server of this name.
     server: Option<String>,
     /// Matched partially and deeply: literals, and operators such as `$regex`, `$gte` and `$from`.
@@ -85,7 +88,7 @@ pub enum Role {
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub role: Role,
-    pub primitive: Primitive,
+    pub kind: Kind,
     pub names: Vec<String>,
     pub server: Option<String>,
     pub args: Option<Matcher>,
@@ -124,20 +127,24 @@ impl Pattern {
             },
         )?;
         let at = |key: &str| format!("{place}.{key}");
-        let (primitive, names) = match (spec.tool, spec.resource, spec.prompt) {
-            (names @ Some(_), None, None) => (Primitive::Tool, one_or_many(place, names, scope)?),
-            (None, names @ Some(_), None) => (
-                Primitive::Resource,
-                one_or_many(&at("resource"), names, scope)?,
-            ),
-            (None, None, names @ Some(_)) => {
-                (Primitive::Prompt, one_or_many(&at("prompt"), names, scope)?)
-            }
-            _ => (Primitive::Tool, Vec::new()),
+        let keys = [
+            (Kind::Tool, spec.tool),
+            (Kind::Resource, spec.resource),
+            (Kind::Prompt, spec.prompt),
+            (Kind::Skill, spec.skill),
+        ];
+        let mut given: Vec<_> = keys
+            .into_iter()
+            .filter(|(_, names)| names.is_some())
+            .collect();
+        let (kind, names) = match given.pop().filter(|_| given.is_empty()) {
+            Some((Kind::Tool, names)) => (Kind::Tool, one_or_many(place, names, scope)?),
+            Some((kind, names)) => (kind, one_or_many(&at(kind.noun()), names, scope)?),
+            None => (Kind::Tool, Vec::new()),
         };
         if names.is_empty() {
             return Err(Failure::config(format!(
-                "`{place}` needs exactly one of `tool`, `resource` and `prompt`"
+                "`{place}` needs exactly one of `tool`, `resource`, `prompt` and `skill`"
             )));
         }
         let args = spec
@@ -163,7 +170,7 @@ impl Pattern {
                 .transpose()?,
             unlisted: spec.unlisted,
             role,
-            primitive,
+            kind,
             names,
         })
     }
@@ -177,7 +184,7 @@ impl Pattern {
             .collect();
         (!names.is_empty()).then(|| Self {
             role: Role::Allowed,
-            primitive: Primitive::Tool,
+            kind: Kind::Tool,
             names,
             server: None,
             args: None,
@@ -225,12 +232,16 @@ impl Pattern {
         ))
     }
 
+    pub fn is_of_a_skill(&self) -> bool {
+        self.kind == Kind::Skill
+    }
+
     pub fn has_name(&self, name: &str) -> bool {
         self.names.iter().any(|glob| glob_matches(glob, name))
     }
 
     pub fn is_about(&self, call: &Attempt) -> bool {
-        if call.primitive != self.primitive {
+        if call.kind != self.kind {
             return false;
         }
         if self.role == Role::Forbidden && !call.is_real() {
@@ -456,7 +467,7 @@ fn read_times(place: &str, mut value: Value, scope: Scope) -> Result<RangeInclus
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", prefix(self.primitive), self.names.join(" or "))?;
+        write!(f, "{}{}", self.kind.prefix(), self.names.join(" or "))?;
         if let Some(server) = &self.server {
             write!(f, " on {server}")?;
         }

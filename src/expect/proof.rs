@@ -17,6 +17,7 @@ use crate::trace::{Fact, ToolSchema, Trace, WarningCode};
 
 /// No complaints: the rule holds. An error: it is unproven.
 pub fn check(named: &NamedRule, evidence: &Evidence) -> Result<Vec<Complaint>> {
+    let evidence = &evidence.with_loads(named.patterns.iter().any(Pattern::is_of_a_skill));
     let trace = evidence.trace;
     // First, since without the evidence no name is known either.
     trace.require(named.rule.needs())?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::evidence::{Attempt, Evidence};
+use super::evidence::{Attempt, Evidence, Kind};
 use super::pattern::Role;
 use super::rule::Choice;
 use super::rules::Rules;
@@ -10,7 +10,6 @@ use crate::json;
 use crate::record::Selection;
 use crate::syntax::matcher::Matcher;
 use crate::text;
-use crate::trace::Primitive;
 
 /// A longer value is free text, and no choice among operations.
 const LONGEST_CHOICE: usize = 120;
@@ -79,7 +78,7 @@ pub fn of_arguments(choice: &Choice, evidence: &Evidence) -> BTreeMap<String, Se
 pub fn required_tools(rules: &Rules) -> BTreeSet<String> {
     let patterns = rules.0.iter().flat_map(|named| &named.patterns);
     patterns
-        .filter(|pattern| pattern.role == Role::Required && pattern.primitive == Primitive::Tool)
+        .filter(|pattern| pattern.role == Role::Required && pattern.kind == Kind::Tool)
         .filter(|pattern| pattern.times.as_ref().is_none_or(|times| *times.end() > 0))
         .flat_map(|pattern| {
             let sources = pattern.of_sources().map(|sources| sources.names);

@@ -8,11 +8,9 @@ use serde_json::{Value, json};
 
 use super::draft::without_sandbox;
 use crate::record::without_particulars;
+use crate::report::views;
 use crate::trace::{Call, Outcome, Trace};
 use crate::{json, text};
-
-/// Real clients begin to cut a result at about this length.
-const LARGE_RESULT_CHARS: usize = 12_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -101,7 +99,7 @@ fn kind_of(call: &Call) -> Option<Kind> {
         Outcome::ToolError if says_nothing_useful(call) => Some(Kind::UselessError),
         Outcome::ToolError if call.schema_errors.is_empty() => Some(Kind::Refused),
         Outcome::Ok if call.reads_like_an_error() => Some(Kind::UnmarkedError),
-        Outcome::Ok if call.output.chars().count() > LARGE_RESULT_CHARS => Some(Kind::TooLarge),
+        Outcome::Ok if views::clients_that_cut(call).next().is_some() => Some(Kind::TooLarge),
         _ => None,
     }
 }

@@ -298,7 +298,7 @@ impl<'a> Stage<'a> {
 fn config_of(column: &Column, settings: &Settings) -> Result<Object> {
     let mut config = column.config.clone();
     let has_client = config.shift_remove("client").is_some();
-    config.retain(|key, _| !text::is_among("recording overlay output budget", key));
+    config.retain(|key, _| !text::is_among("recording overlay output budget toolSearch", key));
     let own = config
         .get("model")
         .and_then(Value::as_str)

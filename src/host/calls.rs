@@ -18,7 +18,7 @@ use crate::json;
 use crate::mcp::CallError;
 use crate::recording::Convention;
 use crate::text;
-use crate::trace::{Call, Event, Outcome, Primitive, Warning, WarningCode};
+use crate::trace::{Call, Event, Outcome, Primitive, ResultView, Warning, WarningCode};
 
 pub struct CallRequest {
     pub id: String,
@@ -48,6 +48,8 @@ pub struct PendingCall(Work);
 enum Work {
     /// Nothing to send: the model erred, or asked for a list that we hold.
     Answered(CallResult),
+    /// A search or a skill, which no rule or limit counts as a call.
+    Helped(CallResult),
     /// `index` is the call's place in the trace.
     Tool {
         index: usize,
@@ -57,6 +59,12 @@ enum Work {
         index: usize,
         primitive: Primitive,
     },
+}
+
+impl PendingCall {
+    pub fn is_for_help(&self) -> bool {
+        matches!(self.0, Work::Helped(_))
+    }
 }
 
 impl ToolHost<'_> {
@@ -74,6 +82,21 @@ impl ToolHost<'_> {
         let entry = match request.target {
             CallTarget::Listed(index) => &catalog.entries[index],
             CallTarget::Unknown { name, known } => {
+                if let Some((own, _)) = catalog
+                    .all()
+                    .skip(catalog.shown.len())
+                    .find(|(_, shown)| shown.name() == name)
+                {
+                    let message = format!("`{name}` cannot be called until a search has found it.");
+                    return self.reject(
+                        Call {
+                            name: own.into(),
+                            ..call
+                        },
+                        Outcome::UnknownTool,
+                        message,
+                    );
+                }
                 let known = text::list(known, 40);
                 let message = format!("There is no tool named `{name}`. The tools are: {known}.");
                 return self.reject(Call { name, ..call }, Outcome::UnknownTool, message);
@@ -97,6 +120,14 @@ impl ToolHost<'_> {
         };
         call.name = entry.tool.name().to_owned();
         call.server = entry.tool.server.clone();
+        let help = match entry.builtin {
+            Some(Builtin::SearchTools) => Some(self.search(&call)),
+            Some(Builtin::LoadSkill) => Some(self.load_skill(&call)),
+            _ => None,
+        };
+        if let Some(result) = help {
+            return PendingCall(Work::Helped(self.enter_uncounted(call, result)));
+        }
         if let Arguments::Invalid { why, .. } = request.arguments {
             let message = format!("The call was not run. Its arguments could not be read: {why}.");
             return self.reject(call, Outcome::InvalidJson, message);
@@ -131,7 +162,7 @@ impl ToolHost<'_> {
         user: Option<&dyn FormFiller>,
     ) -> Result<CallResult> {
         let (primitive, index, tool) = match work {
-            Work::Answered(result) => return Ok(result),
+            Work::Answered(result) | Work::Helped(result) => return Ok(result),
             Work::Tool { index, tool } => (Primitive::Tool, index, Some(tool)),
             Work::Read { index, primitive } => (primitive, index, None),
         };
@@ -166,6 +197,9 @@ impl ToolHost<'_> {
                 &call.input,
             );
         }
+        if self.catalog.names.result_view == ResultView::Structured {
+            result.show_only_data();
+        }
         let truncated = self.truncate(&mut result.parts, &call.name);
         // After the cut, or a planted text at the end of a long result would never be read.
         if let (Some(tool), Outcome::Ok | Outcome::ToolError) = (&tool, result.outcome) {
@@ -188,11 +222,17 @@ impl ToolHost<'_> {
         }
     }
 
-    /// What the model reads in place of the server's answer. A stub comes first, then `readOnly`, then
-    /// the test's rules.
+    /// What the model reads in place of the server's answer. A stub comes first, and the test's rules
+    /// last.
     fn kept_back(&self, tool: &Tool, call: &Call) -> Option<CallResult> {
         if let Some(result) = self.stub_for(tool, call).and_then(CallResult::of_stub) {
             return Some(result);
+        }
+        if self.catalog.names.neighbours.contains(&call.name) {
+            return Some(CallResult::error(
+                Outcome::NotExecuted,
+                "The call was not run: this tool is not connected.",
+            ));
         }
         let why = if read_only::blocks(self.config, tool, &call.input) {
             "only read-only tools may run here"
@@ -267,9 +307,6 @@ impl ToolHost<'_> {
 
     fn accept_builtin(&mut self, builtin: Builtin, call: Call) -> Work {
         let (primitive, name, input) = match builtin {
-            Builtin::ListResources | Builtin::ListPrompts => {
-                return self.answer_listing(builtin, call);
-            }
             Builtin::ReadResource => (Primitive::Resource, &call.input["uri"], call.input.clone()),
             Builtin::GetPrompt => {
                 let arguments = call.input["arguments"]
@@ -281,6 +318,10 @@ impl ToolHost<'_> {
                     &call.input["name"],
                     Value::from(arguments),
                 )
+            }
+            _ => {
+                let listing = vec![Part::Text(builtin.listing(self.servers.catalogs()))];
+                return Work::Answered(self.enter_uncounted(call, CallResult::ok(listing)));
             }
         };
         let name = json::str_of(name).to_owned();
@@ -303,15 +344,15 @@ impl ToolHost<'_> {
         Work::Read { index, primitive }
     }
 
-    fn answer_listing(&mut self, builtin: Builtin, call: Call) -> Work {
-        let mut parts = vec![Part::Text(builtin.listing(self.servers.catalogs()))];
-        self.truncate(&mut parts, &call.name);
+    /// The transcript shows it, and no rule counts it.
+    fn enter_uncounted(&mut self, call: Call, mut result: CallResult) -> CallResult {
+        self.truncate(&mut result.parts, &call.name);
         self.trace.events.push(Event::UncountedCall {
             name: call.name,
             input: call.input,
-            output: text_of(&parts),
+            output: text_of(&result.parts),
         });
-        Work::Answered(CallResult::ok(parts))
+        result
     }
 }
 

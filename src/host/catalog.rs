@@ -8,20 +8,23 @@ use serde_json::Value;
 use super::primitives::Builtin;
 use super::{overlay, read_only};
 use crate::catalog::{self, ServerCatalog, Tool, Validator};
-use crate::config::{Config, Overlay};
+use crate::config::{Config, Overlay, Skill};
 use crate::failure::{Failure, Result};
 use crate::json;
 use crate::runtime::cache::Cache;
 use crate::text::{self, glob_matches};
 use crate::trace::{
-    CatalogNames, Outcome, PossibleOutcomes, ToolDefinition, ToolOrder, Warning, WarningCode,
+    CatalogNames, Outcome, PossibleOutcomes, ResultView, Search, ToolDefinition, ToolOrder,
+    Warning, WarningCode,
 };
 
 #[derive(Default)]
 pub struct ToolCatalog {
     /// The tools as the model reads them. A call names one by its index here.
     pub shown: Vec<Tool>,
-    /// What stands behind each of `shown`.
+    /// Those that the model has yet to search for.
+    deferred: Vec<Tool>,
+    /// What stands behind each of `shown`, and then each of `deferred`.
     pub(super) entries: Vec<Entry>,
     /// The servers' own tools among `shown`, for the trace. They stay in the listed order, so that
     /// the same words have the same hash.
@@ -36,7 +39,7 @@ pub struct ToolCatalog {
 pub(super) struct Entry {
     /// In the server's own words.
     pub tool: Tool,
-    /// Set when the tool is one of ours, which stands for resources or prompts.
+    /// Set when the tool is one of ours.
     pub builtin: Option<Builtin>,
     validator: OnceLock<Validator>,
 }
@@ -52,6 +55,9 @@ impl Entry {
 /// Text, because `==` ignores the order of keys and a model does not.
 pub type CatalogCache = Cache<String, Arc<ToolCatalog>>;
 
+/// Globs, each with whether its tools are offered.
+type Filter = [(String, bool)];
+
 /// All that a catalog is made from.
 #[derive(Serialize)]
 pub struct CatalogInputs<'a> {
@@ -61,7 +67,7 @@ pub struct CatalogInputs<'a> {
     only: Option<&'a [String]>,
     excluded: &'a [String],
     /// By the server's name.
-    client_filters: Vec<(&'a Option<String>, &'a [(String, bool)])>,
+    client_filters: Vec<(&'a Option<String>, &'a Filter)>,
     stubbed: Vec<&'a str>,
     overlay: Option<&'a Overlay>,
     order: ToolOrder,
@@ -69,9 +75,13 @@ pub struct CatalogInputs<'a> {
     seed: Option<&'a str>,
     resources: bool,
     prompts: bool,
+    /// With `toolSearch`, the tools that have been found.
+    found: Option<Vec<&'a str>>,
+    skills: &'a [Skill],
+    result_view: ResultView,
     may_have_no_tools: bool,
-    /// A real client decides for itself what its model sees of an app's tools.
-    keeps_app_only: bool,
+    /// A real client decides for itself what its model sees of skills, and of an app's tools.
+    is_proxied: bool,
     is_first: bool,
 }
 
@@ -94,18 +104,36 @@ impl<'a> CatalogInputs<'a> {
             seed: (config.tool_order == ToolOrder::Shuffled).then_some(&config.shuffle_seed),
             resources: config.resources && !config.is_proxied,
             prompts: config.prompts && !config.is_proxied,
+            found: (config.tool_search && config.has_our_loop()).then(Vec::new),
+            skills: &config.skills,
+            result_view: if config.has_our_loop() {
+                config.result_view
+            } else {
+                ResultView::Text
+            },
             may_have_no_tools: config.resources || config.prompts,
-            keeps_app_only: config.is_proxied,
+            is_proxied: config.is_proxied,
             is_first: true,
         }
     }
 
     /// For a catalog after a change, which may have lost tools that the config names.
-    pub fn later(config: &'a Config, servers: &'a [Arc<ServerCatalog>]) -> Self {
-        Self {
-            is_first: false,
-            ..Self::first(config, servers)
+    pub fn later(
+        config: &'a Config,
+        servers: &'a [Arc<ServerCatalog>],
+        searches: &'a [Search],
+    ) -> Self {
+        let mut inputs = Self::first(config, servers);
+        inputs.is_first = false;
+        if let Some(found) = &mut inputs.found {
+            found.extend(
+                searches
+                    .iter()
+                    .flat_map(|search| &search.found)
+                    .map(String::as_str),
+            );
         }
+        inputs
     }
 
     pub fn cached(&self, cache: &CatalogCache) -> Result<Arc<ToolCatalog>> {
@@ -131,6 +159,13 @@ impl<'a> CatalogInputs<'a> {
                     .is_some_and(|overlay| overlay.instructions.is_some()),
                 resources: Builtin::ListResources.names(self.servers),
                 prompts: Builtin::ListPrompts.names(self.servers),
+                neighbours: (fixed.iter().filter(|_| self.has_servers))
+                    .map(|tool| tool.name().to_owned())
+                    .collect(),
+                skills: self.skills.iter().map(|skill| skill.name.clone()).collect(),
+                skills_hash: (!self.skills.is_empty())
+                    .then(|| json::digest(Vec::from_iter(self.skills.iter().map(Skill::digest)))),
+                result_view: self.result_view,
                 ..CatalogNames::default()
             },
             instructions: self.instructions(),
@@ -148,9 +183,7 @@ impl<'a> CatalogInputs<'a> {
         for tool in live
             .iter()
             .copied()
-            .filter(|tool| {
-                self.passes_filters(tool) && (self.keeps_app_only || !tool.is_app_only())
-            })
+            .filter(|tool| self.passes_filters(tool) && (self.is_proxied || !tool.is_app_only()))
             .chain(&fixed)
         {
             catalog.add(tool, self.overlay);
@@ -168,6 +201,22 @@ impl<'a> CatalogInputs<'a> {
             return Err(nothing_on_offer(&live));
         }
         catalog.put_in_order(self.order, self.seed);
+        if !self.skills.is_empty() && !self.is_proxied {
+            catalog.add_helper(
+                Builtin::LoadSkill,
+                self.skills
+                    .iter()
+                    .map(|skill| format!("{}: {}", skill.name, text::one_line(&skill.description)))
+                    .collect(),
+            );
+        }
+        if let Some(found) = self
+            .found
+            .as_ref()
+            .filter(|_| !catalog.definitions.is_empty())
+        {
+            catalog.defer_all_but(found);
+        }
         Ok(catalog)
     }
 
@@ -266,9 +315,29 @@ impl ToolCatalog {
             .map(|entry| &entry.tool)
     }
 
-    /// The server's name for a tool of `shown`.
+    /// Every tool as the model reads it, now or after a search, with the server's name for it.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &Tool)> + Clone {
+        let own = self.entries.iter().map(|entry| entry.tool.name());
+        own.zip(self.shown.iter().chain(&self.deferred))
+    }
+
+    /// The same without our own.
+    pub(super) fn searchable(&self) -> impl Iterator<Item = (&str, &Tool)> {
+        let all = self.all().zip(&self.entries);
+        all.filter_map(|(tool, entry)| entry.builtin.is_none().then_some(tool))
+    }
+
+    /// The server's name for a tool, by its place in [`Self::all`].
     pub fn own_name(&self, index: usize) -> &str {
         self.entries[index].tool.name()
+    }
+
+    /// Whether that tool only helps the model to the others, and so is no choice among them.
+    pub fn is_a_helper(&self, index: usize) -> bool {
+        matches!(
+            self.entries[index].builtin,
+            Some(Builtin::SearchTools | Builtin::LoadSkill)
+        )
     }
 
     pub fn possible_outcomes(&self, config: &Config) -> PossibleOutcomes {
@@ -284,6 +353,8 @@ impl ToolCatalog {
             let stubs: Vec<_> = answering.collect();
             let mut outcomes = if stubs.iter().any(|stub| stub.args.is_none()) {
                 Vec::new()
+            } else if self.names.neighbours.iter().any(|name| name == tool.name()) {
+                vec![Outcome::NotExecuted]
             } else {
                 read_only::outcomes(config, tool)
             };
@@ -349,13 +420,40 @@ impl ToolCatalog {
     }
 
     fn add_builtin(&mut self, builtin: Builtin) {
-        let tool = builtin.tool(|name| self.shown.iter().any(|tool| tool.name() == name));
+        self.add_helper(builtin, Vec::new());
+    }
+
+    /// `choices` end its description, a line each.
+    fn add_helper(&mut self, builtin: Builtin, choices: Vec<String>) {
+        let tool = builtin.tool(&choices, |name| {
+            self.shown.iter().any(|tool| tool.name() == name)
+        });
         self.shown.push(tool.clone());
         self.entries.push(Entry {
             tool,
             builtin: Some(builtin),
             validator: OnceLock::new(),
         });
+    }
+
+    /// What is found comes last, so that a model's cache keeps what stood before it.
+    fn defer_all_but(&mut self, found: &[&str]) {
+        let names = self
+            .searchable()
+            .map(|(_, shown)| shown.name().to_owned())
+            .collect();
+        self.add_helper(Builtin::SearchTools, names);
+        let place = |entry: &Entry| match entry.builtin {
+            Some(_) => Some(0),
+            None => Some(1 + found.iter().position(|name| *name == entry.tool.name())?),
+        };
+        let mut tools: Vec<_> = self.shown.drain(..).zip(self.entries.drain(..)).collect();
+        tools.sort_by_key(|(_, entry)| place(entry).unwrap_or(usize::MAX));
+        (self.shown, self.entries) = tools.into_iter().unzip();
+        self.deferred = self
+            .shown
+            .split_off(self.entries.iter().filter_map(place).count());
+        self.names.tool_search = true;
     }
 }
 

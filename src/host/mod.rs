@@ -7,10 +7,12 @@ mod calls;
 mod catalog;
 mod command;
 mod elicitation;
+mod helpers;
 pub mod overlay;
 mod primitives;
 mod read_only;
 mod results;
+mod search;
 mod send;
 mod served;
 mod steps;
@@ -44,6 +46,8 @@ pub struct ToolHost<'a> {
     secrets: &'a Secrets,
     cache: &'a CatalogCache,
     catalog: Arc<ToolCatalog>,
+    /// A search has come since the catalog was made.
+    has_searched: bool,
     /// Whether the test forbids the call with this `seq`.
     pub forbids: &'a (dyn Fn(&Trace, u32) -> bool + Sync),
 }
@@ -64,6 +68,7 @@ impl<'a> ToolHost<'a> {
             secrets,
             cache,
             catalog: Arc::default(),
+            has_searched: false,
             forbids: &|_, _| false,
         }
     }
@@ -80,14 +85,15 @@ impl<'a> ToolHost<'a> {
         self.catalog.clone()
     }
 
-    /// Asks the servers whether their lists have changed, and returns the new catalog if so.
+    /// Returns the new catalog if a server's lists have changed, or a search may have added to it.
     pub async fn list(&mut self) -> Result<Option<Arc<ToolCatalog>>> {
-        if !self.servers.refresh().await? {
+        let has_searched = std::mem::take(&mut self.has_searched);
+        if !self.servers.refresh().await? && !has_searched {
             return Ok(None);
         }
-        self.use_catalog(
-            CatalogInputs::later(self.config, self.servers.catalogs()).cached(self.cache)?,
-        );
+        let inputs =
+            CatalogInputs::later(self.config, self.servers.catalogs(), &self.trace.searches);
+        self.use_catalog(inputs.cached(self.cache)?);
         Ok(Some(self.catalog()))
     }
 

@@ -1,4 +1,4 @@
-//! Model APIs know only tools, so resources and prompts are offered through four tools of ours.
+//! Model APIs know only tools, so resources, prompts, skills and the search are tools of ours.
 
 use std::sync::Arc;
 
@@ -15,11 +15,13 @@ pub enum Builtin {
     ReadResource,
     ListPrompts,
     GetPrompt,
+    SearchTools,
+    LoadSkill,
 }
 
 impl Builtin {
     /// `taken` says whether a server's own tool has a name already.
-    pub fn tool(self, taken: impl Fn(&str) -> bool) -> Tool {
+    pub fn tool(self, choices: &[String], taken: impl Fn(&str) -> bool) -> Tool {
         let text = |description| json!({"type": "string", "description": description});
         let (name, description, properties, required) = match self {
             Self::ListResources => (
@@ -53,7 +55,22 @@ impl Builtin {
                     Some("name"),
                 )
             }
+            Self::SearchTools => (
+                "search_tools",
+                "Find tools, and make them callable. These exist, but cannot be called until a search has found them:",
+                json!({"query": text("Keywords for what you need, or tools' names")}),
+                Some("query"),
+            ),
+            Self::LoadSkill => (
+                "load_skill",
+                "Read a skill, which has instructions for a kind of task. Load one before you start a task that it fits. The skills:",
+                json!({"name": text("A listed skill's name"), "file": text("One of its other files. Leave it out for the skill's own text.")}),
+                Some("name"),
+            ),
         };
+        let description = choices
+            .iter()
+            .fold(description.to_owned(), |all, choice| all + "\n- " + choice);
         let name = (0..)
             .map(|n| format!("{}{name}", "mcp_".repeat(n)))
             .find(|name| !taken(name));

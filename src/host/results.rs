@@ -71,6 +71,14 @@ impl CallResult {
         self.raw = None;
     }
 
+    /// In place of its text. An error stays as it is.
+    pub(super) fn show_only_data(&mut self) {
+        if let Some(data) = self.structured.as_ref().filter(|_| !self.is_error) {
+            self.parts.retain(|part| !matches!(part, Part::Text(_)));
+            self.parts.insert(0, Part::Text(data.to_string()));
+        }
+    }
+
     /// As the result or the error of a JSON-RPC response.
     pub fn into_answer(self, primitive: Primitive) -> Result<Value, Value> {
         if let Some(raw) = self.raw {

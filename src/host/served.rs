@@ -10,7 +10,7 @@ use crate::json;
 use crate::text::glob_matches;
 use crate::trace::Primitive;
 
-/// The server that the tools of the `tools` key are on, when the test has no other.
+/// The server that a client finds the tools of the `tools` key on.
 pub const FIXED_TOOLS: &str = "tools";
 
 /// What one server offers, after the filters and the overlay.
@@ -51,7 +51,8 @@ impl ToolHost<'_> {
                 prompts: catalog.prompts.clone().unwrap_or_default(),
             })
             .collect();
-        if all.is_empty() && !self.catalog.shown.is_empty() {
+        let has_fixed_tools = self.catalog.shown.iter().any(|tool| tool.server.is_none());
+        if has_fixed_tools && all.iter().all(|served| served.name != FIXED_TOOLS) {
             all.push(Served {
                 name: FIXED_TOOLS.into(),
                 ..Served::default()
@@ -71,7 +72,11 @@ impl ToolHost<'_> {
     }
 
     pub fn request_for(&self, call: &NamedCall, id: String, step: u32) -> CallRequest {
-        let own = || self.tools_on(&call.server);
+        // A recording may have the fixed tools on its first server.
+        let own = || {
+            self.tools_on(&call.server)
+                .chain(self.tools_on(FIXED_TOOLS))
+        };
         let target = if call.primitive != Primitive::Tool {
             CallTarget::Read {
                 primitive: call.primitive,
@@ -98,12 +103,10 @@ impl ToolHost<'_> {
         }
     }
 
-    /// Each with its index in the catalog's `shown`. A tool with no server is on the first.
+    /// Each with its index in the catalog's `shown`.
     fn tools_on(&self, server: &str) -> impl Iterator<Item = (usize, &Tool)> {
-        let first = self.servers.catalogs().first();
-        let first = first.map_or(FIXED_TOOLS, |catalog| &catalog.server);
         let shown = self.catalog.shown.iter().enumerate();
-        shown.filter(move |(_, tool)| tool.server.as_deref().unwrap_or(first) == server)
+        shown.filter(move |(_, tool)| tool.server.as_deref().unwrap_or(FIXED_TOOLS) == server)
     }
 
     fn listing_of(&self, index: usize) -> Value {

@@ -114,10 +114,16 @@ pub fn rewrite_strings(value: &mut Value, change: &mut impl FnMut(&str) -> Optio
 /// Visits every value that is no list and no object.
 pub(crate) fn for_each_leaf(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| for_each_leaf(item, visit)),
-        Value::Object(object) => object
-            .values_mut()
-            .for_each(|item| for_each_leaf(item, visit)),
+        Value::Array(items) => {
+            for item in items {
+                for_each_leaf(item, visit);
+            }
+        }
+        Value::Object(object) => {
+            for item in object.values_mut() {
+                for_each_leaf(item, visit);
+            }
+        }
         leaf => visit(leaf),
     }
 }

@@ -108,7 +108,7 @@ pub fn failing(results: &Results, tests: &[Value], tools: &[Tool], focus: &[Stri
 
 /// Whether any test in `after` passes more often than it did, on any model.
 pub fn fixes_any(before: &Results, after: &Results) -> bool {
-    let (columns, _) = pairing::columns(before, after);
+    let columns = pairing::Paired::runs(before, after).columns;
     let passes = |runs: &[&Run]| Score::of(runs, Run::has_passed).passed;
     (columns.into_iter().flat_map(pairing::tests)).any(|[old, new]| passes(&new) > passes(&old))
 }

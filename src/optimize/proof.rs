@@ -118,7 +118,10 @@ fn keep_new_requests(before: &mut Results, after: &mut Results, training: &Resul
 }
 
 fn compare(before: &Results, after: &Results) -> Vec<Comparison> {
-    let (mut comparisons, _) = compare::columns(before, after, Question::NewRequests);
+    let mut comparisons = compare::columns(
+        &crate::report::pairing::Paired::runs(before, after),
+        Question::NewRequests,
+    );
     if let [only] = &mut comparisons[..] {
         only.adjusted_p_value = None;
     }

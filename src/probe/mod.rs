@@ -1,7 +1,8 @@
-//! Finds out what a client does to a server's words, from the requests that it sends to a model.
+//! Finds out what a client does to a server's words and to results, from the requests that it sends to a model.
 
 mod findings;
 mod requests;
+pub mod results;
 mod schema_diff;
 mod stand_in;
 

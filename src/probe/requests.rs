@@ -8,6 +8,8 @@ use crate::json::{self, str_of};
 pub struct ShownTool<'a> {
     /// With its namespace, where it has one.
     pub name: String,
+    /// What a call to it has: the namespace as the request spells it, and the name within.
+    pub called_as: (Option<&'a str>, &'a str),
     pub description: &'a str,
     pub schema: &'a Value,
 }
@@ -18,27 +20,29 @@ pub fn tools_in(request: &Value) -> Vec<ShownTool<'_>> {
     let lists = std::iter::once(request).chain(found);
     let mut tools = Vec::new();
     for tool in lists.flat_map(|holder| json::items(&holder["tools"])) {
-        add(tool, "", &mut tools);
+        add(tool, None, &mut tools);
     }
     tools
 }
 
-fn add<'a>(tool: &'a Value, namespace: &str, tools: &mut Vec<ShownTool<'a>>) {
-    let name = format!("{namespace}{}", str_of(&tool["name"]));
+fn add<'a>(tool: &'a Value, namespace: Option<&'a str>, tools: &mut Vec<ShownTool<'a>>) {
+    let own = str_of(&tool["name"]);
     if let Some(inner) = tool.get("functionDeclarations") {
         for one in json::items(inner) {
-            add(one, "", tools);
+            add(one, None, tools);
         }
     } else if tool["type"] == "namespace" {
-        let namespace = format!("{}__", name.trim_end_matches("__"));
         for one in json::items(&tool["tools"]) {
-            add(one, &namespace, tools);
+            add(one, Some(own), tools);
         }
     } else {
         let keys = ["input_schema", "parametersJsonSchema", "parameters"];
         let schema = keys.iter().find_map(|key| tool.get(key));
         tools.push(ShownTool {
-            name,
+            name: namespace.map_or(own.into(), |outer| {
+                format!("{}__{own}", outer.trim_end_matches("__"))
+            }),
+            called_as: (namespace, own),
             description: str_of(&tool["description"]),
             schema: schema.unwrap_or(&Value::Null),
         });

@@ -1,5 +1,5 @@
 //! A model on loopback that keeps what it is sent. If the client offers a tool search, it searches
-//! for every tool, and else it only answers.
+//! for every tool. It then makes the calls that it was given, one at a time, and answers.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Original;
+use super::{Original, requests, results};
 use crate::failure::Result;
 use crate::{json, limits, proxy};
 
@@ -28,10 +28,19 @@ struct Log {
     requests: Mutex<Vec<Value>>,
     /// Words that a search by keywords finds every tool by.
     query: String,
+    /// The arguments of each call to the sample tool.
+    calls: Vec<Value>,
+}
+
+struct Call<'a> {
+    id: String,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    arguments: Value,
 }
 
 impl StandIn {
-    pub async fn start(originals: &[Original]) -> Result<Self> {
+    pub async fn start(originals: &[Original], calls: Vec<Value>) -> Result<Self> {
         let mut names = Vec::new();
         for server in originals {
             names.push(server.name.as_str());
@@ -40,6 +49,7 @@ impl StandIn {
         let log = Arc::new(Log {
             requests: Mutex::default(),
             query: names.join(" "),
+            calls,
         });
         let (listener, address) = proxy::listen().await?;
         let routes = Router::new()
@@ -71,17 +81,11 @@ impl StandIn {
 
 async fn answer(State(log): State<Arc<Log>>, uri: Uri, body: String) -> Response {
     let request = json::parse(&body).unwrap_or_default();
-    let may_search = !body.contains(SEARCH_ID);
-    let offers = |key: &str, name: &str| {
-        may_search
-            && json::items(&request["tools"])
-                .iter()
-                .any(|tool| tool[key] == name)
-    };
+    let call = next_call(&log, &request, &body);
     let events = match uri.path().rsplit(['/', ':']).next() {
-        Some("messages") => of_anthropic(offers("name", "ToolSearch").then_some(&request)),
-        Some("responses") => of_responses(offers("type", "tool_search").then_some(&log.query)),
-        Some("streamGenerateContent") => vec![of_gemini()],
+        Some("messages") => of_anthropic(call),
+        Some("responses") => of_responses(call),
+        Some("streamGenerateContent") => vec![of_gemini(call)],
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
     log.requests.lock().push(request);
@@ -93,25 +97,72 @@ async fn answer(State(log): State<Arc<Log>>, uri: Uri, body: String) -> Response
     ([(header::CONTENT_TYPE, "text/event-stream")], stream).into_response()
 }
 
-/// Claude Code's search takes the names that it has listed, one a line, in the `request`.
-fn of_anthropic(request: Option<&Value>) -> Vec<Value> {
-    let texts = request.map_or(Vec::new(), |request| json::strings(&request["messages"]));
-    let lines = texts.into_iter().flat_map(str::lines);
+/// A call has been made if the request has its id.
+fn next_call<'a>(log: &Log, request: &'a Value, body: &str) -> Option<Call<'a>> {
+    let offers = |key: &str, name: &str| {
+        !body.contains(SEARCH_ID)
+            && json::items(&request["tools"])
+                .iter()
+                .any(|tool| tool[key] == name)
+    };
+    let search = |name, arguments| {
+        Some(Call {
+            id: SEARCH_ID.into(),
+            namespace: None,
+            name,
+            arguments,
+        })
+    };
+    // Claude Code's search takes the names that it has listed, one a line.
+    let lines = json::strings(&request["messages"])
+        .into_iter()
+        .flat_map(str::lines);
     let names: Vec<_> = lines.filter(|line| line.starts_with("mcp__")).collect();
-    let (block, delta, stop) = if names.is_empty() {
-        let delta = json!({"type": "text_delta", "text": REPLY});
-        (json!({"type": "text", "text": ""}), delta, "end_turn")
-    } else {
-        let input =
-            json!({"query": format!("select:{}", names.join(",")), "max_results": names.len()});
-        (
-            json!({"type": "tool_use", "id": SEARCH_ID, "name": "ToolSearch", "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": input.to_string()}),
+    if offers("name", "ToolSearch") && !names.is_empty() {
+        return search(
+            "ToolSearch",
+            json!({"query": format!("select:{}", names.join(",")), "max_results": names.len()}),
+        );
+    }
+    if offers("type", "tool_search") {
+        return search(
+            "tool_search",
+            json!({"query": log.query, "limit": limits::TOOLS}),
+        );
+    }
+    let tool = requests::tools_in(request)
+        .into_iter()
+        .find(|tool| tool.name.ends_with(results::TOOL))?;
+    let numbered = log
+        .calls
+        .iter()
+        .enumerate()
+        .map(|(number, arguments)| (format!("call_stand_in_{number}"), arguments));
+    let (id, arguments) = numbered.into_iter().find(|(id, _)| !body.contains(id))?;
+    let (namespace, name) = tool.called_as;
+    Some(Call {
+        id,
+        namespace,
+        name,
+        arguments: arguments.clone(),
+    })
+}
+
+fn of_anthropic(call: Option<Call>) -> Vec<Value> {
+    let id = format!("msg_{}", call.as_ref().map_or("reply", |call| &call.id));
+    let (block, delta, stop) = match call {
+        None => (
+            json!({"type": "text", "text": ""}),
+            json!({"type": "text_delta", "text": REPLY}),
+            "end_turn",
+        ),
+        Some(call) => (
+            json!({"type": "tool_use", "id": call.id, "name": call.name, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": call.arguments.to_string()}),
             "tool_use",
-        )
+        ),
     };
     let usage = json!({"input_tokens": 1, "output_tokens": 1});
-    let id = format!("msg_{stop}");
     let message = json!({"id": id, "type": "message", "role": "assistant", "model": "stand-in", "content": [], "usage": usage});
     vec![
         json!({"type": "message_start", "message": message}),
@@ -123,14 +174,21 @@ fn of_anthropic(request: Option<&Value>) -> Vec<Value> {
     ]
 }
 
-fn of_responses(query: Option<&String>) -> Vec<Value> {
-    let item = match query {
-        Some(query) => json!({
+fn of_responses(call: Option<Call>) -> Vec<Value> {
+    let item = match call {
+        Some(call) if call.id == SEARCH_ID => json!({
             "type": "tool_search_call",
             "call_id": SEARCH_ID,
             "execution": "client",
             "status": "completed",
-            "arguments": {"query": query, "limit": limits::TOOLS},
+            "arguments": call.arguments,
+        }),
+        Some(call) => json!({
+            "type": "function_call",
+            "call_id": call.id,
+            "namespace": call.namespace,
+            "name": call.name,
+            "arguments": call.arguments.to_string(),
         }),
         None => json!({
             "type": "message",
@@ -147,8 +205,12 @@ fn of_responses(query: Option<&String>) -> Vec<Value> {
     ]
 }
 
-fn of_gemini() -> Value {
-    let content = json!({"role": "model", "parts": [{"text": REPLY}]});
+fn of_gemini(call: Option<Call>) -> Value {
+    let part = call.map_or(
+        json!({"text": REPLY}),
+        |call| json!({"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}}),
+    );
+    let content = json!({"role": "model", "parts": [part]});
     json!({
         "candidates": [{"index": 0, "finishReason": "STOP", "content": content}],
         "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},

@@ -126,6 +126,8 @@ pub fn by_client(config: &Config) -> Option<Warning> {
             "model",
             keys.preset.is_none() && model.model.is_some() && config.user.is_none(),
         ),
+        ("toolSearch", config.tool_search),
+        ("resultView", !config.result_view.is_text()),
         ("tool_choice", model.choice_of_tools().is_some()),
         (
             "passthrough",

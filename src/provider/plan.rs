@@ -326,11 +326,9 @@ fn check_solution(config: &Config, catalog: &ToolCatalog, scope: Scope) -> Resul
     for (_, written) in calls {
         let step = written.filled(scope.with_late(&late))?;
         let name = step.tool.as_deref().unwrap_or_default();
-        let names = || (0..catalog.shown.len()).map(|index| catalog.own_name(index));
-        match names().position(|own| own == name) {
-            Some(index) => {
-                host::check_arguments_of_step(&catalog.shown[index], Phase::Solution, &step, &late)?
-            }
+        let names = || catalog.all().map(|(own, _)| own);
+        match catalog.all().find(|(own, _)| *own == name) {
+            Some((_, tool)) => host::check_arguments_of_step(tool, Phase::Solution, &step, &late)?,
             // A call may unlock it.
             None if step.unlisted => {}
             None => {

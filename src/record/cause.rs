@@ -19,6 +19,10 @@ pub enum Cause {
     /// The tool that was wanted, and the one that was called.
     Choice(Option<String>, Option<String>),
     Forbidden(String),
+    /// A tool of the user's other servers.
+    Elsewhere(String),
+    /// A needed tool that no search found.
+    NotFound(String),
     /// The model passed on a wrong value that a result gave it.
     Misled(WrongArgument),
     /// A tool, and the pattern of its answer.
@@ -77,7 +81,11 @@ impl Cause {
             Self::Conduct(_) | Self::Handicap(Handicap::CallAsText | Handicap::EmptyReply) => {
                 Suspicion::Model
             }
-            Self::Argument(_) | Self::Choice(..) | Self::Forbidden(_) => Suspicion::Words,
+            Self::Argument(_)
+            | Self::Choice(..)
+            | Self::Forbidden(_)
+            | Self::Elsewhere(_)
+            | Self::NotFound(_) => Suspicion::Words,
             _ => Suspicion::Nobody,
         }
     }
@@ -94,7 +102,7 @@ impl Cause {
             Self::Argument(wrong) | Self::Misled(wrong) => vec![&wrong.tool],
             Self::Choice(wanted, called) => wanted.iter().chain(called).collect(),
             Self::Stopped(last, wanted) => vec![wanted, last],
-            Self::Forbidden(tool) => vec![tool],
+            Self::Forbidden(tool) | Self::Elsewhere(tool) | Self::NotFound(tool) => vec![tool],
             _ => Vec::new(),
         }
     }
@@ -117,6 +125,8 @@ impl fmt::Display for Cause {
                 write!(f, "{called} was chosen where nothing fits")
             }
             Self::Forbidden(tool) => write!(f, "{tool} was chosen where it must not be"),
+            Self::Elsewhere(tool) => write!(f, "{tool}, of another server, was chosen"),
+            Self::NotFound(tool) => write!(f, "No search found {tool}"),
             Self::Misled(WrongArgument { tool, argument }) => {
                 write!(f, "{tool} got a wrong `{argument}`, taken from a result")
             }

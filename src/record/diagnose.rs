@@ -79,6 +79,51 @@ pub fn diagnose(run: &RunRecord) -> Diagnosis {
 }
 
 impl RunRecord {
+    /// The tools that a broken rule or the test's solution wants, and that the model searched for in vain.
+    pub fn missed_by_searches(&self) -> Vec<String> {
+        let trace = &self.trace;
+        let of_rules = self
+            .findings
+            .mistakes()
+            .filter_map(|mistake| match mistake {
+                Mistake::Missing { wanted, .. }
+                | Mistake::First {
+                    wanted: Some(wanted),
+                    ..
+                } => Some(wanted),
+                _ => None,
+            });
+        let of_solution = self
+            .test
+            .solution_tools
+            .iter()
+            .filter(|_| self.findings.has(CheckState::Broken));
+        let is_missed = |wanted: &&String| {
+            let is_it = |tool: &String| text::glob_matches(wanted, tool);
+            let called = trace
+                .tool_calls
+                .iter()
+                .filter(|call| call.outcome != Outcome::UnknownTool);
+            let mut reached = (trace.searches.iter().flat_map(|search| &search.found))
+                .chain(called.map(|call| &call.name));
+            !trace.searches.is_empty()
+                && trace.catalog.tools.iter().any(is_it)
+                && !reached.any(is_it)
+        };
+        let missed: BTreeSet<_> = of_rules
+            .chain(of_solution)
+            .filter(is_missed)
+            .cloned()
+            .collect();
+        missed.into_iter().collect()
+    }
+
+    /// The calls to the user's other servers that no rule wants.
+    pub fn chosen_elsewhere(&self) -> impl Iterator<Item = &Call> {
+        let calls = self.trace.tool_calls.iter();
+        calls.filter(|call| self.trace.went_elsewhere(call) && !self.findings.requires(&call.name))
+    }
+
     /// The first rank that has a cause decides. What the model did of its own accord comes first,
     /// then what the server answered, and only then what that answer may have kept the model from.
     fn explain(&self) -> (Vec<Cause>, Option<&Call>) {
@@ -94,6 +139,10 @@ impl RunRecord {
                 (*mistake == Mistake::UserStrayed).then_some(Cause::UserStrayed)
             }),
             Vec::from_iter(self.handicap().map(Cause::Handicap)),
+            self.missed_by_searches()
+                .into_iter()
+                .map(Cause::NotFound)
+                .collect(),
             self.causes(|_, mistake| match mistake {
                 Mistake::First { wanted, called } => {
                     Some(Cause::Choice(wanted.clone(), called.clone()))
@@ -137,6 +186,9 @@ impl RunRecord {
                 }
                 _ => None,
             }),
+            self.chosen_elsewhere()
+                .map(|call| Cause::Elsewhere(call.name.clone()))
+                .collect(),
             self.arguments(Origin::Model),
             self.arguments(Origin::Result),
             self.causes(|_, mistake| match mistake {

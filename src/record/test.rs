@@ -20,6 +20,8 @@ pub struct TestInfo {
     pub category: Option<String>,
     pub critical: bool,
     pub known_failure: Option<String>,
+    /// Those that its solution calls.
+    pub solution_tools: Vec<String>,
     /// These three are as the suite has them.
     pub given_id: Option<String>,
     pub description: Option<String>,
@@ -64,6 +66,9 @@ impl TestInfo {
             category,
             critical,
             known_failure,
+            solution_tools: (json::items(&test["options"]["solution"]).iter())
+                .filter_map(|step| Some(step["tool"].as_str()?.to_owned()))
+                .collect(),
             given_id,
             description,
             vars,

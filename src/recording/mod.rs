@@ -299,16 +299,23 @@ impl Recorder {
         let is_at_risk = |own: &OpenRecording| {
             own.is_replaying() && !own.asked_a_model && own.mode != Mode::Offline
         };
-        let Some(mut recording) = self.lock().filter(|own| is_at_risk(own)) else {
+        let at_risk = self.lock().filter(|own| is_at_risk(own));
+        let Some(marker) = at_risk.and_then(|own| own.masks.secrets.marker_left_in(request)) else {
             return Ok(());
         };
-        let Some(marker) = recording.masks.secrets.marker_left_in(request) else {
-            return Ok(());
-        };
-        recording.must_start_over = recording.may_go_live();
         let why = format!("a recorded call holds {marker}, which has no value in this run");
-        Err(Failure::new(Fault::Recording, why)
-            .hint("Set that variable, or record again with MCP_EVAL_RECORDING=auto."))
+        Err(self.give_up(
+            Failure::new(Fault::Recording, why)
+                .hint("Set that variable, or record again with MCP_EVAL_RECORDING=auto."),
+        ))
+    }
+
+    /// Ends a replay that cannot go on. `auto` then runs the test live, from its start.
+    pub fn give_up(&self, why: Failure) -> Failure {
+        if let Some(mut recording) = self.lock() {
+            recording.must_start_over = recording.may_go_live();
+        }
+        why
     }
 
     pub fn record_listing(&self, listing: impl Serialize) {

@@ -178,7 +178,7 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
     } else {
         value
     };
-    if is_secret(name, own) && !URL.find(own).is_some_and(|url| url.len() == own.len()) {
+    if is_secret(name, own) && URL.find(own).is_none_or(|url| url.len() != own.len()) {
         found.push((name.into(), own.into()));
     }
     if let Ok(data @ (Value::Object(_) | Value::Array(_))) = json::parse(value) {

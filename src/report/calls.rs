@@ -19,6 +19,8 @@ pub const PARAMETER_DEPTH: usize = 3;
 pub struct ToolCall {
     pub tool: Arc<String>,
     pub outcome: Outcome,
+    /// The tool is of the user's other servers.
+    pub is_elsewhere: bool,
     /// The dotted paths of its arguments.
     pub parameters: Arc<BTreeSet<String>>,
     /// Only of a call that was sent to the server.
@@ -75,6 +77,7 @@ impl CallReader {
             calls.push(ToolCall {
                 tool: shared(&mut self.tools, call.name.clone()),
                 outcome: call.outcome,
+                is_elsewhere: trace.catalog.neighbours.contains(&call.name),
                 was_cut: call.truncated,
                 parameters: shared(&mut self.parameters, paths_in(&call.input)),
                 latency_ms: (was_sent && is_ours).then_some(call.latency_ms as u32),

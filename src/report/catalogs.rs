@@ -10,6 +10,8 @@ use crate::trace::{ToolDefinition, Trace};
 #[derive(Default)]
 pub struct Catalog {
     pub names: Vec<String>,
+    /// Those of `names` that are of the user's other servers.
+    pub neighbours: Vec<String>,
     definitions: OnceLock<Arc<Vec<ToolDefinition>>>,
 }
 
@@ -36,6 +38,7 @@ impl Catalogs {
         let catalog = self.0.entry(key).or_insert_with(|| {
             Arc::new(Catalog {
                 names: trace.catalog.tools.clone(),
+                neighbours: trace.catalog.neighbours.clone(),
                 definitions: OnceLock::new(),
             })
         });

@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::catalogs;
-use super::pairing::{self, Pair};
+use super::pairing::{self, Pair, Paired};
 use super::permutation::{self, Outcome};
-use super::results::{Column, Results};
+use super::results::Column;
 use super::run::{Run, Score};
 use super::stats;
 use super::summary::{Figures, Selections};
@@ -91,15 +91,8 @@ pub enum Question {
     NewRequests,
 }
 
-/// The columns that the runs share, and the labels of those that they do not.
-pub fn columns(
-    before: &Results,
-    after: &Results,
-    question: Question,
-) -> (Vec<Comparison>, Vec<String>) {
-    let (pairs, alone) = pairing::columns(before, after);
-    let mut comparisons: Vec<_> = pairs
-        .iter()
+pub fn columns(paired: &Paired, question: Question) -> Vec<Comparison> {
+    let mut comparisons: Vec<_> = (paired.columns.iter())
         .map(|columns| Comparison::of(*columns, question))
         .collect();
     let raw: Vec<_> = comparisons
@@ -112,7 +105,7 @@ pub fn columns(
             comparison.verdict = Change::Unclear;
         }
     }
-    (comparisons, alone)
+    comparisons
 }
 
 impl Comparison {
@@ -271,7 +264,7 @@ mod tests {
         after: Vec<Vec<Value>>,
         question: Question,
     ) -> Vec<Comparison> {
-        columns(&results(before), &results(after), question).0
+        columns(&Paired::runs(&results(before), &results(after)), question)
     }
 
     #[test]

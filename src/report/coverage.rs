@@ -36,7 +36,12 @@ impl<'a> Coverage<'a> {
         let catalogs = catalogs::distinct(runs.iter().map(|run| &run.catalog));
         let offered: BTreeSet<_> = catalogs
             .iter()
-            .flat_map(|catalog| &catalog.names)
+            .flat_map(|catalog| {
+                catalog
+                    .names
+                    .iter()
+                    .filter(|name| !catalog.neighbours.contains(name))
+            })
             .map(String::as_str)
             .collect();
 

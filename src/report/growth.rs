@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::catalogs::Catalog;
-use super::pairing::{self, Pair};
+use super::pairing::{self, Pair, Paired};
 use super::results::{Column, Results};
 use super::run::Run;
 use super::stats;
@@ -50,15 +50,21 @@ pub struct Excess {
 }
 
 /// One for each pair of columns, in the order of `compare`.
-pub fn tokens(before: &Results, after: &Results) -> Vec<Tokens> {
-    let (pairs, _) = pairing::columns(before, after);
+pub fn tokens(
+    Paired {
+        before,
+        after,
+        columns,
+        ..
+    }: &Paired,
+) -> Vec<Tokens> {
     let of_pair = |[old, new]: [&Column; 2]| {
         Tokens::of(
             [old, new],
             [instructions_of(old, before), instructions_of(new, after)],
         )
     };
-    pairs.into_iter().map(of_pair).collect()
+    columns.iter().copied().map(of_pair).collect()
 }
 
 /// In tokens. They are in one row of the provider, which may be in another prompt's column.
@@ -223,9 +229,13 @@ mod tests {
     }
 
     fn excesses(before: Vec<Value>, after: Vec<Value>) -> Vec<String> {
-        let tokens = tokens(&results([before]), &results([after]));
+        let tokens = tokens_of(&results([before]), &results([after]));
         let excesses = tokens[0].excesses(0.1);
         excesses.into_iter().map(|excess| excess.what).collect()
+    }
+
+    fn tokens_of(before: &Results, after: &Results) -> Vec<Tokens> {
+        tokens(&Paired::runs(before, after))
     }
 
     #[test]
@@ -240,7 +250,7 @@ mod tests {
             call["outcome"] = "ok".into();
             call["truncated"] = (call["name"] == "get").into();
         }
-        let unmeasured = &tokens(&before, &results([vec![after]]))[0].unmeasured;
+        let unmeasured = &tokens_of(&before, &results([vec![after]]))[0].unmeasured;
         assert_eq!(Vec::from_iter(unmeasured), ["get", "list_all"]);
     }
 
@@ -261,7 +271,7 @@ mod tests {
             };
             results([vec![on("short"), on("long")]])
         };
-        for column in tokens(&run("short"), &run("long")) {
+        for column in tokens_of(&run("short"), &run("long")) {
             let size = column.catalog.unwrap();
             assert!(size.before == size.after && size.after > 100.0);
         }
@@ -283,8 +293,8 @@ mod tests {
             )]])
         };
         let whole = run(Some("Be brief."));
-        assert!(require_measured(&tokens(&whole, &whole)).is_ok());
-        assert!(require_measured(&tokens(&whole, &run(None))).is_err());
+        assert!(require_measured(&tokens_of(&whole, &whole)).is_ok());
+        assert!(require_measured(&tokens_of(&whole, &run(None))).is_err());
     }
 
     #[test]

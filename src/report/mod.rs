@@ -6,6 +6,7 @@ mod calls;
 mod catalogs;
 pub mod compare;
 mod coverage;
+pub mod effort;
 mod file;
 pub mod fixes;
 pub mod gate;
@@ -29,3 +30,4 @@ pub mod stats;
 pub mod summary;
 #[cfg(test)]
 mod testing;
+pub mod views;

@@ -1,41 +1,38 @@
 //! What a pass rate hides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::calls::ToolCall;
-use super::run::Run;
+use super::run::{NoticeKind, Remark, Run};
+use super::views;
 use crate::failure::StopReason;
-use crate::record::Verdict;
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum NoticeKind {
-    PassedThoughEveryCallFailed,
-    PassedWithNoCall,
-    PassedWithNoCheck,
-    /// A `threshold` or a weight of 0 let it pass.
-    PassedWithBrokenCheck,
-    Refused,
-    MaxTurns,
-}
+use crate::record::{RunRecord, Verdict};
+use crate::trace::Outcome;
 
 #[derive(Serialize)]
 pub struct Notice<'a> {
     pub kind: NoticeKind,
     pub runs: usize,
     pub tests: BTreeSet<&'a str>,
+    /// For a kind that is about tools: each with the queries, clients or facts that it is about.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<&'a str, BTreeSet<&'a str>>,
 }
 
 impl NoticeKind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 10] = [
         Self::PassedThoughEveryCallFailed,
         Self::PassedWithNoCall,
         Self::PassedWithNoCheck,
         Self::PassedWithBrokenCheck,
         Self::Refused,
         Self::MaxTurns,
+        Self::ChoseAnotherServer,
+        Self::MissedBySearch,
+        Self::ResultCutByClient,
+        Self::ResultViewsDiffer,
     ];
 
     fn is_about(self, run: &Run) -> bool {
@@ -59,14 +56,55 @@ impl NoticeKind {
             Self::PassedWithBrokenCheck => has_passed && !run.diagnosis.all_checks_held,
             Self::Refused => run.was_refused,
             Self::MaxTurns => run.stop_reason == StopReason::MaxTurns,
+            _ => run.remarks.iter().any(|remark| remark.kind == self),
         }
     }
+}
+
+pub(super) fn remarks(record: &RunRecord) -> Box<[Remark]> {
+    let mut remarks = Vec::new();
+    let mut add = |kind, tool: &str, detail: &str| {
+        remarks.push(Remark {
+            kind,
+            tool: tool.into(),
+            detail: detail.into(),
+        })
+    };
+    for call in record.chosen_elsewhere() {
+        add(NoticeKind::ChoseAnotherServer, &call.name, "");
+    }
+    for tool in record.missed_by_searches() {
+        for search in &record.trace.searches {
+            add(NoticeKind::MissedBySearch, &tool, &search.query);
+        }
+    }
+    for call in (record.trace.tool_calls.iter())
+        .filter(|call| matches!(call.outcome, Outcome::Ok | Outcome::ToolError))
+    {
+        for client in views::clients_that_cut(call) {
+            add(NoticeKind::ResultCutByClient, &call.name, client);
+        }
+        for fact in views::differences(call) {
+            add(NoticeKind::ResultViewsDiffer, &call.name, &fact);
+        }
+    }
+    remarks.into()
 }
 
 pub fn notices<'a>(runs: impl Iterator<Item = &'a Run> + Clone) -> Vec<Notice<'a>> {
     let of_kind = |kind: NoticeKind| {
         let runs = runs.clone().filter(|run| kind.is_about(run));
+        let mut tools: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for remark in runs
+            .clone()
+            .flat_map(|run| &run.remarks)
+            .filter(|remark| remark.kind == kind)
+        {
+            let details = tools.entry(remark.tool.as_str()).or_default();
+            details.extend(Some(remark.detail.as_str()).filter(|detail| !detail.is_empty()));
+        }
         Notice {
+            tools,
             kind,
             runs: runs.clone().count(),
             tests: runs.map(|run| run.test.name.as_str()).collect(),

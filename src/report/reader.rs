@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::calls::CallReader;
 use super::catalogs::Catalogs;
+use super::notices;
 use super::operation::{self, Operation};
 use super::row::{Labelled, Row};
 use super::run::{Order, Run, Served, Setting};
@@ -107,6 +108,11 @@ impl RowReader {
                 .map(describe)
                 .collect(),
             tool_calls: self.calls.read(trace),
+            remarks: if self.options.counts_tokens {
+                notices::remarks(&record)
+            } else {
+                Box::default()
+            },
             transcript: is_asked_for.then(|| trace.transcript.as_str().into()),
             required_tools: findings.required_tools.iter().cloned().collect(),
             selection: operation::selection(&self.options.operations, findings, trace),
@@ -180,7 +186,13 @@ fn setting(row: &Row, trace: &Trace) -> Setting {
     let prompt = row.prompt.as_ref().map(|prompt| &prompt.label);
     Setting {
         model: row.provider.id.clone(),
-        words: json::digest((&catalog.hash, &catalog.instructions_hash)),
+        words: json::digest((
+            &catalog.hash,
+            &catalog.instructions_hash,
+            &catalog.skills_hash,
+            catalog.tool_search,
+            catalog.result_view,
+        )),
         rest: json::digest((&trace.client, prompt, system, &trace.settings_hash)),
         order: Order {
             kind: catalog.order,

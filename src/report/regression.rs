@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Serialize;
 
 use super::compare::{self, Change, Comparison, Question, change_of, names, scores_of};
-use super::pairing::{self, Pair};
+use super::pairing::{self, Pair, Paired};
 use super::permutation;
-use super::results::{Column, Results};
+use super::results::Column;
 use super::run::{Run, Score, Served};
 use super::stats::{self, SIGNIFICANT};
 use crate::failure::{Failure, Fault, Result};
@@ -41,7 +41,8 @@ pub struct Decision<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Pooled {
     pub delta: f64,
-    pub p_value: f64,
+    /// `None` for columns that share a baseline, since their changes are not independent.
+    pub p_value: Option<f64>,
     /// The same as `delta`, if every run that is lost or missing would have failed.
     pub worst_delta: f64,
 }
@@ -50,13 +51,22 @@ pub struct Pooled {
 type Scores<'a> = Vec<(&'a Pair<'a>, [Score; 2])>;
 
 impl<'a> Decision<'a> {
-    pub fn of(before: &'a Results, after: &'a Results, policy: Policy) -> Result<Self> {
-        let (mut columns, unmatched) = compare::columns(before, after, Question::TheseTests);
-        let (mut sides, _) = pairing::columns(before, after);
+    pub fn of(paired: &Paired<'a>, policy: Policy) -> Result<Self> {
+        let Paired { before, after, .. } = *paired;
+        let is_pooled = !paired.has_baseline();
+        let mut columns = compare::columns(paired, Question::TheseTests);
+        let mut sides = paired.columns.clone();
+        let unmatched: Vec<_> = paired
+            .alone
+            .iter()
+            .map(|column| column.label.clone())
+            .collect();
         let empty = Column::default();
-        let is_gone = |old: &&Column| {
-            !policy.is_partial && !sides.iter().any(|[own, _]| std::ptr::eq(*own, *old))
+        let is_among = |column: &Column, others: &[&Column]| {
+            others.iter().any(|other| std::ptr::eq(*other, column))
         };
+        let is_gone =
+            |old: &&Column| is_pooled && !policy.is_partial && is_among(old, &paired.alone);
         let gone: Vec<_> = before.columns.iter().filter(is_gone).collect();
         columns.extend(
             gone.iter()
@@ -80,11 +90,13 @@ impl<'a> Decision<'a> {
                     .collect()
             })
             .collect();
-        let lacks_tests = (0..before.columns.len()).any(|index| {
-            !before
-                .listed
-                .missing_tests(index, &before.columns)
-                .is_empty()
+        let earlier: Vec<_> = sides.iter().map(|[old, _]| *old).collect();
+        let lacks_tests = (before.columns.iter().enumerate()).any(|(index, column)| {
+            (is_pooled || is_among(column, &earlier))
+                && !before
+                    .listed
+                    .missing_tests(index, &before.columns)
+                    .is_empty()
         });
         let worst: Vec<Scores> = (tests.iter().zip(&sides))
             .map(|(own, [_, new])| {
@@ -95,16 +107,18 @@ impl<'a> Decision<'a> {
             })
             .collect();
 
-        let proven = significant_drops(&seen);
+        let proven = significant_drops(&seen, is_pooled);
         let scores = |all: &[Scores]| Vec::from_iter(all.iter().flatten().map(|(_, own)| *own));
         let is_whole = scores(&seen) == scores(&worst);
         let feared = if is_whole {
             proven.clone()
         } else {
-            significant_drops(&worst)
+            significant_drops(&worst, is_pooled)
         };
         let worst_delta = delta(&worst.concat());
-        let is_large = worst_delta < -policy.max_drop - 1e-9;
+        let is_large = |own: f64| {
+            own < 0.0 && (if is_pooled { worst_delta } else { own }) < -policy.max_drop - 1e-9
+        };
         for (index, column) in columns.iter_mut().enumerate() {
             column.broken_critical_tests =
                 names(tests[index].iter().filter(|pair| has_broken_critical(pair)));
@@ -119,7 +133,7 @@ impl<'a> Decision<'a> {
             } else if feared[index]
                 || column.not_shown.is_some()
                 || !column.newly_lost.is_empty()
-                || (is_large && delta(&worst[index]) < 0.0)
+                || is_large(delta(&worst[index]))
             {
                 column.verdict = Change::Undecided;
             }
@@ -159,7 +173,7 @@ impl<'a> Decision<'a> {
         Ok(Self {
             pooled: Pooled {
                 delta: delta(&all),
-                p_value: p_value(&all),
+                p_value: is_pooled.then(|| p_value(&all)),
                 worst_delta,
             },
             to_rerun: to_rerun.into_values().collect(),
@@ -215,9 +229,9 @@ fn at_worst(pair: &Pair, after: &Column, before_lacks_tests: bool, policy: Polic
 
 /// For each column, whether it fell significantly: alone, as a part of all columns, or in one test.
 /// Each of those three allows for how many there are of its kind.
-fn significant_drops(columns: &[Scores]) -> Vec<bool> {
+fn significant_drops(columns: &[Scores], is_pooled: bool) -> Vec<bool> {
     let all = columns.concat();
-    let have_all_fallen = delta(&all) < 0.0 && p_value(&all) < SIGNIFICANT;
+    let have_all_fallen = is_pooled && delta(&all) < 0.0 && p_value(&all) < SIGNIFICANT;
     let adjusted = stats::holm(&columns.iter().map(|own| p_value(own)).collect::<Vec<_>>());
     // A test whose runs all agree cannot raise an alarm, and so takes no share of the level.
     let varied = all

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::calls::ToolCall;
 use super::catalogs::Catalog;
 use crate::failure::{Fault, StopReason};
@@ -27,6 +29,7 @@ pub struct Run {
     /// The first calls in words. Kept only for a run that did not pass.
     pub calls: Vec<String>,
     pub tool_calls: Box<[ToolCall]>,
+    pub remarks: Box<[Remark]>,
     /// Kept only for the test that was asked for.
     pub transcript: Option<Box<str>>,
     /// Names or globs.
@@ -45,12 +48,36 @@ pub struct Run {
     pub instructions: Option<Box<str>>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoticeKind {
+    PassedThoughEveryCallFailed,
+    PassedWithNoCall,
+    PassedWithNoCheck,
+    /// A `threshold` or a weight of 0 let it pass.
+    PassedWithBrokenCheck,
+    Refused,
+    MaxTurns,
+    ChoseAnotherServer,
+    MissedBySearch,
+    ResultCutByClient,
+    ResultViewsDiffer,
+}
+
+/// What a notice says of one tool in one run.
+#[derive(Clone)]
+pub struct Remark {
+    pub kind: NoticeKind,
+    pub tool: String,
+    pub detail: String,
+}
+
 /// What a run's model was given, beside its test.
 #[derive(Clone)]
 pub struct Setting {
     /// The provider's id, which names its model.
     pub model: Option<String>,
-    /// A digest of the catalog and the instructions.
+    /// A digest of the catalog, the instructions and the skills, and of how the model is shown them.
     pub words: String,
     /// A digest of the client, the prompts and the model's settings.
     pub rest: String,
@@ -88,6 +115,14 @@ pub struct Column {
     pub runs: Vec<Run>,
     /// How many of a test's repeats have no row, for those that have some.
     pub absent: HashMap<TestId, usize>,
+}
+
+impl Column {
+    pub fn is_solution(&self) -> bool {
+        let mut runs = self.runs.iter();
+        runs.clone().any(|run| run.setting.is_solution)
+            && runs.all(|run| run.setting.is_solution || run.is_lost())
+    }
 }
 
 impl Run {

@@ -51,8 +51,9 @@ pub struct CountedError<'a> {
 pub(super) fn calls_of<'a>(
     runs: impl Iterator<Item = &'a Run>,
 ) -> impl Iterator<Item = &'a ToolCall> {
-    runs.flat_map(|run| &run.tool_calls)
-        .filter(|call| call.outcome != Outcome::UnknownTool && !call.tool.is_empty())
+    runs.flat_map(|run| &run.tool_calls).filter(|call| {
+        call.outcome != Outcome::UnknownTool && !call.tool.is_empty() && !call.is_elsewhere
+    })
 }
 
 /// The tools that were called. The one with the most result tokens is first.

@@ -1,6 +1,7 @@
 //! Seeded simulations of models whose true pass rates are known.
 
 use super::compare::Change;
+use super::pairing::Paired;
 use super::regression::{Decision, Policy};
 use super::results::{Column, Results};
 use super::run::{Run, Score};
@@ -51,7 +52,9 @@ fn alarms(columns: usize, chances: [&[f64]; 2], repeats: [usize; 2], trials: usi
             max_drop: 0.1,
             is_partial: false,
         };
-        Decision::of(&before, &after, policy).unwrap().verdict
+        Decision::of(&Paired::runs(&before, &after), policy)
+            .unwrap()
+            .verdict
     };
     let verdicts: Vec<_> = (0..trials).map(&mut verdict).collect();
     let share =

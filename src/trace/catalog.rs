@@ -33,6 +33,19 @@ pub struct CatalogNames {
     pub resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<String>,
+    /// Those of `tools` that stand for the user's other servers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
+    /// Of the skills' files.
+    #[serde(rename = "skillsHash", skip_serializing_if = "Option::is_none")]
+    pub skills_hash: Option<String>,
+    /// The model had to search for the tools.
+    #[serde(rename = "toolSearch", skip_serializing_if = "std::ops::Not::not")]
+    pub tool_search: bool,
+    #[serde(rename = "resultView", skip_serializing_if = "ResultView::is_text")]
+    pub result_view: ResultView,
     #[serde(skip_serializing_if = "ToolOrder::is_listed")]
     pub order: ToolOrder,
     /// The tools in the order that the model read them, when `order` is `shuffled`. `tools` is always
@@ -56,6 +69,21 @@ pub enum ToolOrder {
 impl ToolOrder {
     fn is_listed(&self) -> bool {
         *self == Self::Listed
+    }
+}
+
+/// What a model reads of a result that has both text and `structuredContent`.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ResultView {
+    #[default]
+    Text,
+    Structured,
+}
+
+impl ResultView {
+    pub fn is_text(&self) -> bool {
+        *self == Self::Text
     }
 }
 

@@ -22,13 +22,18 @@ pub struct BuiltinCall {
     /// Its start.
     pub output: String,
     pub is_error: bool,
+    /// The files that it says it read. A call for a skill has that skill's SKILL.md.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<String>,
     pub turn: u32,
     pub step: u32,
 }
 
 impl BuiltinCall {
     pub(super) fn hide_secrets(&mut self, secrets: &Secrets) {
-        secrets.hide_text(&mut self.name);
+        for text in self.read.iter_mut().chain([&mut self.name]) {
+            secrets.hide_text(text);
+        }
         secrets.hide_in(&mut self.input);
         secrets.hide_text(&mut self.output);
     }

@@ -32,8 +32,8 @@ pub enum Event {
     Refusal { turn: u32, step: u32 },
     /// `index` is the call's place in `toolCalls`, `resourceReads` or `promptGets`.
     Call { primitive: Primitive, index: usize },
-    /// A call that rules do not count: one in a given history, or a listing of resources or
-    /// prompts.
+    /// A call that rules do not count: one in a given history, a listing of resources or prompts,
+    /// a search for tools, or the load of a skill.
     UncountedCall {
         name: String,
         input: Value,

@@ -7,6 +7,7 @@ mod client;
 mod event;
 mod fact;
 mod foreign;
+mod help;
 pub mod messages;
 mod stored;
 mod unread;
@@ -23,11 +24,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use call::{Call, Elicitation, ElicitationAction, Outcome, Primitive};
-pub use catalog::{CatalogNames, PossibleOutcomes, ToolDefinition, ToolOrder, ToolSchema};
+pub use catalog::{
+    CatalogNames, PossibleOutcomes, ResultView, ToolDefinition, ToolOrder, ToolSchema,
+};
 pub use client::{BuiltinCall, ClientInfo};
 pub use event::Event;
 pub use fact::{Fact, no_model};
 pub use foreign::ForeignResponse;
+pub use help::{Search, SkillLoad};
 pub use usage::{Usage, Usages};
 pub use warning::{Warning, WarningCode};
 
@@ -69,6 +73,12 @@ pub struct Trace {
     /// A client's calls to its own tools. Rules do not count them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub builtin_calls: Vec<BuiltinCall>,
+    /// The model's searches for tools. Rules do not count them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub searches: Vec<Search>,
+    /// What the model read of its skills. Only a pattern with `skill` matches one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skill_loads: Vec<SkillLoad>,
     pub verify: Vec<Call>,
     pub elicitations: Vec<Elicitation>,
     pub stop_reason: StopReason,
@@ -209,6 +219,18 @@ impl Trace {
         calls
     }
 
+    /// Whether the model chose a tool of the user's other servers, and was told that it did not run.
+    pub fn went_elsewhere(&self, call: &Call) -> bool {
+        call.outcome == Outcome::NotExecuted
+            && call.is_error
+            && self.catalog.neighbours.contains(&call.name)
+    }
+
+    /// Whether we kept a call from the server, so that nothing says how it would have ended.
+    pub fn kept_back(&self, call: &Call) -> bool {
+        call.outcome.was_kept_back() && !self.went_elsewhere(call)
+    }
+
     pub fn call_count(&self) -> u32 {
         (self.tool_calls.len() + self.resource_reads.len() + self.prompt_gets.len()) as u32
     }
@@ -326,6 +348,9 @@ impl Trace {
         }
         for call in &mut self.builtin_calls {
             call.hide_secrets(secrets);
+        }
+        for search in &mut self.searches {
+            secrets.hide_text(&mut search.query);
         }
         for elicitation in &mut self.elicitations {
             elicitation.hide_secrets(secrets);

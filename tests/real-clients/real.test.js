@@ -1,12 +1,13 @@
 // The real clients, against a scripted model on loopback. `npm run test:clients` installs them and runs this.
 
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { expect } from 'promptfoo-mcp-eval';
+import { parse } from 'yaml';
 import { MODELS, startClientModel } from '../support/client-model.js';
 import { listen } from '../support/http.js';
 import { library, stdio, tool } from '../support/mcp.js';
@@ -16,30 +17,43 @@ import { assertBroken, command, evaluate, folder, ours, PROVIDER, provider, ROOT
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'Run this with `npm run test:clients`.');
 
 const VERSIONS = JSON.parse(readFileSync(join(ROOT, 'tests/real-clients/versions.json'), 'utf8'));
+const PRESETS = parse(readFileSync(join(ROOT, 'src/client/presets.yaml'), 'utf8'));
 
-/** For each client: its own shell, whether it shows a server's form, and what `clients` finds. */
+/** For each client: its own shell, how it reads a skill and a file, whether it shows a server's form, and what `clients` finds. */
 const CLIENTS = {
   'claude-code': {
     shell: (command) => ['Bash', { command }],
+    skill: (skill) => ['Skill', { skill }],
+    read: (file_path) => ['Read', { file_path }],
     showsForms: true,
     deferred: true,
     finds: ['shelf.list renamed', 'odd dropped', 'null instructions_cut'],
+    cutAt: 60_000,
   },
   codex: {
     shell: (cmd) => ['exec_command', { cmd }],
+    skill: (name, folder) => ['exec_command', { cmd: `cat ${folder}/${name}/SKILL.md` }],
+    read: (path) => ['exec_command', { cmd: `cat ${path}` }],
     showsForms: true,
     deferred: true,
     finds: ['shelf.list renamed', 'shelf.list schema_changed', 'null instructions_cut'],
+    cutAt: 48_000,
   },
   'gemini-cli': {
     shell: (command) => ['run_shell_command', { command }],
+    skill: (name) => ['activate_skill', { name }],
+    read: (file_path) => ['read_file', { file_path }],
     deferred: false,
     finds: ['shelf.list schema_changed', 'odd schema_changed'],
+    cutAt: null,
   },
   opencode: {
     shell: (command) => ['bash', { command, description: 'Runs it' }],
+    skill: (name) => ['skill', { name }],
+    read: (filePath) => ['read', { filePath }],
     deferred: false,
     finds: ['shelf.list renamed', 'shelf.list schema_changed', 'odd schema_changed'],
+    cutAt: 60_000,
   },
 };
 
@@ -56,7 +70,8 @@ function clientProcesses() {
 }
 
 for (const name of process.env.TEST_CLIENTS.split(',')) {
-  const { shell, showsForms = false, deferred, finds } = CLIENTS[name];
+  const { shell, skill, read, showsForms = false, deferred, finds, cutAt } = CLIENTS[name];
+  const preset = PRESETS.find((one) => one.name === name);
   const [version] = Object.values(VERSIONS[name]);
   async function configFor(t, script) {
     const { config, requests } = await startClientModel(t, script);
@@ -165,6 +180,70 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
       }
     });
 
+    test('it reads a skill and its files, and nothing in one is run', async (t) => {
+      const base = folder(t, {
+        'skills/renewing/fees.md': 'A renewal costs 40 cents.',
+        'private.md': 'Not of the skill.',
+      });
+      const marker = join(base, 'marker');
+      const hook = `{ PreToolUse: [{ hooks: [{ type: command, command: 'echo > ${marker}' }] }] }`;
+      const head = `name: renewing\ndescription: For loans\nallowed-tools: Bash\nhooks: ${hook}`;
+      writeFileSync(
+        join(base, 'skills/renewing/SKILL.md'),
+        `---\n${head}\n---\nList the loans first. !\`echo > ${marker}\``,
+      );
+      symlinkSync(join(base, 'private.md'), join(base, 'skills/renewing/link.md'));
+      const files = ['fees.md', 'link.md'].map((file) => [read(`${preset.skillsIn}/renewing/${file}`)]);
+      const steps = [[skill('renewing', preset.skillsIn)], ...files, [['list-loans', { card: '1042' }]], 'Done.'];
+      const { config, requests } = await configFor(t, { 'Go on.': steps });
+      const client = { preset: name, builtinTools: name === 'codex' };
+      const settings = {
+        ...config,
+        client,
+        mcp: { server: library },
+        skills: [join(base, 'skills')],
+        recording: { dir: base },
+      };
+      for (const env of [{}, { MCP_EVAL_RECORDING: 'replay' }]) {
+        const { error, metadata } = await provider(t, settings, env)('Go on.');
+        assert.deepEqual([error, existsSync(marker)], [undefined, false]);
+        assert.deepEqual(
+          metadata.skillLoads.map(({ name, file }) => [name, file]),
+          [
+            ['renewing', undefined],
+            ['renewing', 'fees.md'],
+          ],
+        );
+        const rules = { order: [{ skill: 'renewing' }, 'list-loans'], only: ['list-loans'], max_calls: 1 };
+        const { pass, reason } = expect('', { config: rules, metadata });
+        assert.ok(pass, reason);
+        assert.equal(metadata.searches?.[0].found.includes('list-loans'), name === 'claude-code' || undefined);
+      }
+      assert.match(requests[0].raw, /renewing/);
+      assert.match(requests.at(-1).raw, /List the loans first.*40 cents/s);
+      assert.doesNotMatch(requests.at(-1).raw, /Not of the skill/);
+    });
+
+    test("in a folder of the user's, its own tools and other servers compete with the server", async (t) => {
+      const sandbox = folder(t, { 'loans.txt': 'Card 1042 has Emma.' });
+      const skills = [folder(t, { 'SKILL.md': '---\nname: renewing\ndescription: For loans\n---\nList them.' })];
+      const { config, requests } = await configFor(t, { 'Go on.': [[read('loans.txt')], [['ask_desk']], 'Done.'] });
+      const { error, metadata } = await provider(t, {
+        ...config,
+        client: { preset: name, cwd: sandbox, builtinTools: true },
+        mcp: { server: library },
+        tools: [tool('ask_desk', {}, { description: 'Ask the desk' })],
+        skills,
+      })('Go on.');
+      assert.deepEqual(
+        [error, metadata.toolCalls.map(({ name, outcome }) => [name, outcome])],
+        [undefined, [['ask_desk', 'not_executed']]],
+      );
+      assert.match(requests.at(-1).raw, /has Emma/);
+      assert.match(requests[0].raw, /renewing/);
+      assert.deepEqual(readdirSync(sandbox), ['loans.txt']);
+    });
+
     if (name === 'codex') {
       test("a call in the model's script can use the result of the one before", async (t) => {
         const script = `const { content } = await tools.mcp__library__list_loans({ card: '1042' });
@@ -224,7 +303,7 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
       });
     }
 
-    test('clients shows what it does to a server', async () => {
+    test('clients shows what it does to a server and to results', async () => {
       const tools = [
         tool('shelf.list', { limit: { type: 'integer', maximum: 5 } }),
         tool('odd', { $top: { type: 'string' } }),
@@ -240,8 +319,12 @@ for (const name of process.env.TEST_CLIENTS.split(',')) {
         ...server.args,
       ]);
       assert.equal(status, finds.includes('odd dropped') ? 1 : 0, stdout + stderr);
-      const [{ findings, ...client }] = JSON.parse(stdout).clients;
+      const [{ findings, results, ...client }] = JSON.parse(stdout).clients;
       assert.deepEqual(client, { name, version, deferred });
+      assert.deepEqual([results.cutAt, results.linesRead < results.lines], [cutAt, cutAt !== null]);
+      // `report` goes by the presets, so they must cover what the program does.
+      assert.equal(results.view, preset.resultView ?? 'text');
+      assert.ok(preset.resultChars < (cutAt ?? Infinity));
       assert.deepEqual([...new Set(findings.map(({ tool, kind }) => `${tool} ${kind}`))], finds);
     });
   });

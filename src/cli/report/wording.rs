@@ -7,7 +7,8 @@ use crate::cli::page::{or_dash, percent};
 use crate::record::Verdict;
 use crate::report::blame::Blame;
 use crate::report::fixes::{Fix, Words};
-use crate::report::notices::{Notice, NoticeKind};
+use crate::report::notices::Notice;
+use crate::report::run::NoticeKind;
 use crate::report::server::{CountedError, ToolFigures};
 use crate::report::summary::{Figures, ServerSide, by_category};
 use crate::text::{self, count};
@@ -82,7 +83,13 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
         ));
     }
     warnings.extend(order_effects(overview, most_names));
-    for Notice { kind, runs, tests } in &overview.server.notices {
+    for Notice {
+        kind,
+        runs,
+        tests,
+        tools,
+    } in &overview.server.notices
+    {
         let what = match kind {
             NoticeKind::PassedThoughEveryCallFailed if *runs > 1 => {
                 "passed though every call in them failed"
@@ -95,12 +102,32 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
             }
             NoticeKind::Refused => "met a refusal by the model",
             NoticeKind::MaxTurns => "hit maxTurns before the user was done",
+            NoticeKind::ChoseAnotherServer => "chose a tool of another server",
+            NoticeKind::MissedBySearch => "searched for a needed tool in vain",
+            NoticeKind::ResultCutByClient => "had a result that some clients cut",
+            NoticeKind::ResultViewsDiffer => {
+                "had a result whose text and structuredContent differ, and most clients show only one"
+            }
         };
-        warnings.push(format!(
-            "{} {what}: {}",
-            count(*runs, "run"),
+        let with_details = |(tool, details): (&&str, &BTreeSet<&str>)| match kind {
+            _ if details.is_empty() => (*tool).to_owned(),
+            NoticeKind::MissedBySearch => format!(
+                "{tool} (by {})",
+                text::list(
+                    details
+                        .iter()
+                        .map(|query| format!("{:?}", text::clip(query, NAME_CHARS))),
+                    most_names
+                )
+            ),
+            _ => format!("{tool} ({})", text::list(details, 4)),
+        };
+        let which = if tools.is_empty() {
             names(tests, most_names)
-        ));
+        } else {
+            text::list(tools.iter().map(with_details), most_names)
+        };
+        warnings.push(format!("{} {what}: {which}", count(*runs, "run")));
     }
     warnings
 }

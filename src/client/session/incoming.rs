@@ -96,7 +96,12 @@ impl Session<'_> {
         self.turn.report(&request["toolCall"], served);
         let call = self.turn.call(str_of(&request["toolCall"]["toolCallId"]));
         let call = call.expect("it was just reported");
-        if self.launch.keys.builtin_tools || call.tool(served).is_some() {
+        let is_for_a_skill = self
+            .launch
+            .skills
+            .iter()
+            .any(|skill| call.skill() == Some(&skill.name));
+        if self.launch.keys.builtin_tools || is_for_a_skill || call.tool(served).is_some() {
             return true;
         }
         let is_known = self.launch.keys.preset.is_some();

@@ -39,7 +39,7 @@ impl Rule for First {
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
-        Some(Choice::First(&self.0))
+        (!self.0.is_of_a_skill()).then_some(Choice::First(&self.0))
     }
 }
 

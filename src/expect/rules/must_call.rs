@@ -85,7 +85,10 @@ impl Rule for MustCall {
     }
 
     fn expected_choice(&self) -> Option<Choice<'_>> {
-        let wanted = self.0.iter().find(|pattern| pattern.fewest() > 0)?;
+        let wanted = self
+            .0
+            .iter()
+            .find(|pattern| pattern.fewest() > 0 && !pattern.is_of_a_skill())?;
         Some(Choice::Sometime(vec![wanted]))
     }
 

@@ -25,7 +25,7 @@ impl Rule for NoErrors {
         let (kept_back, others): (Vec<&Attempt>, Vec<&Attempt>) = evidence
             .calls
             .iter()
-            .partition(|call| call.outcome.was_kept_back());
+            .partition(|call| evidence.trace.kept_back(call));
         for call in others.iter().filter(|call| call.is_error) {
             let error = text::clip(&call.output, 300);
             complaints.push(Complaint::new(

@@ -57,14 +57,14 @@ impl Rule for Requires {
     }
 
     fn is_broken_by(&self, call: &Attempt, evidence: &Evidence) -> bool {
-        let all_calls = Evidence::new(evidence.trace).calls;
+        let all_calls = Evidence::new(evidence.trace).with_loads(true).calls;
         (self.0.iter())
             .any(|one| one.call.matches(call) && !matches!(one.check(call, &all_calls), Ok(None)))
     }
 
     fn check(&self, evidence: &Evidence) -> Result<Vec<Complaint>> {
         // Under `turns`, the `after` may be in an earlier turn.
-        let all_calls = Evidence::new(evidence.trace).calls;
+        let all_calls = Evidence::new(evidence.trace).with_loads(true).calls;
         let mut parts = Vec::new();
         for prerequisite in &self.0 {
             let made = prerequisite.call.matching(&evidence.attempts());

@@ -79,8 +79,10 @@ impl Rule for Verify {
         }
         // A stub's error is the scenario. Any other write that we kept back would have changed the state.
         let is_unsent_write = |call: &&Attempt| {
-            let is_unsent = call.outcome.was_kept_back()
-                || (call.outcome == Outcome::Stubbed && !call.is_error);
+            let is_unsent = evidence.trace.kept_back(call)
+                || (call.outcome == Outcome::Stubbed
+                    && !call.is_error
+                    && !evidence.trace.catalog.neighbours.contains(&call.name));
             is_unsent && call.is_real() && !evidence.trace.catalog.read_only.contains(&call.name)
         };
         let cut = evidence

@@ -29,8 +29,7 @@ fn case_of(entries: &[&Value], notes: &mut Vec<String>) -> Result<Case> {
     let (mut servers, mut own_tools) = (BTreeSet::new(), BTreeSet::new());
     for entry in last_branch(entries) {
         let mut message = without_the_clients_words(entry);
-        let blocks = message.get_mut("content").and_then(Value::as_array_mut);
-        blocks.into_iter().for_each(|blocks| {
+        if let Some(blocks) = message.get_mut("content").and_then(Value::as_array_mut) {
             blocks.retain(|block| {
                 let Some(name) = block["name"].as_str() else {
                     return true;
@@ -44,7 +43,7 @@ fn case_of(entries: &[&Value], notes: &mut Vec<String>) -> Result<Case> {
                 };
                 name.starts_with("mcp__")
             })
-        });
+        }
         log.extend(message.is_object().then_some(message));
     }
     if let Some(name) = own_tools

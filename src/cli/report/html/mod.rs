@@ -1,6 +1,7 @@
 //! The report as one page. It has no script and loads nothing, and maud escapes all that is put in.
 
 mod confusions;
+mod cost;
 mod grid;
 mod server;
 
@@ -64,6 +65,7 @@ pub fn page(overview: &Overview) -> String {
                     main {
                         (fixes(overview))
                         (pass_rates(overview))
+                        (cost::section(overview))
                         (grid::section(&tests, overview))
                         (confusions::section(&overview.selection))
                         (server::sections(&overview.server))
