@@ -207,7 +207,7 @@ fn can_match(matcher: &Matcher, shape: &Shape) -> bool {
             .any(|reading| shape.allows_value(reading)),
         Matcher::Regex(regex) => matches_a_choice() && !misspells_a_choice(regex.as_str(), shape),
         Matcher::IgnoringCase(_) => shape.allows_type("string") && matches_a_choice(),
-        Matcher::Mentions(..) => matches_a_choice(),
+        Matcher::Mentions(..) | Matcher::Record(_) => matches_a_choice(),
         Matcher::Pending | Matcher::From { .. } => true,
         Matcher::Range(range) => {
             let takes_numbers = shape.allows_type("number") || shape.allows_type("integer");

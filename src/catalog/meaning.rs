@@ -214,6 +214,7 @@ impl Reading<'_> {
                 self.is_same(&expected.as_str().into(), &value, shape)
             }
             Matcher::Mentions(..)
+            | Matcher::Record(_)
             | Matcher::Regex(_)
             | Matcher::Range(_)
             | Matcher::From { .. }

@@ -149,8 +149,8 @@ impl Args {
                 });
             } else {
                 comparisons::write_changes(page, compared);
+                write_tokens(page, &columns);
             }
-            write_tokens(page, &columns);
             if !decision.unmatched.is_empty() {
                 page.say(format!("In one run only: {}.", text::list(&decision.unmatched, 10)));
             }

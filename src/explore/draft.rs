@@ -44,7 +44,8 @@ pub struct Step {
     pub args: Object,
     #[serde(rename = "as")]
     name: Option<String>,
-    pub has: Vec<Text>,
+    /// Values, and records as maps.
+    pub has: Vec<Value>,
     pub lacks: Vec<Text>,
     is_error: bool,
     error: Option<String>,
@@ -319,7 +320,7 @@ impl Step {
     }
 }
 
-fn all_of(values: &[Text]) -> Option<Value> {
+fn all_of(values: &[impl serde::Serialize]) -> Option<Value> {
     match values {
         [] => None,
         [one] => Some(json!(one)),

@@ -110,7 +110,9 @@ fn learn_from(trace: &Trace, draft: &mut Draft, stage: &Stage) -> Result<(), Str
     for value in &draft.answer {
         if let Some(source) = calls.iter().rposition(|call| has(&call.output, value)) {
             let known = &mut draft.solution[source].has;
-            known.extend((!known.iter().any(|own| has(own, value))).then(|| value.clone()));
+            known.extend(
+                (!known.iter().any(|own| has(&json::as_text(own), value))).then(|| json!(value)),
+            );
         }
     }
     if draft.verify.is_empty() && draft.solution.iter().all(|step| step.has.is_empty()) {

@@ -161,6 +161,20 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
     }
     let shared = shared_cause(&failing);
     let pointer = shared.map_or(String::new(), |cause| format!(": {cause}"));
+    let is_offered_alike = |cell: &&Cell| {
+        passing
+            .iter()
+            .any(|other| other.setting().offering == cell.setting().offering)
+    };
+    if !passing.is_empty()
+        && !failing.iter().any(is_offered_alike)
+        && !matches!(shared, Some(Cause::NotFound(_)))
+    {
+        let evidence = format!(
+            "the columns differ in their server, skills, search or view of results ({tally}){pointer}"
+        );
+        return (Blame::Unknown, evidence);
+    }
     if fail_by_their_words(&failing, &passing) {
         return (
             Blame::Description,

@@ -184,15 +184,16 @@ fn setting(row: &Row, trace: &Trace) -> Setting {
         .iter()
         .find(|event| matches!(event, Event::System { .. }));
     let prompt = row.prompt.as_ref().map(|prompt| &prompt.label);
+    let offering = json::digest((
+        catalog.tools.is_empty(),
+        &catalog.skills_hash,
+        catalog.tool_search,
+        catalog.result_view,
+    ));
     Setting {
         model: row.provider.id.clone(),
-        words: json::digest((
-            &catalog.hash,
-            &catalog.instructions_hash,
-            &catalog.skills_hash,
-            catalog.tool_search,
-            catalog.result_view,
-        )),
+        words: json::digest((&catalog.hash, &catalog.instructions_hash, &offering)),
+        offering,
         rest: json::digest((&trace.client, prompt, system, &trace.settings_hash)),
         order: Order {
             kind: catalog.order,

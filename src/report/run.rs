@@ -79,6 +79,9 @@ pub struct Setting {
     pub model: Option<String>,
     /// A digest of the catalog, the instructions and the skills, and of how the model is shown them.
     pub words: String,
+    /// The part of that which no description changes: whether there are tools, the skills, the search
+    /// and the view of results.
+    pub offering: String,
     /// A digest of the client, the prompts and the model's settings.
     pub rest: String,
     pub order: Order,

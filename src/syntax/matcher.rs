@@ -22,6 +22,8 @@ pub enum Matcher {
     IgnoringCase(String),
     /// A value, and what finds it as whole words.
     Mentions(String, Regex),
+    /// The fields of an object, which may be anywhere in the JSON of a text.
+    Record(Box<Matcher>),
     Range(Range),
     /// `given` has those values of one call that came from the sources. See [`Self::with_given`].
     From {
@@ -180,6 +182,9 @@ impl Matcher {
             Self::IgnoringCase(expected) => actual
                 .as_str()
                 .is_some_and(|text| text.to_lowercase() == expected.to_lowercase()),
+            Self::Record(fields) => json::objects_in(&json::as_text(actual))
+                .iter()
+                .any(|object| fields.matches_within(object)),
             Self::Pending => !actual.is_null(),
             Self::Range(range) => range.contains(actual) == Some(true),
             Self::From { given, .. } => {
@@ -202,6 +207,17 @@ impl Matcher {
             Self::All(all) => all.iter().all(|one| one.matches(actual)),
             Self::List(_) | Self::Object(_) => self.mismatches(actual).is_empty(),
         }
+    }
+
+    fn matches_within(&self, outer: &Value) -> bool {
+        let mut inner = json::items(outer)
+            .iter()
+            .chain(json::entries(outer).map(|(_, own)| own));
+        self.matches(outer) || inner.any(|own| self.matches_within(own))
+    }
+
+    pub(super) fn has_a_record(&self) -> bool {
+        matches!(self, Self::Record(_)) || self.parts().into_iter().any(Self::has_a_record)
     }
 
     /// Every place where `actual` departs; none when it matches.
@@ -364,6 +380,7 @@ impl std::fmt::Display for Matcher {
             Self::Regex(regex) => write!(f, "/{regex}/"),
             Self::IgnoringCase(text) => write!(f, "{} in any case", Value::from(text.as_str())),
             Self::Mentions(text, _) => write!(f, "a mention of {}", Value::from(text.as_str())),
+            Self::Record(fields) => write!(f, "a record {fields}"),
             Self::Contains(part) => write!(f, "something containing {part}"),
             Self::OneOf(choices) => write!(f, "({})", joined(choices, " or ")),
             Self::Not(inner) => write!(f, "not {inner}"),

@@ -107,6 +107,9 @@ fn read_operator(name: &str, operand: &Value, scope: Option<Scope>) -> Result<Ma
         "$ieq" => Matcher::IgnoringCase(text()?),
         "$mentions" => {
             let mention = |value: &Value| {
+                if json::entries(value).next().is_some() {
+                    return Some(Matcher::Record(Matcher::of_given(value).into()));
+                }
                 let text = json::as_text(value);
                 let is_usable = (value.is_string() || value.is_number()) && !text.trim().is_empty();
                 is_usable.then(|| Matcher::Mentions(text.to_string(), text::whole_words(&text)))
@@ -114,11 +117,19 @@ fn read_operator(name: &str, operand: &Value, scope: Option<Scope>) -> Result<Ma
             let values = filled(operand, scope)?;
             let all: Option<Vec<_>> = json::past_lists(&values).into_iter().map(mention).collect();
             let all = all.filter(|all| !all.is_empty());
-            Matcher::All(all.ok_or_else(|| takes("a text or a number, or a list of those"))?)
+            Matcher::All(all.ok_or_else(|| takes("a text, a number or a map, or a list of those"))?)
         }
         "$eq" => Matcher::Equal(filled(operand, scope)?),
         "$approx" => Matcher::Range(Range::near(&filled(operand, scope)?)?),
-        "$not" => Matcher::Not(read(operand, scope)?.into()),
+        "$not" => match read(operand, scope)? {
+            inner if inner.has_a_record() => {
+                return Err(Failure::config(
+                    "under `$not`, a map in `$mentions` would hold for any typo in its keys",
+                )
+                .hint("Name its list, as in `items: {$not: {$contains: MAP}}`."));
+            }
+            inner => Matcher::Not(inner.into()),
+        },
         "$exists" => match &*json::as_text(&filled(operand, scope)?) {
             "true" => Matcher::Not(Matcher::Equal(Value::Null).into()),
             "false" => Matcher::Equal(Value::Null),

@@ -162,3 +162,15 @@ test('the solutions of the examples pass', async (t) => {
   const rows = runs.flatMap(({ rows }) => rows);
   assert.deepEqual([rows.length, rows.flatMap(({ success, error }) => (success ? [] : error))], [31, []]);
 });
+
+test('$mentions finds a record anywhere in a result, and not its values in other places', () => {
+  const output = 'Found: [{"links": [{"from": "Ann", "to": "Bo", "since": 2020}, {"from": "Bo", "to": "Cy"}]}]';
+  const metadata = { toolCalls: [{ name: 'find', input: {}, output }] };
+  const check = (result) => expect('Done.', { metadata, config: { must_call: [{ tool: 'find', result }] } });
+  assert.equal(check({ $mentions: ['Cy', { from: 'Ann', since: '2020' }] }).pass, true);
+  assert.match(
+    check({ $mentions: { from: 'Ann', to: 'Cy' } }).reason,
+    /expected the result a record \{from: "Ann", to: "Cy"\}/,
+  );
+  assert.match(check({ $not: { $mentions: { frm: 'Ann' } } }).reason, /would hold for any typo/);
+});

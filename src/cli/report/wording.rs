@@ -120,6 +120,7 @@ pub fn warnings(overview: &Overview, most_names: usize) -> Vec<String> {
                     most_names
                 )
             ),
+            NoticeKind::ResultViewsDiffer => format!("{tool} ({})", text::list(details, 1)),
             _ => format!("{tool} ({})", text::list(details, 4)),
         };
         let which = if tools.is_empty() {
