@@ -68,6 +68,10 @@ export type StopReason =
   | 'failed';
 export type Fault = 'config' | 'server' | 'api' | 'model' | 'user' | 'recording' | 'run' | 'client';
 /**
+ * What a model reads of a result that has both text and `structuredContent`.
+ */
+export type ResultView = 'text' | 'structured';
+/**
  * The order in which a model reads the tools.
  */
 export type ToolOrder = 'listed' | 'reversed' | 'shuffled';
@@ -167,6 +171,14 @@ export interface Trace {
    * A client's calls to its own tools. Rules do not count them.
    */
   builtinCalls?: BuiltinCall[];
+  /**
+   * The model's searches for tools. Rules do not count them.
+   */
+  searches?: Search[];
+  /**
+   * What the model read of its skills. Only a pattern with `skill` matches one.
+   */
+  skillLoads?: SkillLoad[];
   verify: Call[];
   elicitations: Elicitation[];
   stopReason: StopReason;
@@ -328,6 +340,31 @@ export interface BuiltinCall {
    */
   output: string;
   is_error: boolean;
+  /**
+   * The files that it says it read. A call for a skill has that skill's SKILL.md.
+   */
+  read?: string[];
+  turn: number;
+  step: number;
+}
+export interface Search {
+  query: string;
+  /**
+   * The tools, by the servers' names for them.
+   */
+  found: string[];
+  turn: number;
+  step: number;
+}
+/**
+ * It is held as a call, so that a pattern can match it.
+ */
+export interface SkillLoad {
+  name: string;
+  /**
+   * Left out for the skill's own text.
+   */
+  file?: string;
   turn: number;
   step: number;
 }
@@ -375,6 +412,20 @@ export interface CatalogNames {
    */
   resources?: string[];
   prompts?: string[];
+  /**
+   * Those of `tools` that stand for the user's other servers.
+   */
+  neighbours?: string[];
+  skills?: string[];
+  /**
+   * Of the skills' files.
+   */
+  skillsHash?: string;
+  /**
+   * The model had to search for the tools.
+   */
+  toolSearch?: boolean;
+  resultView?: ResultView;
   order?: ToolOrder;
   /**
    * The tools in the order that the model read them, when `order` is `shuffled`. `tools` is always
@@ -443,7 +494,8 @@ export interface ProviderConfig extends ModelConfig {
    */
   mcp?: Mcp;
   /**
-   * A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list.
+   * A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list. Beside
+   * `mcp`, it stands for the user's other servers, and is never run.
    */
   tools?: unknown;
   /**
@@ -537,6 +589,18 @@ export interface ProviderConfig extends ModelConfig {
    */
   toolOrder?: ToolOrder;
   /**
+   * `true` lists only the tools' names, and the model has to search for a tool before it calls it.
+   */
+  toolSearch?: boolean;
+  /**
+   * Agent Skills that the model may read: each a folder with a SKILL.md, or a folder of those.
+   */
+  skills?: string[];
+  /**
+   * What the model reads of a result that has both text and `structuredContent`.
+   */
+  resultView?: ResultView;
+  /**
    * `true` lets the model list and read the servers' resources.
    */
   resources?: boolean;
@@ -594,6 +658,10 @@ export interface Client {
    * A home folder, with its login and its settings. By default each test has an empty one.
    */
   home?: string;
+  /**
+   * The folder that it works in, such as '{{sandbox}}'. By default each test has an empty one.
+   */
+  cwd?: string;
   /**
    * `true` lets the client use its shell, file and web tools.
    */
@@ -1476,7 +1544,7 @@ export interface Rules {
   };
 }
 /**
- * The long form of a pattern. It has one of `tool`, `resource` and `prompt`.
+ * The long form of a pattern. It has one of `tool`, `resource`, `prompt` and `skill`.
  */
 export interface PatternSpec {
   /**
@@ -1491,6 +1559,10 @@ export interface PatternSpec {
    * A name or a glob, or a list of alternatives.
    */
   prompt?: string | string[];
+  /**
+   * A name or a glob, or a list of alternatives. It matches the load of that skill.
+   */
+  skill?: string | string[];
   /**
    * Only calls to the server of this name.
    */

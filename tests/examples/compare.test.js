@@ -20,8 +20,8 @@ for (const [name, verdict] of Object.entries({
     const { cwd } = await evaluate(t, undefined, { args, env: { MCP_EVAL_RECORDING: 'replay' } });
     const run = async (...words) => (await command([...words, 'out.json'], { cwd })).stdout;
     assert.equal(JSON.parse(await run('compare', '--baseline', 'as it is', '--json')).verdict, verdict);
-    const printed = (await run('compare', '--baseline', 'as it is')) + (await run('report'));
-    const shown = guide.slice(guide.indexOf(`examples/compare/${name}.yaml)`)).match(/```text\n(.*?)```/s)[1];
+    const printed = await run('compare', '--baseline', 'as it is');
+    const shown = guide.slice(guide.indexOf(`[${name}.yaml]`)).match(/```text\n(.*?)```/s)[1];
     for (const line of shown.split('\n')) assert.ok(printed.includes(line), `${line} is not in:\n${printed}`);
     const { suspects } = JSON.parse(await run('report', '--json'));
     assert.deepEqual(
