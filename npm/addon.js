@@ -67,7 +67,8 @@ export function addon() {
       process.removeAllListeners('SIGINT');
       leave();
     });
-    for (const signal of ['SIGTERM', 'SIGHUP']) process.prependOnceListener(signal, () => terminate(signal));
+    for (const signal of /** @type {const} */ (['SIGTERM', 'SIGHUP']))
+      process.prependOnceListener(signal, () => terminate(signal));
   }
   return loaded;
 }

@@ -10,6 +10,7 @@ export interface Assertion {
 }
 
 export interface TestCase {
+  vars?: Record<string, unknown>;
   description?: string;
   assert?: Assertion[];
   // biome-ignore lint/suspicious/noExplicitAny: promptfoo takes a grader in many forms

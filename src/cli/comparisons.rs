@@ -167,7 +167,7 @@ fn changed_tests(column: &Comparison) -> Vec<String> {
         .filter(|(_, tests)| !tests.is_empty())
         .map(|(title, tests)| format!("{title}: {}", text::list(tests, TESTS)))
         .collect();
-    sentences.extend(column.not_shown.map(str::to_owned));
+    sentences.extend(column.not_shown.clone());
     if column.unpaired > 0 {
         let tests = text::count(column.unpaired, "test");
         sentences.push(format!(

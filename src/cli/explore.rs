@@ -78,6 +78,7 @@ impl Args {
         listener.abort();
         stage.provider.close().await;
         let mut outcome = explorer.finish();
+        outcome.error = ended.as_ref().err().map(Failure::to_string);
         outcome.findings.sort_by_key(|finding| finding.kind);
         if ended.is_ok() || !outcome.tests.is_empty() || !outcome.findings.is_empty() {
             self.output.print(&outcome, |page| {

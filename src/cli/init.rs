@@ -1,11 +1,13 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
+use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
 
 use super::Status;
 use super::page::Format;
 use super::source::Source;
+use crate::client::{PRESETS, Preset};
 use crate::config::Env;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
@@ -13,6 +15,8 @@ use crate::intents::starter;
 use crate::provider::survey::Surveys;
 use crate::redact;
 use crate::{editor, json, text};
+
+const SKILL: &str = include_str!("../../skills/promptfoo-mcp-eval/SKILL.md");
 
 /// The first of these keys that is set chooses the model.
 const MODELS: [(&str, &str); 2] = [
@@ -25,7 +29,8 @@ const MODELS: [(&str, &str); 2] = [
 #[command(after_help = "Examples:
   promptfoo-mcp-eval init -- node server.js
   promptfoo-mcp-eval init .mcp.json
-  promptfoo-mcp-eval init http://localhost:3000/mcp --token-envar MCP_TOKEN")]
+  promptfoo-mcp-eval init http://localhost:3000/mcp --token-envar MCP_TOKEN
+  promptfoo-mcp-eval init --skill claude-code")]
 pub struct Args {
     #[command(flatten)]
     source: Source,
@@ -37,10 +42,48 @@ pub struct Args {
     /// The folder to write into
     #[arg(short, long, value_name = "FOLDER", default_value = ".")]
     out: PathBuf,
+    /// Write no suite, but the skill that teaches this coding agent to test and improve a server
+    #[arg(long, value_name = "CLIENT", group = "from", conflicts_with = "model", value_parser = PossibleValuesParser::new(agents()))]
+    skill: Option<String>,
+}
+
+fn agents() -> impl Iterator<Item = &'static str> {
+    PRESETS
+        .iter()
+        .filter(|preset| preset.skills_in.is_some())
+        .map(|preset| preset.name.as_str())
 }
 
 impl Args {
+    fn write_skill(&self, client: &str) -> Result<Status> {
+        let folder = self.out.join(
+            Preset::named(client)?
+                .skills_in
+                .as_deref()
+                .unwrap_or_default(),
+        );
+        let path = folder.join("promptfoo-mcp-eval/SKILL.md");
+        if path.symlink_metadata().is_ok() && files::read_text(&path)? != SKILL {
+            return Err(Failure::config(format!(
+                "{} exists already with other text, so nothing was written",
+                path.display()
+            ))
+            .hint("Move it away to get this release's."));
+        }
+        files::write_whole(&path, SKILL, Readers::Anyone)?;
+        self.output.print(json!({"files": [path]}), |page| {
+            page.say(format!(
+                "Wrote {}. Next, ask {client} to test and improve your MCP server.",
+                path.display()
+            ));
+        })?;
+        Ok(Status::Fine)
+    }
+
     pub(super) async fn run(self) -> Result<Status> {
+        if let Some(client) = &self.skill {
+            return self.write_skill(client);
+        }
         let (mut mcp, (provider, test)) = self
             .source
             .mcp()?
@@ -126,6 +169,10 @@ impl Args {
             page.entry(
                 "Next, have a strong model write real tests, and run them:",
                 format!("npx promptfoo-mcp-eval explore -c {config} --model MODEL --out {tests}\n{eval}\nnpx promptfoo-mcp-eval report results.json"),
+            );
+            page.entry(
+                format!("Or teach your coding agent the whole job. CLIENT is one of {}:", text::list(agents(), 9)),
+                "npx promptfoo-mcp-eval init --skill CLIENT",
             );
         })?;
         Ok(Status::Fine)

@@ -23,10 +23,12 @@ mod source;
 mod tools;
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Parser, Subcommand};
+use serde_json::json;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Fault, Result};
 use crate::redact::{Secrets, named_arguments};
 use crate::text;
 
@@ -87,6 +89,8 @@ fn rate(text: &str) -> Result<f64, String> {
 
 const COULD_NOT_RUN: u8 = 2;
 
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
 /// Runs the command for these arguments, the program's name excluded, and returns its exit status.
 pub async fn run(mut arguments: Vec<String>) -> u8 {
     // promptfoo appends a prompt, which may look like a flag, and two JSON objects.
@@ -98,13 +102,31 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
     for (name, value) in named_arguments(&arguments) {
         typed.add_named(name, value);
     }
+    let wants_json = arguments
+        .iter()
+        .take_while(|word| *word != "--")
+        .any(|word| word == "--json");
+    let fail = |message: String, fault: Fault| {
+        // A command that has printed its data has the error among it.
+        if wants_json && !HAS_PRINTED.load(Ordering::Relaxed) {
+            let _ = print(format!(
+                "{:#}",
+                json!({"error": typed.hide(&message), "fault": fault})
+            ));
+        }
+        COULD_NOT_RUN
+    };
     let cli = match Cli::try_parse_from(
         std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments),
     ) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
-            return if error.use_stderr() { COULD_NOT_RUN } else { 0 };
+            return if error.use_stderr() {
+                fail(error.to_string(), Fault::Config)
+            } else {
+                0
+            };
         }
     };
     let ended = match cli.command {
@@ -130,12 +152,13 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
     crate::process::reaper::reap_all();
     ended.map(|status| status as u8).unwrap_or_else(|failure| {
         note(typed.hide(&format!("error: {failure}")));
-        COULD_NOT_RUN
+        fail(failure.to_string(), failure.fault)
     })
 }
 
 /// Writes data to stdout. A reader that stops early, as `head` does, is no error.
 fn print(data: impl AsRef<str>) -> Result<()> {
+    HAS_PRINTED.store(true, Ordering::Relaxed);
     let mut rest = format!("{}\n", data.as_ref().trim_end()).into_bytes();
     let mut stdout = std::io::stdout().lock();
     loop {

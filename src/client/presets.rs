@@ -34,7 +34,7 @@ pub struct Preset {
     pub result_chars: Option<usize>,
     pub result_view: ResultView,
     /// Where it looks for skills, in its working folder or its home.
-    pub(super) skills_in: Option<String>,
+    pub skills_in: Option<String>,
     pub(super) calls_one_by_one: Option<OneByOne>,
     /// The usage that it reports for a turn is only that of the last reply.
     pub(super) counts_last_reply_only: bool,

@@ -39,6 +39,9 @@ pub struct Outcome {
     pub uncovered: Vec<String>,
     pub findings: Vec<Finding>,
     pub cost: Option<f64>,
+    /// Why it ended early.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Serialize)]

@@ -21,8 +21,6 @@ pub const EXPLORE_SCENE: &str = include_str!("../../prompts/explore-scene.txt");
 pub const INTENTS: &str = include_str!("../../prompts/intents.txt");
 pub const INTENTS_SLOTS: &str = include_str!("../../prompts/intents-slots.txt");
 pub const REWRITE: &str = include_str!("../../prompts/rewrite.txt");
-pub const REWRITE_GROUPS: &str = include_str!("../../prompts/rewrite-groups.txt");
-pub const REWRITE_INSTRUCTIONS: &str = include_str!("../../prompts/rewrite-instructions.txt");
 
 const TODAY: &str = include_str!("../../prompts/today.txt");
 

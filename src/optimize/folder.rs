@@ -1,113 +1,166 @@
-//! The output folder: where each thing is kept, and whether it is this search's.
+//! The output folder: where each thing is kept.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
-use super::claim::{self, Claim};
-use super::outcome::Stop;
-use crate::catalog::Tool;
+use super::goal::{Goal, Saving};
 use crate::config::decode;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
-use crate::json;
-use crate::suite::Suite;
 
+/// Of folders in format 1 and 2, only outcome.json is read.
+pub const VERSION: u32 = 3;
+pub const CLAIM: &str = "search.json";
 pub const RESULTS: &str = "results.json";
-const CLAIM: &str = "search.json";
-const SEAL: &str = "held-out/seal.json";
+pub const OVERLAY: &str = "overlay.json";
+pub const OUTCOME: &str = "outcome.json";
+pub const TRIAL: &str = "trial.json";
+const SEAL: &str = "held-out/sealed.json";
 
+#[derive(Clone)]
 pub struct Folder(pub PathBuf);
 
-/// Written before the held-out part is first run.
+/// What the folder was started with.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub version: u32,
+    /// From the folder, so that a copy of a project tries its own server.
+    pub suite: PathBuf,
+    pub seed: u64,
+    pub held_out: f64,
+    pub goal: Goal,
+    pub allow_writes: bool,
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What became of one change on the training tests.
+#[derive(Serialize, Deserialize)]
+pub struct Trial {
+    /// The pass rates of the last change that was kept, and of this one if it was run.
+    pub before: f64,
+    pub after: Option<f64>,
+    pub keep: bool,
+    pub why: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub savings: Vec<Saving>,
+}
+
+impl std::fmt::Display for Trial {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{}, since {}",
+            if self.keep { "kept" } else { "not kept" },
+            self.why
+        )?;
+        match self.after {
+            Some(after) => write!(
+                f,
+                " ({:.1}% → {:.1}% pass)",
+                self.before * 100.0,
+                after * 100.0
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The held-out tests' first results, in a form that no search of the project's files will show.
 #[derive(Serialize, Deserialize)]
 pub struct Seal {
-    pub stop: Stop,
-    pub iterations: usize,
+    /// How many distinct requests they have that training has not.
+    pub requests: usize,
+    results: String,
 }
 
 impl Folder {
-    pub fn iteration(&self, number: usize) -> PathBuf {
-        self.0.join(format!("iteration-{number}"))
+    pub fn iteration(&self, number: usize) -> Self {
+        self.inner(&format!("iteration-{number}"))
     }
 
-    pub fn held_out(&self, side: &str) -> PathBuf {
-        self.0.join("held-out").join(side)
+    pub fn inner(&self, name: &str) -> Self {
+        Self(self.0.join(name))
     }
 
-    pub fn changes(&self) -> PathBuf {
-        self.0.join("changes.txt")
+    pub fn evidence(&self) -> PathBuf {
+        self.0.join("evidence.md")
+    }
+
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.0.join(name);
+        if !path.exists() {
+            return Ok(None);
+        }
+        decode("", files::read_data(&path)?).map_err(|failure| failure.within(path.display()))
     }
 
     pub fn write(&self, name: &str, value: impl Serialize) -> Result<()> {
         files::write_json(&self.0.join(name), value, Readers::Anyone)
     }
 
-    pub fn seal(&self) -> Result<Option<Seal>> {
-        stored(&self.0.join(SEAL))
+    /// That of a folder of any release, once nothing can change it.
+    pub fn final_outcome(&self) -> Result<Option<Value>> {
+        let is_old = self
+            .version()
+            .is_some_and(|version| version < VERSION.into());
+        let is_final = |outcome: &Value| is_old || outcome["providers"].get(0).is_some();
+        Ok(self.read(OUTCOME)?.filter(is_final))
     }
 
-    pub fn write_seal(&self, seal: Seal) -> Result<()> {
-        self.write(SEAL, seal)
+    fn version(&self) -> Option<u64> {
+        self.read::<Value>(CLAIM).ok()??["version"].as_u64()
     }
 
-    /// The claim to go on with. An earlier attempt keeps its own version and method.
-    pub fn claim(&self, mut claim: Claim, suite: &Suite, tools: &[Tool]) -> Result<Claim> {
-        let is_empty =
-            std::fs::read_dir(&self.0).map_or(true, |mut entries| entries.next().is_none());
-        if is_empty {
-            claim.method.get_or_insert_default();
-        } else {
-            let earlier = self.earlier_attempt(&claim, suite)?;
-            (claim.version, claim.method) = (earlier.version, earlier.method);
-        }
-        self.write(CLAIM, &claim)?;
-        let listed: Vec<_> = tools.iter().map(|tool| &tool.listed).collect();
-        self.write("tools.json", json!({"tools": listed}))?;
-        Ok(claim)
-    }
-
-    fn earlier_attempt(&self, now: &Claim, suite: &Suite) -> Result<Claim> {
-        let refuse = |what: &str, hint: &str| {
-            Err(Failure::config(format!("{} holds {what}", self.0.display())).hint(hint))
-        };
-        let earlier = stored::<Claim>(&self.0.join(CLAIM)).unwrap_or_default();
-        if earlier
-            .as_ref()
-            .is_some_and(|old| old.version > claim::VERSION)
-        {
-            return refuse("a search by a newer release", "Upgrade promptfoo-mcp-eval.");
-        }
-        let Some(earlier) =
-            earlier.filter(|old| (old.seed, &old.inputs) == (now.seed, &now.inputs))
-        else {
-            return refuse(
-                "other files, or a search on other tools, tests or settings",
-                "Choose another folder with --out.",
-            );
-        };
-        let hint = "Change it back, or choose another folder with --out.";
-        if now.method.is_some_and(|method| method != earlier.method()) {
-            let method = json::name_of(earlier.method());
-            return refuse(&format!("a run with `--method {method}`"), hint);
-        }
-        match earlier.changed_setting(now, suite, &self.iteration(0).join(RESULTS)) {
-            Some(setting) => refuse(
-                &format!(
-                    "a search on other tools, tests or settings: `{setting}` has changed since"
-                ),
-                hint,
+    /// `None` for a folder that is empty, or not there.
+    pub fn claim(&self) -> Result<Option<Claim>> {
+        let is_empty = std::fs::read_dir(&self.0).map_or(true, |mut all| all.next().is_none());
+        let (what, hint) = match self.version().map(|version| version.cmp(&VERSION.into())) {
+            None if is_empty => return Ok(None),
+            Some(std::cmp::Ordering::Equal) => return self.read(CLAIM),
+            None => ("other files", "Choose another folder."),
+            Some(std::cmp::Ordering::Greater) => {
+                ("a run of a newer release", "Upgrade promptfoo-mcp-eval.")
+            }
+            Some(std::cmp::Ordering::Less) => (
+                "a search of an earlier release, which cannot go on",
+                "Start in another folder. To go on from its words, give `optimize try` the overlay.json of one of its iterations.",
             ),
-            None => Ok(earlier),
-        }
+        };
+        Err(Failure::config(format!("{} holds {what}", self.0.display())).hint(hint))
+    }
+
+    /// Those that have ended, from iteration 1.
+    pub fn trials(&self) -> Result<Vec<Trial>> {
+        (1..)
+            .map_while(|number| self.iteration(number).read(TRIAL).transpose())
+            .collect()
+    }
+
+    pub fn seal(&self) -> Result<Option<Seal>> {
+        self.read(SEAL)
+    }
+
+    /// Takes the results from `run`, and removes that with its recordings.
+    pub fn write_seal(&self, run: &Self, requests: usize) -> Result<()> {
+        let results = BASE64_STANDARD.encode(files::read_text(&run.0.join(RESULTS))?);
+        self.write(SEAL, Seal { requests, results })?;
+        std::fs::remove_dir_all(&run.0)
+            .map_err(|error| Failure::config(format!("cannot remove {}: {error}", run.0.display())))
     }
 }
 
-pub fn stored<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    if !path.exists() {
-        return Ok(None);
+impl Seal {
+    pub fn open(&self, path: &Path) -> Result<()> {
+        let bytes = BASE64_STANDARD.decode(&self.results);
+        let bytes = bytes.map_err(|error| {
+            Failure::config(format!("{SEAL} is damaged: {error}")).hint("Start in another folder.")
+        })?;
+        files::write_whole(path, &String::from_utf8_lossy(&bytes), Readers::Anyone)
     }
-    decode("", files::read_data(path)?).map_err(|failure| failure.within(path.display()))
 }

@@ -3,11 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::goal::{Goal, Saving};
+use super::orders::ORDERS;
 use crate::failure::{Failure, Result};
 use crate::record::TestId;
 use crate::report::compare::{self, Change, Comparison, Question};
+use crate::report::pairing::Paired;
 use crate::report::results::{Column, Results};
 use crate::report::stats;
 use crate::trace::ToolOrder;
@@ -15,45 +18,65 @@ use crate::trace::ToolOrder;
 /// The gain that we size a held-out part for when none was seen.
 const GAIN_WORTH_PROVING: f64 = 0.15;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Proof {
     /// A request's pass rate here is its mean over the orders.
     pub providers: Vec<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub orders: Vec<InOrder>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub savings: Vec<Saving>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct InOrder {
     pub order: ToolOrder,
     pub providers: Vec<Comparison>,
 }
 
 impl Proof {
-    pub fn of(
-        mut before: Results,
-        mut after: Results,
-        training: &Results,
-        orders: &[ToolOrder],
-    ) -> Result<Self> {
-        keep_new_requests(&mut before, &mut after, training)?;
-        let mut proof = Self {
-            providers: compare(&before, &after),
-            orders: Vec::new(),
+    pub fn of(goal: Goal, mut sides: [Results; 2], training: &Results) -> Result<Self> {
+        keep_new_requests(&mut sides, training)?;
+        let [before, after] = &sides;
+        let in_order = |order| InOrder {
+            order,
+            providers: compare(&only(order, before), &only(order, after)),
         };
-        for &order in orders {
-            let providers = compare(&only(order, &before), &only(order, &after));
-            proof.orders.push(InOrder { order, providers });
-        }
-        Ok(proof)
+        let columns = Paired::runs(before, after).columns;
+        Ok(Self {
+            providers: compare(before, after),
+            orders: ORDERS.map(in_order).into(),
+            savings: columns
+                .into_iter()
+                .filter_map(|own| goal.saving(own))
+                .collect(),
+        })
     }
 
     /// Significantly better on some model, and worse on none in any order.
-    pub fn is_proven(&self) -> bool {
-        self.providers
+    pub fn is_proven(&self, goal: Goal) -> bool {
+        let adjusted = stats::holm(&Vec::from_iter(self.savings.iter().map(|own| own.p_value)));
+        let significant = self
+            .savings
             .iter()
-            .any(|one| one.verdict == Change::Better)
-            && !self.is_worse_anywhere()
+            .zip(adjusted)
+            .filter(|(_, p_value)| *p_value < stats::SIGNIFICANT);
+        let falls: Vec<_> = significant
+            .map(|(own, _)| own.fewer > own.more && own.after < own.before)
+            .collect();
+        let is_better = match goal {
+            Goal::PassRate => self
+                .providers
+                .iter()
+                .any(|one| one.verdict == Change::Better),
+            _ => !falls.is_empty() && !falls.contains(&false) && !self.has_a_lower_rate(),
+        };
+        is_better && !self.is_worse_anywhere()
+    }
+
+    pub fn has_a_lower_rate(&self) -> bool {
+        self.providers.iter().any(|one| one.delta < -1e-9)
     }
 
     pub fn is_worse_anywhere(&self) -> bool {
@@ -64,10 +87,19 @@ impl Proof {
             .any(|one| one.verdict == Change::Worse)
     }
 
-    pub fn more_tests_needed(&self) -> Option<usize> {
+    pub fn more_tests_needed(&self, goal: Goal) -> Option<usize> {
         let needed = self.providers.iter().map(more_tests_needed);
-        needed.min().filter(|_| !self.is_proven())
+        needed
+            .min()
+            .filter(|_| goal == Goal::PassRate && !self.is_proven(goal))
     }
+}
+
+/// How many requests must gain, with none that loses, for a proof on one of this many columns.
+pub fn fewest_gains(columns: usize) -> usize {
+    let is_enough =
+        |count: &usize| stats::mcnemar(*count, 0) * (columns as f64) < stats::SIGNIFICANT;
+    (1..).find(is_enough).expect("the chance halves each time")
 }
 
 fn only(order: ToolOrder, results: &Results) -> Results {
@@ -90,11 +122,12 @@ fn only(order: ToolOrder, results: &Results) -> Results {
 }
 
 /// Tests that make the same request count as one, and not at all if training had that request.
-fn keep_new_requests(before: &mut Results, after: &mut Results, training: &Results) -> Result<()> {
+/// Returns how many are left.
+pub fn keep_new_requests(sides: &mut [Results], training: &Results) -> Result<usize> {
     let runs = training.columns.iter().flat_map(|column| &column.runs);
     let trained: HashSet<_> = runs.filter_map(|run| run.request.as_ref()).collect();
     let mut requests = HashMap::new();
-    for column in before.columns.iter_mut().chain(&mut after.columns) {
+    for column in sides.iter_mut().flat_map(|side| &mut side.columns) {
         for run in &mut column.runs {
             let id = &run.test.id;
             let own = run.request.clone().unwrap_or_else(|| id.family.clone());
@@ -108,20 +141,22 @@ fn keep_new_requests(before: &mut Results, after: &mut Results, training: &Resul
             .runs
             .retain(|run| !trained.contains(&run.test.id.family));
     }
-    if before.columns.iter().all(|column| column.runs.is_empty()) {
+    let left: HashSet<_> = sides[0]
+        .runs()
+        .filter(|run| run.has_passed().is_some())
+        .map(|run| &run.test.id)
+        .collect();
+    if left.is_empty() {
         return Err(Failure::config(
-            "every held-out request is among the training requests too, so none can prove a gain",
+            "every held-out test has no check, or a request that training has too, so none can prove a gain",
         )
-        .hint("Add tests with other requests, for example with `intents`."));
+        .hint("Add tests with other requests, for example with `explore`."));
     }
-    Ok(())
+    Ok(left.len())
 }
 
 fn compare(before: &Results, after: &Results) -> Vec<Comparison> {
-    let mut comparisons = compare::columns(
-        &crate::report::pairing::Paired::runs(before, after),
-        Question::NewRequests,
-    );
+    let mut comparisons = compare::columns(&Paired::runs(before, after), Question::NewRequests);
     if let [only] = &mut comparisons[..] {
         only.adjusted_p_value = None;
     }

@@ -1,234 +1,275 @@
-//! Asks a model for better words, and refuses those that would cheat or bloat.
+//! Our own proposer: a model that reads the evidence, and rewrites the catalog as an overlay.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::brief::{BLANK, Brief, quotation};
-use super::words::{self, Suggestion, lint, shown, tokens, with};
-use crate::catalog::{self, Tool};
-use crate::config::{ToolOverlay, decode};
+use super::folder::{Folder, OVERLAY, RESULTS};
+use super::outcome::{Method, Outcome, Stop};
+use super::referee::Referee;
+use super::words::Words;
+use super::{Goal, objection, trial};
+use crate::config::{Budget, Overlay, decode};
 use crate::failure::Result;
 use crate::lint::Severity;
-use crate::model::Model;
 use crate::model::message::Message;
+use crate::model::{Model, prompts};
+use crate::record::Cause;
+use crate::report::results::Results;
+use crate::report::run::Run;
 use crate::trace::Usage;
 use crate::{json, text};
 
+const PROPOSAL: &str = "proposal.json";
+/// Replies for one rewrite, and rewrites in a row that are not kept.
 const TRIES: usize = 3;
-/// Words may grow to twice their tokens, or by this many.
-const GROWTH: usize = 60;
+/// The catalog may double, and grow by this many tokens a tool besides.
+const GROWTH: usize = 100;
 
-/// What was accepted, or why the last try was refused.
-pub type Answer<T> = Result<T, String>;
-
-pub async fn propose(model: &Model, brief: &Brief<'_>) -> Result<(Answer<Vec<Suggestion>>, Usage)> {
-    let current = shown(brief.tools, brief.overlay);
-    let (groups, for_groups) = match brief.groups_prompt() {
-        Some(prompt) => model.complete(&[Message::user(prompt)]).await?,
-        None => Default::default(),
-    };
-    let (answer, usage) = ask(model, brief.rewrite_prompt(&current, &groups)?, |reply| {
-        let suggestions = read(reply, brief, &current)?;
-        vet(&suggestions, brief).map(|()| suggestions)
-    })
-    .await?;
-    Ok((answer, for_groups.plus(usage)))
+pub struct Rewriter<'a> {
+    pub referee: &'a Referee<'a>,
+    pub model: &'a Model,
+    pub method: Method,
+    pub keeps_names: bool,
+    pub target: f64,
+    pub max_iterations: usize,
+    pub budget: Budget,
 }
 
-/// Asks until `accept` takes a reply, and tells the model each refusal.
-pub async fn ask<T>(
-    model: &Model,
-    prompt: String,
-    accept: impl Fn(&str) -> Answer<T>,
-) -> Result<(Answer<T>, Usage)> {
-    let mut messages = vec![Message::user(prompt)];
-    let mut usage = Usage::default();
-    let mut refusal = String::new();
-    for _ in 0..TRIES {
-        let (reply, used) = model.complete(&messages).await?;
-        usage = usage.plus(used);
-        refusal = match accept(&reply) {
-            Ok(accepted) => return Ok((Ok(accepted), usage)),
-            Err(why) => why,
+/// It is stored, so that none is paid for twice.
+#[derive(Serialize, Deserialize)]
+struct Proposal {
+    /// All of the words, or why the last reply was refused.
+    overlay: Result<Overlay, String>,
+    reason: String,
+    usage: Usage,
+}
+
+impl Rewriter<'_> {
+    /// `own` is the suite's overlay.
+    pub async fn run(&self, own: &Overlay) -> Result<Outcome> {
+        let referee = self.referee;
+        referee.start(own).await?;
+        loop {
+            let best = referee.best()?;
+            let (overlay, results) = (
+                best.read(OVERLAY)?.unwrap_or_default(),
+                trial::results_in(&best)?,
+            );
+            if let Some(stop) = self.stop(&results)? {
+                let is_kept = referee.folder.trials()?.iter().any(|trial| trial.keep);
+                let objection = (!is_kept).then(|| "no rewrite was kept".into());
+                let reason = best
+                    .read::<Proposal>(PROPOSAL)?
+                    .map(|kept| kept.reason)
+                    .unwrap_or_default();
+                let outcome = Outcome {
+                    method: Some(self.method),
+                    stop: Some(stop),
+                    objection,
+                    ..Outcome::default()
+                };
+                return referee.finish(&overlay, &reason, outcome).await;
+            }
+            let next = referee.next_iteration()?;
+            let proposal = match next.read(PROPOSAL)? {
+                Some(stored) => stored,
+                None => {
+                    self.propose(&overlay, &referee.write_evidence(&best, &results)?)
+                        .await?
+                }
+            };
+            next.write(PROPOSAL, &proposal)?;
+            let trial = match &proposal.overlay {
+                Ok(overlay) => {
+                    next.write(
+                        "suggestions.json",
+                        referee.words.changes(overlay, &proposal.reason),
+                    )?;
+                    referee.try_out(overlay).await?
+                }
+                Err(why) => referee.refuse(format!("the rewrite was refused, since {why}"))?,
+            };
+            let number = referee.folder.trials()?.len();
+            (referee.say)(format!("iteration {number}: {trial}"));
+        }
+    }
+
+    /// `results` are those of the best words so far.
+    fn stop(&self, results: &Results) -> Result<Option<Stop>> {
+        let folder = &self.referee.folder;
+        let trials = folder.trials()?;
+        let is_for_the_rate = self.referee.claim.goal == Goal::PassRate;
+        let words_may_help = |run: &Run| {
+            run.cause().is_some_and(|cause| {
+                !cause.is_beyond_the_model() && !matches!(cause, Cause::Handicap(_))
+            })
         };
-        messages.extend([
-            Message::assistant(reply),
-            Message::user(format!(
-                "That was refused: {refusal}. Reply with a corrected JSON object."
-            )),
-        ]);
+        let [mut tokens, mut cost] = [0.0; 2];
+        for number in 0..=trials.len() {
+            let [own_tokens, own_cost] = spent_in(&folder.iteration(number))?;
+            (tokens, cost) = (tokens + own_tokens, cost + own_cost);
+        }
+        let Budget {
+            tokens: most_tokens,
+            cost: most_cost,
+        } = self.budget;
+        let stops = [
+            (
+                Stop::Target,
+                is_for_the_rate
+                    && results
+                        .columns
+                        .iter()
+                        .all(|column| objection::rate_of(column) >= self.target),
+            ),
+            (
+                Stop::Plateau,
+                is_for_the_rate && !results.runs().any(words_may_help),
+            ),
+            (
+                Stop::Once,
+                self.method == Method::Once && !trials.is_empty(),
+            ),
+            (
+                Stop::Plateau,
+                trials.iter().rev().take_while(|trial| !trial.keep).count() >= TRIES,
+            ),
+            (Stop::Budget, trials.len() >= self.max_iterations),
+            (
+                Stop::Budget,
+                most_tokens.is_some_and(|most| tokens >= most as f64)
+                    || most_cost.is_some_and(|most| cost >= most),
+            ),
+        ];
+        Ok(stops
+            .into_iter()
+            .find_map(|(stop, is_so)| is_so.then_some(stop)))
     }
-    Ok((Err(refusal), usage))
-}
 
-/// The text that a server has already, which a rewrite may repeat.
-pub struct Known(String);
-
-impl Known {
-    pub fn new<'a>(tools: impl Iterator<Item = &'a Tool>, instructions: &str) -> Self {
-        let words = catalog::words(tools);
-        Self(format!(
-            "{}\n{instructions}",
-            json::strings(&words).join("\n")
-        ))
+    /// Asks until a reply can be used, and tells the model each refusal.
+    async fn propose(&self, best: &Overlay, evidence: &str) -> Result<Proposal> {
+        let names = if self.keeps_names {
+            "Keep every tool's name."
+        } else {
+            "You may give a tool a new `name`. That breaks the server's callers, so do it only where the name itself misleads."
+        };
+        let mut messages = vec![Message::user(prompts::fill(
+            prompts::REWRITE,
+            &[("names", names), ("evidence", evidence)],
+        ))];
+        let mut usage = Usage::default();
+        loop {
+            let (reply, used) = self.model.complete(&messages).await?;
+            usage = usage.plus(used);
+            let answer = json::objects_in(&reply).pop().unwrap_or_default();
+            let overlay = self.vet(best, &answer);
+            match &overlay {
+                Err(why) if messages.len() < 2 * TRIES - 1 => {
+                    messages.extend([
+                        Message::assistant(reply),
+                        Message::user(format!(
+                            "That was refused: {why}. Reply with a corrected JSON object."
+                        )),
+                    ]);
+                }
+                _ => {
+                    return Ok(Proposal {
+                        overlay,
+                        reason: json::str_of(&answer["reason"]).into(),
+                        usage,
+                    });
+                }
+            }
+        }
     }
 
-    /// Refuses new words that quote a request, or name what does not exist.
-    pub fn vet(&self, new: &str, owner: &str, requests: &[String]) -> Answer<()> {
+    /// The answer laid over the best words, unless it would cheat, mislead or bloat.
+    fn vet(&self, best: &Overlay, answer: &serde_json::Value) -> Result<Overlay, String> {
         static IDENTIFIER: LazyLock<Regex> =
             LazyLock::new(|| text::regex(r"`([A-Za-z][\w.-]*)`|\b([a-z]+(?:_[a-z0-9]+)+)\b"));
-        if let Some(run) = quotation(new, requests, &text::words(&self.0)) {
-            return Err(format!("{owner} quote a test request (\"{run}\")"));
-        }
-        let mut names = IDENTIFIER
-            .captures_iter(new)
-            .filter_map(|found| found.get(1).or(found.get(2)))
-            .map(|name| name.as_str());
-        match names.find(|name| !text::mentions(&self.0, name)) {
-            Some(name) => Err(format!("{owner} name `{name}`, which does not exist")),
-            None => Ok(()),
-        }
-    }
-}
-
-pub fn vet_growth(owner: &str, [was, is]: [usize; 2]) -> Answer<()> {
-    let most = was + was.max(GROWTH);
-    if is > most {
-        return Err(format!(
-            "it bloats {owner} from {was} tokens to {is}; stay under {most}"
-        ));
-    }
-    Ok(())
-}
-
-fn read(reply: &str, brief: &Brief, current: &[Tool]) -> Answer<Vec<Suggestion>> {
-    let answer = json::objects_in(reply)
-        .pop()
-        .filter(|answer| answer["tools"].is_object())
-        .ok_or("it has no JSON object with `tools`")?;
-    let words = |(name, entry): (&String, _)| {
-        (
-            name.clone(),
-            json::pick(entry, |key| ["description", "parameters"].contains(&key)),
-        )
-    };
-    let entries: BTreeMap<String, ToolOverlay> = decode(
-        "tools",
-        json::entries(&answer["tools"]).map(words).collect(),
-    )
-    .map_err(|failure| failure.message)?;
-    let mut suggestions = Vec::new();
-    for (name, entry) in entries {
-        let index = brief
-            .tools
-            .iter()
-            .position(|tool| tool.name() == name)
-            .filter(|_| brief.focus.contains(&name));
-        let tool = &current[index.ok_or_else(|| {
-            format!(
-                "only {} may change, and not {name}",
-                brief.focus.join(" and ")
-            )
-        })?];
-        let parameters = entry
-            .parameters
-            .into_iter()
-            .map(|(parameter, words)| (Some(parameter), words));
-        for (parameter, after) in entry
-            .description
-            .map(|words| (None, words))
-            .into_iter()
-            .chain(parameters)
-        {
-            let before = words::of(tool, parameter.as_deref()).ok_or_else(|| {
-                format!(
-                    "{name} has no parameter {}",
-                    parameter.as_deref().unwrap_or_default()
-                )
-            })?;
-            let after = after.trim().to_owned();
-            let reason = json::str_of(&answer["reason"]).to_owned();
-            suggestions.extend((after != before && after != BLANK).then(|| Suggestion {
-                tool: name.clone(),
-                parameter,
-                before: before.to_owned(),
-                after,
-                reason,
-            }));
-        }
-    }
-    if suggestions.is_empty() {
-        Err("it changes nothing".into())
-    } else {
-        Ok(suggestions)
-    }
-}
-
-fn vet(suggestions: &[Suggestion], brief: &Brief) -> Answer<()> {
-    let was_tried = |new: &Suggestion| {
-        brief.attempts.iter().any(|old| {
-            (&old.tool, &old.parameter, &old.after) == (&new.tool, &new.parameter, &new.after)
-        })
-    };
-    if suggestions.iter().all(was_tried) {
-        return Err("those words were tried, and did not help".into());
-    }
-    let old = shown(brief.tools, brief.overlay);
-    let new = shown(brief.tools, &with(brief.overlay, suggestions));
-    let known = Known::new(brief.tools.iter().chain(&old), "");
-    for Suggestion {
-        tool,
-        before,
-        after,
-        ..
-    } in suggestions
-    {
-        known.vet(after, &format!("the words for {tool}"), brief.requests)?;
-        let sibling = brief
-            .focus
-            .iter()
-            .find(|name| *name != tool && !text::mentions(after, name));
-        let is_new_pointer = |name: &&str| {
-            let is_a_name = name.contains(['_', '-', '.']) || after.contains(&format!("`{name}`"));
-            is_a_name
-                && name != tool
-                && text::mentions(after, name)
-                && !text::mentions(before, name)
+        let (referee, own) = (self.referee, &self.referee.words);
+        let why = |failure: crate::failure::Failure| text::one_line(&failure.to_string());
+        let mut whole = json::to_value(best);
+        json::merge(
+            &mut whole,
+            json::pick(answer, |key| {
+                text::is_among("tools instructions", key) && !answer[key].is_null()
+            }),
+        );
+        let overlay: Overlay = decode("", whole).map_err(why)?;
+        own.check(&overlay).map_err(why)?;
+        let [old, new] = [best, &overlay].map(|one| own.under(one));
+        let names =
+            |words: &Words| Vec::from_iter(words.tools().iter().map(|tool| tool.name().to_owned()));
+        let was_tried = |number| {
+            referee
+                .folder
+                .iteration(number)
+                .read(OVERLAY)
+                .is_ok_and(|tried| tried.as_ref() == Some(&overlay))
         };
-        if let Some((sibling, other)) =
-            sibling.zip(brief.tools.iter().map(Tool::name).find(is_new_pointer))
-        {
-            return Err(format!(
-                "the words for {tool} point to {other}, but it is confused with {sibling}"
-            ));
+        let (known, text) = (
+            format!("{}\n{}\n{}", own.text(), old.text(), names(&new).join(" ")),
+            new.text(),
+        );
+        let mut named = IDENTIFIER
+            .captures_iter(&text)
+            .filter_map(|found| found.get(1).or(found.get(2)));
+        let most = 2 * own.tokens() + GROWTH * own.tools.len();
+        let grave = |words: &Words| -> Result<HashSet<_>, String> {
+            let findings = words
+                .lint()
+                .map_err(why)?
+                .tools
+                .into_iter()
+                .flat_map(|tool| tool.findings);
+            Ok(findings
+                .filter(|one| one.severity == Severity::Error)
+                .map(|one| one.message)
+                .collect())
+        };
+        Err(if new == old {
+            "it has no JSON object that changes anything".into()
+        } else if (1..=referee.folder.trials().map_err(why)?.len()).any(was_tried) {
+            "those words were tried, and did not help".into()
+        } else if self.keeps_names && names(&new) != names(&old) {
+            "it renames a tool".into()
+        } else if new.all_instructions() != old.all_instructions() && own.instructions.len() != 1 {
+            "only the instructions of a single server can be changed".into()
+        } else if let Some(copied) = referee.objection_to_words(&overlay).map_err(why)? {
+            copied
+        } else if let Some(name) = named.find(|name| !text::mentions(&known, name.as_str())) {
+            format!("it names `{}`, which is not in the catalog", name.as_str())
+        } else if new.tokens() > most {
+            format!(
+                "it bloats the catalog to {} tokens; stay under {most}",
+                new.tokens()
+            )
+        } else if let Some(finding) = grave(&new)?.difference(&grave(&old)?).min() {
+            finding.clone()
+        } else {
+            return Ok(overlay);
+        })
+    }
+}
+
+/// Tokens and dollars.
+fn spent_in(iteration: &Folder) -> Result<[f64; 2]> {
+    let usage = iteration
+        .read::<Proposal>(PROPOSAL)?
+        .map(|own| own.usage)
+        .unwrap_or_default();
+    let mut spent = [usage.total as f64, usage.cost.unwrap_or(0.0)];
+    if iteration.0.join(RESULTS).exists() {
+        for run in Results::read(&[iteration.0.join(RESULTS)])?.runs() {
+            spent = [
+                spent[0] + run.tokens.unwrap_or(0.0),
+                spent[1] + run.cost.unwrap_or(0.0),
+            ];
         }
     }
-    for (original, rewritten) in brief
-        .tools
-        .iter()
-        .zip(&new)
-        .filter(|(tool, _)| brief.focus.iter().any(|name| name == tool.name()))
-    {
-        let sizes = [original, rewritten].map(|tool| tokens(std::slice::from_ref(tool)));
-        vet_growth(original.name(), sizes)?;
-    }
-    let grave = |tools| {
-        let findings = lint(tools)
-            .map_err(|failure| failure.message)?
-            .tools
-            .into_iter()
-            .flat_map(|tool| tool.findings);
-        Ok::<HashSet<_>, String>(
-            findings
-                .filter(|f| f.severity == Severity::Error || f.rule == "unknown-reference")
-                .map(|f| f.message)
-                .collect(),
-        )
-    };
-    grave(new)?
-        .difference(&grave(old)?)
-        .min()
-        .map_or(Ok(()), |finding| Err(finding.clone()))
+    Ok(spent)
 }

@@ -1,4 +1,4 @@
-//! Splits a suite's tests into those that the rewriter may learn from, and those that judge it.
+//! Splits a suite's tests into those that a change may learn from, and those that judge it.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ pub struct Split {
 }
 
 /// Each expected tool gives about `share` of its tests to the held-out part. Tests with the same
-/// vars stay together, or one would give the other away. Critical tests train, since every change
+/// vars stay together, as do the twins that `explore` writes, or one would give the other away.
+/// Critical tests train, since every change
 /// is held against them.
 pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
     let mut twins: BTreeMap<String, Vec<Value>> = BTreeMap::new();
@@ -24,13 +25,20 @@ pub fn split(tests: &[Value], seed: u64, share: f64) -> Split {
         if test["metadata"]["id"].is_null() {
             test["metadata"]["id"] = format!("test-{}", index + 1).into();
         }
+        let id = json::str_of(&test["metadata"]["id"]).trim_end_matches("-asks");
+        let first_twin = tests
+            .iter()
+            .find(|other| id.starts_with("explore:") && other["metadata"]["id"] == id);
         twins
-            .entry(json::digest((seed, &test["vars"])))
+            .entry(json::digest((seed, &first_twin.unwrap_or(&test)["vars"])))
             .or_default()
             .push(test);
     }
     let mut groups: Vec<_> = twins.into_values().collect();
-    groups.sort_by_cached_key(|group| expected_tool(&group[0]));
+    groups.sort_by_cached_key(|group| {
+        expected_tool(&group[0])
+            .or_else(|| Some(vec![TestInfo::of(&group[0]).solution_tools.pop()?]))
+    });
 
     let mut split = Split {
         training: Vec::new(),

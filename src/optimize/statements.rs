@@ -5,15 +5,13 @@
 //! It asks no model: one that made up a fact would vouch for it too. A mere paraphrase is
 //! therefore pointed out as well.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::instructions;
-use super::words::{self, Suggestion};
-use crate::catalog::Tool;
+use super::words::{self, Suggestion, Words};
 use crate::text;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Statement {
     /// Absent in the server's instructions.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,45 +23,26 @@ pub struct Statement {
 
 impl Statement {
     pub fn place(&self) -> String {
-        Self::place_of(self.tool.as_deref(), self.parameter.as_deref())
-    }
-
-    pub fn place_of(tool: Option<&str>, parameter: Option<&str>) -> String {
-        match (tool, parameter) {
-            (Some(tool), Some(parameter)) => format!("{tool}, parameter {parameter}"),
-            (Some(tool), None) => tool.into(),
-            (None, _) => "The server's instructions".into(),
-        }
+        words::place_of(&self.tool, &self.parameter)
     }
 }
 
-/// `tools` are in the server's own words, and so is each change's `before`.
-pub fn new_in(
-    changes: &[Suggestion],
-    instructions: Option<&instructions::Change>,
-    tools: &[Tool],
-) -> Vec<Statement> {
-    let mut statements = Vec::new();
+pub fn new_in(changes: &[Suggestion], own: &Words) -> Vec<Statement> {
+    let (tools, mut statements) = (own.tools(), Vec::new());
     for change in changes {
         // What a tool's description says may move to one of its parameters.
-        let tool = tools.iter().find(|tool| tool.name() == change.tool);
-        let description = tool
-            .and_then(|tool| words::of(tool, None))
-            .unwrap_or_default();
-        let said = format!("{}\n{description}", change.before);
+        let tool = tools
+            .iter()
+            .find(|tool| change.tool.as_deref() == Some(tool.name()));
+        let said = format!(
+            "{}\n{}",
+            change.before,
+            tool.map_or("", |tool| tool.description())
+        );
         for text in new_sentences(&change.after, &said) {
             statements.push(Statement {
-                tool: Some(change.tool.clone()),
+                tool: change.tool.clone(),
                 parameter: change.parameter.clone(),
-                text,
-            });
-        }
-    }
-    if let Some(change) = instructions {
-        for text in new_sentences(&change.after, &change.before) {
-            statements.push(Statement {
-                tool: None,
-                parameter: None,
                 text,
             });
         }

@@ -1,6 +1,7 @@
-//! A catalog's words under an overlay, and changes to them.
+//! A server's words, and what an overlay changes in them.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::catalog::{self, Tool};
 use crate::config::Overlay;
@@ -8,10 +9,21 @@ use crate::failure::Result;
 use crate::host::overlay;
 use crate::{json, lint};
 
-/// One change of words.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// With secrets hidden. As tools.json, it is a catalog that other commands read.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Words {
+    /// As they are listed.
+    pub tools: Vec<Value>,
+    /// Those of each server.
+    #[serde(rename = "serverInstructions")]
+    pub instructions: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Suggestion {
-    pub tool: String,
+    /// Absent for the server's instructions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
     /// Absent for the tool's own description.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parameter: Option<String>,
@@ -20,72 +32,103 @@ pub struct Suggestion {
     pub reason: String,
 }
 
-pub fn shown(tools: &[Tool], words: &Overlay) -> Vec<Tool> {
-    tools
-        .iter()
-        .map(|tool| overlay::apply(words.tools.get(tool.name()), tool))
-        .collect()
-}
+impl Words {
+    pub fn tools(&self) -> Vec<Tool> {
+        self.tools
+            .iter()
+            .map(|listed| Tool {
+                server: None,
+                listed: listed.clone(),
+            })
+            .collect()
+    }
 
-pub fn tokens(tools: &[Tool]) -> usize {
-    catalog::estimate_tokens(&catalog::words(tools).to_string())
-}
+    pub fn all_instructions(&self) -> String {
+        self.instructions.join("\n\n").trim().to_owned()
+    }
 
-pub fn lint(tools: Vec<Tool>) -> Result<lint::Report> {
-    lint::lint(
-        &lint::Catalog {
-            tools,
-            ..lint::Catalog::default()
-        },
-        &[],
-    )
-}
-
-pub fn with(overlay: &Overlay, suggestions: &[Suggestion]) -> Overlay {
-    let mut overlay = Overlay {
-        version: Some(1),
-        ..overlay.clone()
-    };
-    for Suggestion {
-        tool,
-        parameter,
-        after,
-        ..
-    } in suggestions
-    {
-        let entry = overlay.tools.entry(tool.clone()).or_default();
-        match parameter {
-            Some(name) => {
-                entry.parameters.insert(name.clone(), after.clone());
-            }
-            None => entry.description = Some(after.clone()),
+    /// As the model reads them.
+    pub fn under(&self, words: &Overlay) -> Self {
+        let shown = |tool: &Tool| overlay::apply(words.tools.get(tool.name()), tool).listed;
+        Self {
+            tools: self.tools().iter().map(shown).collect(),
+            instructions: words
+                .instructions
+                .clone()
+                .map_or_else(|| self.instructions.clone(), |own| vec![own]),
         }
     }
-    overlay
-}
 
-/// The description of a tool or of one of its parameters. `None` when there is no such parameter.
-pub fn of<'a>(tool: &'a Tool, parameter: Option<&str>) -> Option<&'a str> {
-    let Some(path) = parameter else {
-        return Some(tool.description());
-    };
-    tool.schema()
-        .pointer(&overlay::place_of(tool.schema(), path)?)
-        .map(|property| json::str_of(&property["description"]))
-}
-
-/// The last words for each place, beside the server's own.
-pub fn net_changes(kept: &[Suggestion], tools: &[Tool]) -> Vec<Suggestion> {
-    let mut changes: Vec<Suggestion> = Vec::new();
-    for one in kept {
-        changes
-            .retain(|earlier| (&earlier.tool, &earlier.parameter) != (&one.tool, &one.parameter));
-        let tool = tools.iter().find(|tool| tool.name() == one.tool);
-        let own = tool.and_then(|tool| of(tool, one.parameter.as_deref()));
-        changes.push(Suggestion {
-            before: own.unwrap_or_default().to_owned(),
-            ..one.clone()
-        });
+    pub fn check(&self, words: &Overlay) -> Result<()> {
+        overlay::check(words, &Vec::from_iter(&self.tools()))
     }
-    changes
+
+    pub fn text(&self) -> String {
+        let mut all = json::strings(&catalog::words(&self.tools())).join("\n");
+        all.extend(self.instructions.iter().flat_map(|own| ["\n", own]));
+        all
+    }
+
+    pub fn tokens(&self) -> usize {
+        catalog::estimate_tokens(
+            &(catalog::words(&self.tools()).to_string() + &self.all_instructions()),
+        )
+    }
+
+    pub fn lint(&self) -> Result<lint::Report> {
+        lint::lint(
+            &lint::Catalog {
+                tools: self.tools(),
+                instructions: self.all_instructions(),
+                ..lint::Catalog::default()
+            },
+            &[],
+        )
+    }
+
+    /// Each text that the overlay replaces. The instructions come last.
+    pub fn changes(&self, words: &Overlay, reason: &str) -> Vec<Suggestion> {
+        let mut changes = Vec::new();
+        let mut add =
+            |tool: Option<&str>, parameter: Option<&String>, before: &str, after: &String| {
+                let (before, after, reason) = (before.to_owned(), after.clone(), reason.to_owned());
+                changes.extend((before != after).then(|| Suggestion {
+                    tool: tool.map(str::to_owned),
+                    parameter: parameter.cloned(),
+                    before,
+                    after,
+                    reason,
+                }));
+            };
+        for tool in self.tools() {
+            let Some(entry) = words.tools.get(tool.name()) else {
+                continue;
+            };
+            if let Some(after) = &entry.description {
+                add(Some(tool.name()), None, tool.description(), after);
+            }
+            for (path, after) in &entry.parameters {
+                let property = overlay::place_of(tool.schema(), path)
+                    .and_then(|place| tool.schema().pointer(&place));
+                add(
+                    Some(tool.name()),
+                    Some(path),
+                    property.map_or("", |own| json::str_of(&own["description"])),
+                    after,
+                );
+            }
+        }
+        if let Some(after) = &words.instructions {
+            add(None, None, &self.all_instructions(), after);
+        }
+        changes
+    }
+}
+
+pub fn place_of(tool: &Option<String>, parameter: &Option<String>) -> String {
+    match (tool, parameter) {
+        (Some(tool), Some(parameter)) => format!("{tool}, parameter {parameter}"),
+        (Some(tool), None) => tool.into(),
+        (None, _) => "The server's instructions".into(),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::catalogs;
@@ -15,7 +15,7 @@ use super::summary::{Figures, Selections};
 use crate::catalog::change;
 use crate::json;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
     pub label: String,
@@ -33,17 +33,17 @@ pub struct Comparison {
     pub adjusted_p_value: Option<f64>,
     pub verdict: Change,
     /// This field and the next three are for a `Decision` to fill.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub broken_critical_tests: Vec<String>,
     /// Tests that had a verdict, and now lose it to the server or the suite.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub newly_lost: Vec<String>,
     /// Tests that passed, and now have no verdict or no row.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gone_tests: Vec<String>,
     /// What the earlier run showed of the server, and the later one does not.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub not_shown: Option<&'static str>,
+    pub not_shown: Option<String>,
     pub fixed_tests: Vec<String>,
     pub broken_tests: Vec<String>,
     pub before: Side,
@@ -52,7 +52,7 @@ pub struct Comparison {
     pub catalog_changes: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Better,
@@ -64,7 +64,7 @@ pub enum Change {
     TooLittleData,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Side {
     pub pass_rate: Option<f64>,
@@ -74,7 +74,7 @@ pub struct Side {
     pub mean_cost: Option<f64>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ConfusionChange {
     pub expected: Option<String>,
     pub selected: Option<String>,

@@ -122,7 +122,7 @@ impl<'a> Decision<'a> {
         for (index, column) in columns.iter_mut().enumerate() {
             column.broken_critical_tests =
                 names(tests[index].iter().filter(|pair| has_broken_critical(pair)));
-            column.not_shown = not_shown(&tests[index], policy);
+            column.not_shown = not_shown(&tests[index], policy).map(str::to_owned);
             column.newly_lost = newly_lost(&tests[index]);
             let is_gone = |(pair, [old, _]): &&(&Pair, [Score; 2])| {
                 old.passed > 0 && scores_of(pair)[1].judged == 0

@@ -1,0 +1,61 @@
+// A project for `optimize`: a server that a test can edit, a scripted model, and a scripted rewriter.
+
+import { readFileSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { startHttp, tool } from './mcp.js';
+import { call, KEY, startModel } from './model.js';
+import { command, ours, PROVIDER, project, ROOT } from './run.js';
+
+export const PATH = [join(ROOT, 'node_modules/.bin'), process.env.PATH].join(delimiter);
+export const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt instead.';
+export const late = (request) => request.includes('late');
+export const wordsIn = ({ tools }) => tools.find(({ name }) => name === 'get_notice')?.description;
+/** Each request has a number of its own. */
+export const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
+
+/**
+ * The model picks get_receipt, unless `understands` has a reply. The suite has `size` tests of get_notice and
+ * of get_receipt. To change `server` is to edit the server's code.
+ */
+export async function workshop(t, understands, options = {}) {
+  const { rewrites = [], critical, request, rules, instructions, size = [16, 4], script, ...config } = options;
+  const model = await startModel(
+    t,
+    script ?? [(asked) => understands(asked.said[0], wordsIn(asked), asked) ?? call('get_receipt')],
+  );
+  const rewriter = await startModel(t, () => JSON.stringify(rewrites.length > 1 ? rewrites.shift() : rewrites[0]));
+  const tests = Array.from({ length: size[0] + size[1] }, (_, n) => ({
+    vars: { message: request?.(n) ?? `please show my ${n < size[0] ? 'late' : 'paid'} paper number ${n}` },
+    metadata: { critical: n === critical, expected: rules ?? { first: n < size[0] ? 'get_notice' : 'get_receipt' } },
+  }));
+  const listed = (name) => tool(name, {}, { description: 'Gets a paper.', annotations: { readOnlyHint: true } });
+  const server = { instructions, tools: ['get_notice', 'get_receipt'].map(listed) };
+  const mcp = { server: { url: (await startHttp(t, server)).url } };
+  const providers = [{ id: PROVIDER, config: { ...model.config(), isolation: 'shared', mcp, ...config } }];
+  const suite = { prompts: ['{{message}}'], providers, defaultTest: { assert: [ours('expect')] }, tests };
+  const cwd = project(t, { 'suite.json': suite });
+  const env = {
+    OPENAI_API_KEY: KEY,
+    OPENAI_BASE_URL: `${rewriter.url}/v1`,
+    PROMPTFOO_CONFIG_DIR: join(cwd, '.promptfoo'),
+    PATH,
+  };
+  const run = async (...words) => {
+    const ended = await command(['optimize', ...words, '--json'], { cwd, env });
+    return { ...ended, ...JSON.parse(ended.stdout) };
+  };
+  return {
+    start: (...more) => run('start', '-c', 'suite.json', ...more),
+    tryIt: (...more) => run('try', 'optimized', ...more),
+    finish: (...more) => run('finish', 'optimized', ...more),
+    optimize: (...more) => run('-c', 'suite.json', '--model', 'openai:rewriter', ...more),
+    read: (name) => readFileSync(join(cwd, 'optimized', name), 'utf8'),
+    write: (name, value) => writeFileSync(join(cwd, name), JSON.stringify(value)),
+    suite,
+    server,
+    cwd,
+    env,
+    model,
+    rewriter,
+  };
+}
