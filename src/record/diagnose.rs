@@ -168,12 +168,14 @@ impl RunRecord {
             .iter()
             .rfind(|call| call.was_answered());
         // A tool that only reads cannot stand in for one that writes, so it was a step on the way.
+        // So was one that the solution calls too.
         let reads = |tool: &String| self.trace.catalog.read_only.contains(tool);
+        let is_on_the_way = |tool: &String| self.test.solution_tools.contains(tool);
         let is_a_choice = |wanted, called: &Option<_>| {
             last.is_none()
                 || called
                     .as_ref()
-                    .is_some_and(|tool| reads(wanted) || !reads(tool))
+                    .is_some_and(|tool| !is_on_the_way(tool) && (reads(wanted) || !reads(tool)))
         };
         let when = |is_so: bool, cause| Vec::from_iter(is_so.then_some(cause));
         let stop = self.trace.stop_reason;

@@ -219,6 +219,12 @@ test('each required call has its own wrong choice', async (t) => {
   }
 });
 
+test('a tool that the solution calls too is a step on the way, and no wrong choice', async (t) => {
+  const options = { solution: [{ tool: 'find' }, { tool: 'ship' }] };
+  const path = await run(t, [asking('Hi', undefined, {}, { options })], { calls: () => ['find'] });
+  assert.equal((await causes(path))[0][0], 'The model stopped after find, and never called ship');
+});
+
 test('a model that stops at an error has not misread a description', async (t) => {
   for (const [find, pattern] of [
     [says('timeout of 5000ms exceeded', true), /^find /],
