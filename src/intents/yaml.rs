@@ -94,8 +94,8 @@ mod tests {
         let written = block(&tests, 0);
         assert_eq!(crate::files::parse_yaml(&written), Ok(tests), "{written}");
         assert_eq!(
-            block(&json!([{"a": {"tool": "get_it"}}]), 0),
-            "- a: { tool: get_it }\n"
+            block(&json!([{"one": {"tool": "get_it"}}]), 0),
+            "- one: { tool: get_it }\n"
         );
     }
 }
