@@ -3,6 +3,7 @@
 // `npm run test:clients`: the real clients. With names, only those.
 
 import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { runWithClients } from './lib/clients.js';
 import { setUpPython } from './lib/python.js';
@@ -32,7 +33,8 @@ if (chosen[0] === '--install') {
   if (chosen.length === 0) run('cargo', ['test', '--locked', '--workspace', '--quiet']);
   run(node, [
     ...flags,
-    '--test-concurrency=2',
+    // One more than the cores, since some tests wait for a timeout.
+    `--test-concurrency=${availableParallelism() + 1}`,
     '--test-timeout=600000',
     ...(chosen[0] ? chosen : everyday.flatMap(testsIn)),
   ]);

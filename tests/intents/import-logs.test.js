@@ -328,7 +328,7 @@ test('a file that cannot be imported says why', async (t) => {
     ['a.json', { prompt: 'p', history: 'Hi', expected: { no_calls: true } }, /`history` must be a list/],
   ]) {
     const { status, stdout, stderr } = await importing(t, name, content);
-    assert.deepEqual([status, stdout], [2, ''], stderr);
+    assert.deepEqual([status, Object.keys(JSON.parse(stdout))], [2, ['error', 'fault']], stderr);
     assert.match(stderr, pattern);
   }
   const mixed = await importing(t, 'a.jsonl', lines([{ messages: openai }, { messages: [plain('user', 'Hi')] }]));

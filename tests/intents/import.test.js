@@ -78,7 +78,7 @@ test('a file reads the same however it was saved', async (t) => {
   );
 });
 
-test('a bad file gets its name, the place and the cause, and no output', async (t) => {
+test('a bad file gets its name, the place and the cause, and no tests', async (t) => {
   const good = JSON.stringify({ id: 'a', prompt: 'p', expected: { must_call: ['x'] } });
   const files = [
     [`${good}\n\n{"id": }`, /bad.json is not valid JSON: .* at line 3 column 8/],
@@ -91,7 +91,7 @@ test('a bad file gets its name, the place and the cause, and no output', async (
   ];
   for (const [content, pattern] of files) {
     const { status, stdout, stderr } = await importing(t, 'bad.json', content);
-    assert.deepEqual([status, stdout], [2, '']);
+    assert.deepEqual([status, Object.keys(JSON.parse(stdout))], [2, ['error', 'fault']]);
     assert.match(stderr, pattern);
   }
 });

@@ -184,7 +184,7 @@ test('a reply that the endpoint gave up on is never an answer, and a legacy call
     { body: { choices: [{ finish_reason, message: { content: 'So', ...more } }] } },
   ];
   for (const reason of ['error', 'abort', 'insufficient_system_resource', 'tool_calls']) {
-    assertBroken(await converse(t, { script: ending(reason), server }), 'api', new RegExp(reason));
+    assertBroken(await converse(t, { script: ending(reason), server, maxRetries: 0 }), 'api', new RegExp(reason));
   }
   assertBroken(await converse(t, { script: ending('model_length'), server }), 'model', /token limit/);
   const { calls } = await succeed(t, {

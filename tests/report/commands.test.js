@@ -121,7 +121,8 @@ test('compare exits with 1 on a significant drop, which repeats can show too', a
   });
   const compare = async (...names) => {
     const { status, stdout } = await command(['compare', ...names, '--json'], { cwd });
-    return [status, stdout && Number(JSON.parse(stdout).providers[0].pValue.toFixed(9))];
+    const { fault, providers } = JSON.parse(stdout);
+    return [status, fault ?? Number(providers[0].pValue.toFixed(9))];
   };
   assert.deepEqual(
     [await compare('a', 'b'), await compare('c', 'd'), await compare('d', 'c'), await compare('a', 'other')],
@@ -129,7 +130,7 @@ test('compare exits with 1 on a significant drop, which repeats can show too', a
       [1, 0],
       [1, 0.03125],
       [0, 0.03125],
-      [2, ''],
+      [2, 'config'],
     ],
   );
 });
