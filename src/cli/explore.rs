@@ -156,7 +156,7 @@ impl Args {
             } else {
                 format!("Add file://{out} to the `tests` of {config}.\n")
             };
-            page.entry("Read the tests, and then:", format!("{add}npx promptfoo eval -c {config} -o results.json\nnpx promptfoo-mcp-eval report results.json"));
+            page.entry("Read the tests, and then:", format!("{add}npx promptfoo eval -c {config} -o results.json\nnpx promptfoo-mcp-eval report results.json\nnpx promptfoo-mcp-eval gate results.json"));
         }
     }
 }

@@ -125,7 +125,7 @@ impl Finding {
                 format!("A result of {tool} reads like an error, but lacks isError")
             }
             Kind::TooLarge => format!("A result of {tool} is too large for some clients"),
-            Kind::Refused => format!("{tool} refused a call that fits its schema"),
+            Kind::Refused => format!("{tool} refused a call that fits its schema, perhaps rightly"),
         }
     }
 }

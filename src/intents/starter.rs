@@ -53,6 +53,7 @@ providers:
       readOnly: true
   # This column plays each test's `solution` with no model, and so tells a fault of the server's from a model's.
   # - id: package:promptfoo-mcp-eval:Provider
+  #   label: solution
   #   config: {{ <<: *config, model: solution }}
 
 defaultTest:

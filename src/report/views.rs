@@ -32,7 +32,7 @@ pub fn differences(call: &Call) -> Vec<String> {
     let Some(data) = call
         .structured_content
         .as_ref()
-        .filter(|_| !call.truncated && !call.is_error)
+        .filter(|_| !call.truncated && !call.is_error && !has_media(&call.output))
     else {
         return Vec::new();
     };
@@ -40,7 +40,12 @@ pub fn differences(call: &Call) -> Vec<String> {
     let parsed: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&call.output)
         .into_iter()
         .collect();
-    let said = parsed.map_or_else(|_| call.output.as_str().into(), Value::from);
+    // Data that wraps the text, such as a JSON file's content, is compared with it as text.
+    let is_wrapped = |(_, leaf): &(_, &Value)| leaf.as_str() == Some(&call.output);
+    let said = match parsed {
+        Ok(values) if !json::leaves(data).iter().any(is_wrapped) => values.into(),
+        _ => Value::from(call.output.as_str()),
+    };
     let [in_text, in_data] = [&said, data].map(words_in);
     let lacking = |view: &Value, other: &HashSet<String>| {
         let mut facts = json::leaves(view)
@@ -66,6 +71,13 @@ pub fn differences(call: &Call) -> Vec<String> {
         Some(format!("only {view} has {}", text::clip(&fact?, 70)))
     };
     found.into_iter().filter_map(describe).collect()
+}
+
+/// The trace has a line of ours, such as `[image: image/png]`, in place of bytes that we cannot compare.
+fn has_media(output: &str) -> bool {
+    output.lines().any(|line| {
+        line.starts_with('[') && line.ends_with(']') && serde_json::from_str::<Value>(line).is_err()
+    })
 }
 
 /// One with a number that the data lacks, or with a few words and none of its values.
@@ -146,6 +158,25 @@ mod tests {
             found.sort();
             wanted.sort();
             assert_eq!(found, wanted);
+        }
+    }
+
+    #[test]
+    fn a_file_or_an_image_that_is_in_both_views_is_no_difference() {
+        let file = "{\n  \"name\": \"kettle\"\n}";
+        let bytes = json!({"content": [{"data": "aGVsbG8=", "mimeType": "image/png"}]});
+        for (output, data, wanted) in [
+            (file, json!({"content": file}), 0),
+            (file, json!({"content": file, "owner": "Ann"}), 1),
+            ("[image: image/png]", bytes.clone(), 0),
+            ("[\"a kettle\"]", bytes, 2),
+        ] {
+            let found = differences(&Call {
+                output: output.into(),
+                structured_content: Some(data),
+                ..Call::default()
+            });
+            assert_eq!(found.len(), wanted, "{output}: {found:?}");
         }
     }
 }
