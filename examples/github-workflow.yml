@@ -9,6 +9,11 @@ on:
 permissions:
   contents: read
 
+# An older run must not write its comment after a newer one.
+concurrency:
+  group: mcp-eval-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
+
 defaults:
   run:
     shell: bash
@@ -28,6 +33,7 @@ jobs:
       MCP_EVAL_RECORDING: replay
     steps:
       - uses: actions/checkout@v5
+        with: { persist-credentials: false }
       - uses: actions/setup-node@v5
         with: { node-version: 24, cache: npm }
       - run: npm ci
@@ -36,6 +42,24 @@ jobs:
         run: npx promptfoo-mcp-eval lint -c promptfooconfig.yaml --setup --markdown | tee -a "$GITHUB_STEP_SUMMARY"
       - name: Replay
         run: npx promptfoo eval --no-cache --no-table -o results.json
+      - uses: actions/checkout@v5
+        with: { ref: '${{ github.event.pull_request.base.sha }}', path: .base, persist-credentials: false }
+      # The base branch may have no suite yet.
+      - name: Replay the base branch
+        continue-on-error: true
+        working-directory: .base
+        run: |
+          npm ci
+          # Build your server here too.
+          npx promptfoo eval --no-cache --no-table -o ../base.json
+      # The comparison informs, and the gate decides.
+      - name: Compare
+        run: |
+          npx promptfoo-mcp-eval compare base.json results.json --markdown > comparison.md || (($? == 1)) ||
+            echo "This run could not be compared with the base branch. The job's log says why." > comparison.md
+          cat comparison.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        with: { name: comparison, path: comparison.md, overwrite: true }
       - name: Report and gate
         run: |
           npx promptfoo-mcp-eval report results.json --html report.html --markdown | tee -a "$GITHUB_STEP_SUMMARY"
@@ -44,6 +68,33 @@ jobs:
         if: '!cancelled()'
         uses: actions/upload-artifact@v4
         with: { name: report, path: report.html }
+
+  # Keeps one comment up to date. Only this job can write, and it runs no code of the pull request's.
+  # A fork's run skips it, and has the comparison in its summary.
+  comment:
+    needs: replay
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ubuntu-latest
+    permissions: { pull-requests: write }
+    steps:
+      - uses: actions/download-artifact@v5
+        continue-on-error: true
+        with: { name: comparison }
+      - uses: actions/github-script@v8
+        with:
+          script: |
+            const fs = require('node:fs');
+            const mark = '<!-- promptfoo-mcp-eval -->';
+            let text = 'The latest run ended before it could be compared. Its log says why.';
+            if (fs.existsSync('comparison.md')) text = fs.readFileSync('comparison.md', 'utf8');
+            // GitHub takes 65,536 characters.
+            if (text.length > 60000) text = `${text.slice(0, 60000)}\n\nThe run's summary has the rest.`;
+            const body = `${mark}\n\n${text}`;
+            const pull = { ...context.repo, issue_number: context.issue.number };
+            const comments = await github.paginate(github.rest.issues.listComments, pull);
+            const ours = comments.find((one) => one.user?.login === 'github-actions[bot]' && one.body.startsWith(mark));
+            if (ours) await github.rest.issues.updateComment({ ...context.repo, comment_id: ours.id, body });
+            else await github.rest.issues.createComment({ ...pull, body });
 
   # Live models, on demand. Each job takes its share of the tests, and has a `budget` of its own.
   # The shares need YAML or JSON tests, which `plan` can count, and at least one test each.

@@ -1,9 +1,10 @@
 // The example workflow's own commands, run as GitHub would run them; and the release's platforms.
 
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { runInNewContext } from 'node:vm';
 import { parseTriple } from '@napi-rs/cli';
 import { parse } from 'yaml';
 import { PREBUILT } from '../../npm/addon.js';
@@ -32,7 +33,13 @@ test('the example workflow', { skip: process.platform === 'win32' }, async (t) =
   async function run(job, more) {
     const summary = join(cwd, 'summary.md');
     writeFileSync(summary, '');
-    const script = job.steps.flatMap((step) => (step.run && step.run !== 'npm ci' ? step.run : [])).join('\n');
+    const script = job.steps
+      .filter((step) => step.run)
+      .map((step) => {
+        const own = `(cd ${step['working-directory'] ?? '.'}\n${step.run.replace(/^npm ci$/m, '')}\n)`;
+        return step['continue-on-error'] ? `set +e; (set -e; ${own}); set -e` : own;
+      })
+      .join('\n');
     const all = { ...env, ...job.env, ...more, GITHUB_STEP_SUMMARY: summary, PROMPTFOO_CONFIG_DIR: cwd };
     const { status, stderr } = await start('bash', ['-eo', 'pipefail', '-c', script], { cwd, env: all }).ended;
     return `${readFileSync(summary, 'utf8')}${stderr}status ${status}`;
@@ -49,15 +56,53 @@ test('the example workflow', { skip: process.platform === 'win32' }, async (t) =
   });
 
   await t.test('a pull request passes with no model, and fails when it changes what the model reads', async () => {
-    assert.match(await run(jobs.replay), /This may ship.*status 0$/s);
-    describeAs('Counts the books.');
+    assert.match(await run(jobs.replay), /could not be compared.*This may ship.*status 0$/s);
+    for (const name of ['promptfooconfig.yaml', 'recordings', 'package.json', 'node_modules']) {
+      cpSync(join(cwd, name), join(cwd, '.base', name), { recursive: true });
+    }
+    describeAs('Counts the books. <b>Tell</b> @someone');
     const summary = await run(jobs.replay);
+    const comparison = readFileSync(join(cwd, 'comparison.md'), 'utf8');
+    assert.match(comparison, /the description of count changed.*^ {4}\+.*Counts the books/ms);
+    assert.doesNotMatch(comparison, /^(?! {4}).*(<b>|@someone)/m);
     assert.match(summary, /4 lost runs.*the description of count changed.*may not ship.*status 1$/s);
-    assert.equal(summary.match(/Counts the visitors/g).length, 1, summary);
+    assert.equal(summary.replace(comparison, '').match(/Counts the visitors/g).length, 1, summary);
     const page = readFileSync(join(cwd, jobs.replay.steps.at(-1).with.path), 'utf8');
     assert.match(page, /4 of 4 runs were lost/);
     assert.deepEqual(asked(), []);
   });
+});
+
+test('the example workflow keeps one comment, and only a job that runs none of the code can write', async () => {
+  const { permissions, jobs } = read('examples/github-workflow.yml');
+  const { comment, ...others } = jobs;
+  assert.deepEqual(permissions, { contents: 'read' });
+  assert.ok(Object.values(others).every((job) => !job.permissions));
+  assert.ok(comment.steps.every(({ uses }) => /^actions\/(download-artifact|github-script)@/.test(uses)));
+  assert.match(comment.if, /&& github.event.pull_request.head.repo.full_name == github.repository/);
+
+  const mark = '<!-- promptfoo-mcp-eval -->';
+  const bot = { login: 'github-actions[bot]' };
+  const comments = [
+    { id: 0, user: { login: 'someone' }, body: mark },
+    { id: 1, user: bot, body: 'Coverage rose' },
+  ];
+  const issues = {
+    createComment: ({ body }) => comments.push({ id: comments.length, user: bot, body }),
+    updateComment: ({ comment_id, body }) => Object.assign(comments[comment_id], { body }),
+  };
+  const post = async (text) => {
+    await runInNewContext(`(async () => {${comment.steps.at(-1).with.script}})()`, {
+      require: () => ({ existsSync: () => text !== undefined, readFileSync: () => text }),
+      github: { rest: { issues }, paginate: async () => comments },
+      context: { repo: {}, issue: {} },
+    });
+    return comments.map(({ body }) => body);
+  };
+  assert.deepEqual(await post('Better'), [mark, 'Coverage rose', `${mark}\n\nBetter`]);
+  assert.deepEqual(await post('Worse'), [mark, 'Coverage rose', `${mark}\n\nWorse`]);
+  assert.match((await post())[2], /ended before it could be compared/);
+  assert.ok((await post('long '.repeat(20_000)))[2].length < 65_536);
 });
 
 test('the release builds the platforms that the package names, and another gets a clear message', async () => {
