@@ -25,7 +25,7 @@ mod tools;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::json;
 
 use crate::failure::{Failure, Fault, Result};
@@ -45,22 +45,56 @@ struct Cli {
 enum Command {
     Init(init::Args),
     Explore(explore::Args),
-    Tools(tools::Args),
+    Report(report::Args),
+    Gate(gate::Args),
+    Compare(compare::Args),
+    Optimize(optimize::Args),
     Lint(lint::Args),
+    Tools(tools::Args),
     Clients(clients::Args),
+    Plan(plan::Args),
     Intents(intents::Args),
     Import(import::Args),
-    Proxy(proxy::Args),
-    Plan(plan::Args),
-    Report(report::Args),
-    Compare(compare::Args),
-    Gate(gate::Args),
-    Optimize(optimize::Args),
     Grader(grader::Args),
     Prune(prune::Args),
+    Login(login::Args),
+    Proxy(proxy::Args),
     Exec(exec::Args),
     Schema(schema::Args),
-    Login(login::Args),
+}
+
+/// The headings of `--help`, each with the first command under it.
+const JOBS: [(&str, &str); 5] = [
+    (
+        "init",
+        "From a server to a verdict (run `promptfoo eval -o results.json` before `report`)",
+    ),
+    ("compare", "Prove a change"),
+    ("lint", "Inspect a server, with no model"),
+    ("plan", "Look after a suite"),
+    ("login", "Plumbing"),
+];
+
+/// clap has no headings for commands, so ours are put into the list that it makes.
+fn with_commands_by_job(cli: clap::Command) -> clap::Command {
+    let plain = cli
+        .clone()
+        .help_template("\n{subcommands}")
+        .disable_help_subcommand(true)
+        .render_help();
+    let list = JOBS.iter().fold(
+        format!("\n  {}", plain.to_string().trim()),
+        |list, (first, job)| {
+            list.replacen(
+                &format!("\n  {first} "),
+                &format!("\n\n{job}:\n  {first} "),
+                1,
+            )
+        },
+    );
+    cli.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}{list}\n\nOptions:\n{{options}}{{after-help}}"
+    ))
 }
 
 /// How a command that could run has ended.
@@ -116,9 +150,10 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
         }
         COULD_NOT_RUN
     };
-    let cli = match Cli::try_parse_from(
-        std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments),
-    ) {
+    let parsed = with_commands_by_job(Cli::command())
+        .try_get_matches_from(std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments))
+        .and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = match parsed {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

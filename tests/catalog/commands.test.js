@@ -19,6 +19,7 @@ test('every command has help with an example, and a mistake exits with 2', async
     .map(([, name]) => name)
     .filter((name) => name !== 'help');
   assert.ok(names.length >= 10);
+  assert.match((await command(['--help'])).stdout, /verdict.*:\n {2}init .*\n\nPlumbing:\n {2}login .*\n {2}schema /s);
   for (const name of names) assert.match((await command([name, '--help'])).stdout, /Examples?:\n/, name);
   for (const args of [['lint'], ['lint', 'none.json'], ['lint', '--', 'no-such-program'], ['nonsense']]) {
     assert.equal((await command(args)).status, 2);
