@@ -52,6 +52,12 @@ export function platform() {
   return `${machine}-${isMusl && !existsSync('/etc/ld.so.cache') ? 'musl' : 'gnu'}`;
 }
 
+/**
+ * The package with a platform's addon. It has a scope, since npm takes a new bare name with `win32` in it for spam.
+ * @param {string} platform
+ */
+export const packageFor = (platform) => `@promptfoo-mcp-eval/${platform}`;
+
 /** Where a build from source puts the addon. */
 export function builtPath() {
   return fileURLToPath(new URL(`./promptfoo-mcp-eval.${platform()}.node`, import.meta.url));
@@ -110,7 +116,7 @@ function terminate(signal) {
  */
 function load() {
   const { name, version } = require('../package.json');
-  const prebuilt = `${name}-${platform()}`;
+  const prebuilt = packageFor(platform());
   try {
     if (existsSync(builtPath())) return require(builtPath());
     const found = require(`${prebuilt}/package.json`).version;

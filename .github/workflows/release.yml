@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 builds the addon for each platform and publishes it. A manual run only builds.
+# A tag such as v0.2.0 builds the addon for each platform and publishes it. A manual run only builds.
 name: Release
 
 on:
@@ -56,38 +56,41 @@ jobs:
           path: npm/*.node
           if-no-files-found: error
 
-  publish:
+  # Both jobs log in by trusted publishing, and skip what is published. After a failure, run them again.
+  npm:
     if: github.event_name == 'push'
     needs: build
     runs-on: ubuntu-24.04
     environment: release
+    permissions: { contents: read, id-token: write }
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with: { node-version: 24 }
       - uses: dtolnay/rust-toolchain@master
         with: { toolchain: '1.95' }
-      - run: npm ci --ignore-scripts
-      - uses: actions/download-artifact@v5
-        with: { pattern: addon-*, path: .cache/artifacts }
       - name: Check that the tag, the package and the crate have one version
         run: |
           test "v$(node -p 'require("./package.json").version')" = "$GITHUB_REF_NAME"
           [[ "$(cargo pkgid --package promptfoo-mcp-eval)" == *[@#]"${GITHUB_REF_NAME#v}" ]]
-      - name: Make a package for each platform
-        run: |
-          npm pkg delete scripts
-          npx napi create-npm-dirs --npm-dir .cache/platforms
-          npx napi artifacts --npm-dir .cache/platforms --output-dir .cache/artifacts
-      - name: Publish those, and then the package that names them
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
-        run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
-          npx napi prepublish --npm-dir .cache/platforms --tag-style npm --no-gh-release
-          npm publish
-      - name: Publish the crate
-        env:
-          CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
-        run: cargo publish --locked --package promptfoo-mcp-eval
+      - uses: actions/download-artifact@v5
+        with: { pattern: addon-*, path: .cache/addons, merge-multiple: true }
+      - run: node scripts/publish.js .cache/addons "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+
+  crate:
+    needs: npm
+    runs-on: ubuntu-24.04
+    environment: release
+    permissions: { contents: read, id-token: write }
+    steps:
+      - uses: actions/checkout@v5
+      - uses: dtolnay/rust-toolchain@master
+        with: { toolchain: '1.95' }
+      - uses: rust-lang/crates-io-auth-action@v1
+        id: login
+      - env:
+          CARGO_REGISTRY_TOKEN: ${{ steps.login.outputs.token }}
+        # Outside the clone, `cargo info` cannot find the crate anywhere but in the registry.
+        run: >-
+          (cd "$RUNNER_TEMP" && cargo info "promptfoo-mcp-eval@${GITHUB_REF_NAME#v}")
+          || cargo publish --locked --package promptfoo-mcp-eval

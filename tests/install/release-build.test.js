@@ -1,18 +1,19 @@
 // Each way to install that needs a release build, into an empty folder.
 
 import assert from 'node:assert/strict';
-import { cpSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { platform } from '../../npm/addon.js';
-import { ADDON, copyOfSource, INSTALL, manifest, noRust, pack } from '../support/install.js';
+import { packageFor, platform } from '../../npm/addon.js';
+import { writePackages } from '../../scripts/lib/packages.js';
+import { copyOfSource, INSTALL, manifest, noRust, pack } from '../support/install.js';
 import { mainJob, must } from '../support/job.js';
 import { library } from '../support/mcp.js';
 import { call, startModel } from '../support/model.js';
 import { folder, ROOT } from '../support/run.js';
 
-const { version, devDependencies, peerDependencies, napi } = manifest;
+const { version, devDependencies, peerDependencies } = manifest;
 const OLDEST = peerDependencies.promptfoo.replace('>=', '');
 
 // The builds share their compiled dependencies.
@@ -39,27 +40,15 @@ test('from a tarball, with no Rust and no install scripts', async (t) => {
 });
 
 test('as the release publishes it, with the addon in a package of its own', async (t) => {
-  const release = folder(t);
-  cpSync(source, release, { recursive: true, filter: (path) => !path.endsWith('.node') });
-  mkdirSync(join(release, 'artifacts'));
-  cpSync(join(source, 'npm', ADDON), join(release, 'artifacts', ADDON));
-  const host = (await must(ROOT, ['rustc', '--print', 'host-tuple'])).trim();
-  assert.ok(napi.targets.includes(host));
-  await must(release, ['npm', 'pkg', 'delete', 'scripts']);
-  await must(release, ['npm', 'pkg', 'set', '--json', `napi.targets=["${host}"]`]);
-  const cli = (...args) => must(release, [join(ROOT, 'node_modules/.bin/napi'), ...args, '--npm-dir', 'platforms']);
-  await cli('create-npm-dirs');
-  await cli('artifacts', '--output-dir', 'artifacts');
-  await cli('prepublish', '--tag-style', 'npm', '--no-gh-release', '--skip-optional-publish');
-  const { optionalDependencies } = JSON.parse(readFileSync(join(release, 'package.json')));
-  assert.deepEqual(optionalDependencies, { [`promptfoo-mcp-eval-${platform()}`]: version });
+  const release = { addons: join(source, 'npm'), platforms: [platform()], repository: 'https://example.com/a/b' };
+  const tarballs = [];
+  for (const own of writePackages({ ...release, out: folder(t) })) tarballs.push(await pack(t, own.folder));
 
   const cwd = folder(t, { 'package.json': {} });
-  const tarballs = [await pack(t, release), await pack(t, join(release, 'platforms', platform()))];
   await must(cwd, [...INSTALL, '--ignore-scripts', ...tarballs], noRust);
   const tools = ['npx', '--no', '--', 'promptfoo-mcp-eval', 'tools', '--', library.command];
   assert.match(await must(cwd, tools, noRust), /search-books/);
-  rmSync(join(cwd, `node_modules/promptfoo-mcp-eval-${platform()}`), { recursive: true });
+  rmSync(join(cwd, 'node_modules', packageFor(platform())), { recursive: true });
   await assert.rejects(must(cwd, tools, noRust), /no addon that loads.*with optional dependencies/s);
 });
 
