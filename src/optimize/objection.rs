@@ -1,5 +1,7 @@
 //! Why a change must not be kept.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::goal::{Goal, Saving};
@@ -28,7 +30,8 @@ pub fn to_copying(old: &Words, new: &Words, tests: &[Value]) -> Option<String> {
     let [old, new] = [old, new].map(|own| text::words(&own.text()));
     let has = |words: &[String], run: &[String]| words.windows(run.len()).any(|own| own == run);
     let is_new = |run: &&[String]| has(&new, run) && !has(&old, run);
-    tests.iter().find_map(|test| {
+    let mut named = HashSet::new();
+    let copies = tests.iter().filter_map(|test| {
         let request = text::words(&request_of(test));
         let runs = request.windows(request.len().clamp(3, QUOTATION));
         let rules = json::items(&test["assert"])
@@ -51,8 +54,13 @@ pub fn to_copying(old: &Words, new: &Words, tests: &[Value]) -> Option<String> {
             .find(is_new)?
             .join(" ");
         let name = json::as_text(&test["metadata"]["id"]);
-        Some(format!("its words copy \"{copied}\" from the test {name}"))
-    })
+        named
+            .insert(copied.clone())
+            .then(|| format!("\"{copied}\" from the test {name}"))
+    });
+    // All are named, so that one more attempt can mend them all.
+    let copies: Vec<_> = copies.collect();
+    (!copies.is_empty()).then(|| format!("its words copy {}", text::list(copies, 20)))
 }
 
 pub fn to_critical_tests(before: &Results, after: &Results) -> Option<String> {
@@ -103,4 +111,29 @@ pub fn to_figures(
         _ => savings.iter().any(|own| own.after < own.before - ROUNDING),
     };
     (!helps).then(|| "it does not help".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_copied_phrase_is_named_once() {
+        let described = |text: &str| Words {
+            tools: vec![json!({"name": "find", "description": text})],
+            instructions: Vec::new(),
+        };
+        let requests = ["Where is it?", "Where is it?", "Who has it?", "Is it late?"];
+        let tests: Vec<_> = (1..)
+            .zip(requests)
+            .map(|(id, message)| json!({"vars": {"message": message}, "metadata": {"id": id}}))
+            .collect();
+        let new = described("Says where is it, and who has it.");
+        assert_eq!(
+            to_copying(&described("Finds."), &new, &tests).as_deref(),
+            Some(r#"its words copy "where is it" from the test 1, "who has it" from the test 3"#)
+        );
+    }
 }
