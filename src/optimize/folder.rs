@@ -146,12 +146,51 @@ impl Folder {
         self.read(SEAL)
     }
 
+    /// Where a held-out run works until it has ended: outside the project, so that an interruption
+    /// leaves nothing to find. The same one comes back until it is removed.
+    pub fn out_of_sight(&self, side: &str) -> Result<Self> {
+        let note = format!("held-out/{side}-running.json");
+        let place = |id: u32| std::env::temp_dir().join(format!("mcp-eval-held-out-{id}"));
+        if let Some(earlier) = self.read(&note)?.map(place).filter(|path| path.exists()) {
+            return Ok(Self(earlier));
+        }
+        let id = fastrand::u32(..);
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let made = builder
+            .prefix(place(id).file_name().unwrap_or_default())
+            .rand_bytes(0)
+            .tempdir()
+            .map_err(|error| Failure::config(format!("cannot make a temporary folder: {error}")))?;
+        self.write(&note, id)?;
+        Ok(Self(made.keep()))
+    }
+
+    /// Moves the files of `other` into this folder.
+    pub fn take_in(&self, other: &Self) -> Result<()> {
+        for path in files::under(&other.0).filter(|path| path.is_file()) {
+            let name = path.strip_prefix(&other.0).unwrap_or(&path);
+            files::write_whole(
+                &self.0.join(name),
+                &files::read_text(&path)?,
+                Readers::Anyone,
+            )?;
+        }
+        other.remove()
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        std::fs::remove_dir_all(&self.0).map_err(|error| {
+            Failure::config(format!("cannot remove {}: {error}", self.0.display()))
+        })
+    }
+
     /// Takes the results from `run`, and removes that with its recordings.
     pub fn write_seal(&self, run: &Self, requests: usize) -> Result<()> {
         let results = BASE64_STANDARD.encode(files::read_text(&run.0.join(RESULTS))?);
         self.write(SEAL, Seal { requests, results })?;
-        std::fs::remove_dir_all(&run.0)
-            .map_err(|error| Failure::config(format!("cannot remove {}: {error}", run.0.display())))
+        run.remove()
     }
 }
 

@@ -98,6 +98,7 @@ impl<'a> Referee<'a> {
         folder: Folder,
         claim: Claim,
         words: Words,
+        counts_server_errors: bool,
         say: fn(String),
     ) -> Result<Self> {
         if let Some(name) = folder
@@ -119,6 +120,7 @@ impl<'a> Referee<'a> {
             suite,
             promptfoo: Promptfoo::find(&suite.folder)?,
             allow_writes: claim.allow_writes,
+            counts_server_errors,
         };
         Ok(Self {
             folder,
@@ -163,7 +165,7 @@ impl<'a> Referee<'a> {
         let requests = match self.folder.seal()? {
             Some(seal) => seal.requests,
             None => {
-                let run = self.folder.inner("held-out/before");
+                let run = self.folder.out_of_sight("before")?;
                 let results = self
                     .run_held_out(&run, &first.read(OVERLAY)?.unwrap_or_default(), false)
                     .await?;
@@ -272,9 +274,9 @@ impl<'a> Referee<'a> {
             outcome.objection = objection::to_critical_tests(&first, &now);
         }
         if outcome.objection.is_none() {
-            let after = self
-                .run_held_out(&self.folder.inner("held-out/after"), overlay, true)
-                .await?;
+            let run = self.folder.out_of_sight("after")?;
+            let after = self.run_held_out(&run, overlay, true).await?;
+            self.folder.inner("held-out/after").take_in(&run)?;
             let before = self.folder.inner("held-out/before");
             seal.open(&before.0.join(RESULTS))?;
             outcome.proof = Proof::of(goal, [trial::results_in(&before)?, after], &first)?;

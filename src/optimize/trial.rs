@@ -5,16 +5,22 @@ use serde_json::{Value, json};
 use super::folder::{Folder, OVERLAY, RESULTS};
 use crate::config::Overlay;
 use crate::failure::{Failure, Fault, Result};
-use crate::record::{Loss, Verdict};
+use crate::record::{Cause, Handicap, Loss, Verdict};
+use crate::report::calls::ToolCall;
 use crate::report::results::{ReadOptions, Results};
+use crate::report::run::Run;
 use crate::suite::Suite;
 use crate::suite::promptfoo::Promptfoo;
-use crate::{files, json};
+use crate::{files, json, text};
+
+const RESUME: &str = "Run the same command again to go on from here.";
 
 pub struct Runner<'a> {
     pub suite: &'a Suite,
     pub promptfoo: Promptfoo,
     pub allow_writes: bool,
+    /// The server's own failures are a fault to mend, and no outage.
+    pub counts_server_errors: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -27,30 +33,47 @@ pub struct Part {
 
 /// The results of a run that has ended.
 pub fn results_in(folder: &Folder) -> Result<Results> {
-    read(folder, RESULTS, true)
+    let mut results = read(folder, RESULTS)?;
+    count_as_failed(&mut results, may_be_by_a_change);
+    Ok(results)
 }
 
-fn read(folder: &Folder, name: &str, is_changed: bool) -> Result<Results> {
+fn read(folder: &Folder, name: &str) -> Result<Results> {
     let options = ReadOptions {
         counts_tokens: true,
         test: Some(String::new()),
         ..ReadOptions::default()
     };
-    let mut results = Results::read_with(&[folder.0.join(name)], options)?;
+    Results::read_with(&[folder.0.join(name)], options)
+}
+
+fn may_be_by_a_change(loss: Loss) -> bool {
+    matches!(
+        loss,
+        Loss::UnprovenCheck | Loss::Fault(Fault::Server | Fault::Config)
+    )
+}
+
+fn count_as_failed(results: &mut Results, counts: impl Fn(Loss) -> bool) {
     for run in results
         .columns
         .iter_mut()
         .flat_map(|column| &mut column.runs)
     {
-        let may_be_by_the_change = matches!(
-            run.verdict(),
-            Verdict::Lost(Loss::UnprovenCheck | Loss::Fault(Fault::Server | Fault::Config))
-        );
-        if is_changed && may_be_by_the_change {
+        if matches!(run.verdict(), Verdict::Lost(loss) if counts(loss)) {
             run.diagnosis.verdict = Verdict::Failed;
         }
     }
-    Ok(results)
+}
+
+/// The server crashed, hung or failed inside, and that cost the run its pass or a further call.
+fn met_server_trouble(run: &Run) -> bool {
+    let has_cost = |call: &ToolCall| run.has_passed() != Some(true) || call.was_recovered_from;
+    run.verdict() == Verdict::Lost(Loss::Fault(Fault::Server))
+        || run
+            .tool_calls
+            .iter()
+            .any(|call| call.met_trouble && has_cost(call))
 }
 
 impl Runner<'_> {
@@ -63,7 +86,6 @@ impl Runner<'_> {
         part: Part,
     ) -> Result<Results> {
         const DRAFT: &str = "unfinished.json";
-        let resume = "Run the same command again to go on from here.";
         folder.write(OVERLAY, overlay)?;
         let flags = ["--no-cache", "--no-write"];
         let (flags, draft) = (
@@ -74,35 +96,85 @@ impl Runner<'_> {
             .promptfoo
             .eval(self.config(&folder.0, tests), flags, &draft)
             .await;
-        ran.map_err(|failure| failure.hint(resume))?;
-        let results = read(folder, DRAFT, part.is_changed)?;
-        // After Ctrl-C, promptfoo writes the rows that it has.
-        let is_whole = (0..results.columns.len()).all(|index| {
-            results
-                .listed
-                .missing_tests(index, &results.columns)
-                .is_empty()
-                && results.columns[index].absent.is_empty()
-        });
-        let trouble = match results.runs().find(|run| run.is_lost()) {
-            Some(lost) if part.is_held_out => lost
-                .cause()
-                .map(|cause| format!("a held-out test has no verdict: {cause}")),
-            Some(lost) => Some(format!(
-                "the test {} has no verdict: {}",
-                lost.test.name, lost.reason
-            )),
-            None => (!is_whole || results.columns.is_empty()).then(|| "not every test ran".into()),
-        };
-        if let Some(trouble) = trouble {
+        ran.map_err(|failure| failure.hint(RESUME))?;
+        let mut results = read(folder, DRAFT)?;
+        if let Err(failure) = self.accept(&mut results, folder, part) {
             let _ = std::fs::remove_file(draft);
-            return Err(Failure::config(trouble).hint(resume));
+            return Err(failure);
         }
         let done = folder.0.join(RESULTS);
         files::retry_while_locked(|| std::fs::rename(&draft, &done)).map_err(|error| {
             Failure::config(format!("cannot write {}: {error}", done.display()))
         })?;
         Ok(results)
+    }
+
+    /// An outage on one side of a proof would pass for the effect of the change, so it stops the step.
+    fn accept(&self, results: &mut Results, folder: &Folder, part: Part) -> Result<()> {
+        let name = |run: &Run| {
+            if part.is_held_out {
+                "a held-out test".to_owned()
+            } else {
+                format!("the test {}", run.test.name)
+            }
+        };
+        // A held-out test's own reason could give its request away.
+        let why = |run: &Run| match run.cause() {
+            Some(cause) if part.is_held_out => cause.to_string(),
+            _ => run.reason.clone(),
+        };
+        let is_a_trial = part.is_changed && !part.is_held_out;
+        let troubled: Vec<_> = results
+            .runs()
+            .filter(|run| met_server_trouble(run))
+            .collect();
+        if let Some(first) = troubled
+            .first()
+            .filter(|_| !is_a_trial && !self.counts_server_errors)
+        {
+            let runs = text::count(troubled.len(), "run");
+            return Err(Failure::server(format!("the server itself failed in {runs}, such as {}", name(first))).hint(
+                "If that is an outage, run the same command again once it is over. If it is a fault of the server's code, add --count-server-errors.",
+            ));
+        }
+        let is_silent = |run: &Run| run.cause() == Some(&Cause::Handicap(Handicap::EmptyReply));
+        if let Some(column) = results
+            .columns
+            .iter()
+            .find(|column| !column.runs.is_empty() && column.runs.iter().all(is_silent))
+        {
+            // They would be replayed.
+            folder.inner("recordings").remove()?;
+            return Err(
+                Failure::config(format!("{} gave only empty replies", column.label)).hint(RESUME),
+            );
+        }
+        count_as_failed(results, |loss| {
+            loss == Loss::Fault(Fault::Server) || (part.is_changed && may_be_by_a_change(loss))
+        });
+        if let Some(lost) = results.runs().find(|run| run.is_lost()) {
+            let hint = match lost.verdict() {
+                Verdict::Lost(Loss::UnprovenCheck) => {
+                    "`plan` names a flawed rule. Correct it, and start in another folder."
+                }
+                _ => RESUME,
+            };
+            return Err(
+                Failure::config(format!("{} has no verdict: {}", name(lost), why(lost))).hint(hint),
+            );
+        }
+        // After Ctrl-C, promptfoo writes the rows that it has.
+        let is_whole = |index: usize| {
+            results
+                .listed
+                .missing_tests(index, &results.columns)
+                .is_empty()
+                && results.columns[index].absent.is_empty()
+        };
+        if results.columns.is_empty() || !(0..results.columns.len()).all(is_whole) {
+            return Err(Failure::config("not every test ran").hint(RESUME));
+        }
+        Ok(())
     }
 
     /// The suite with only our providers and these tests. What we set goes into each test's

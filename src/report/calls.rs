@@ -31,6 +31,8 @@ pub struct ToolCall {
     pub was_cut: bool,
     /// From the server, or from a stub in its place.
     pub error: Option<Arc<ErrorText>>,
+    /// The server failed inside, or was unavailable.
+    pub met_trouble: bool,
     /// It is an error, and the model's next call to that tool succeeded.
     pub was_recovered_from: bool,
 }
@@ -79,6 +81,7 @@ impl CallReader {
                 outcome: call.outcome,
                 is_elsewhere: trace.catalog.neighbours.contains(&call.name),
                 was_cut: call.truncated,
+                met_trouble: call.met_server_trouble(),
                 parameters: shared(&mut self.parameters, paths_in(&call.input)),
                 latency_ms: (was_sent && is_ours).then_some(call.latency_ms as u32),
                 result_tokens: (has_result && self.counts_tokens)

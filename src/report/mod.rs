@@ -2,7 +2,7 @@
 //! ship.
 
 pub mod blame;
-mod calls;
+pub mod calls;
 mod catalogs;
 pub mod compare;
 mod coverage;

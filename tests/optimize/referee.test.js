@@ -48,6 +48,32 @@ test("an edit to the server's code is tried and proven, and nothing shows a held
   assert.match((await tryIt()).error, /its held-out tests are spent/);
 });
 
+test('an outage on one side is no gain, and the held-out run that it stops is out of sight', async (t) => {
+  const says = (text, isError) => ({ get_notice: { content: [{ type: 'text', text }], isError } });
+  const script = ({ results }) => results[0] ?? call('get_notice');
+  const options = { script, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
+  const { start, finish, read, server, cwd } = await workshop(t, undefined, options);
+  server.results = says('503 Service Unavailable', true);
+  const stopped = await start();
+  assert.deepEqual([stopped.status, stopped.fault], [2, 'server']);
+  assert.match(stopped.error, /failed in 6 runs.*--count-server-errors/s);
+  assert.equal((await start('--count-server-errors')).passRate, 0);
+
+  assert.match((await finish()).error, /failed in 12 runs, such as a held-out test/);
+  assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
+  server.results = says('You owe 4.50', false);
+  assert.equal((await finish()).proven, true);
+});
+
+test('a model that says nothing at all is asked again', async (t) => {
+  let isDown = true;
+  const script = ({ results }) => (isDown ? '' : (results[0] ?? call('get_notice')));
+  const { start } = await workshop(t, undefined, { script, size: [2, 0] });
+  assert.match((await start()).error, /gave only empty replies/);
+  isDown = false;
+  assert.equal((await start()).passRate, 1);
+});
+
 test('a change that helps only the training tests is no gain', async (t) => {
   let training = new Set();
   const knows = (request, words) => (training.has(request.split(' ').at(-1)) ? understands(request, words) : undefined);

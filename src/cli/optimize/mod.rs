@@ -88,6 +88,9 @@ struct Start {
     /// Let tools without readOnlyHint run. Use it only on data that you can lose
     #[arg(long)]
     allow_writes: bool,
+    /// Take the server's crashes and internal errors for failed tests, and not for an outage
+    #[arg(long)]
+    count_server_errors: bool,
     #[command(flatten)]
     output: Format,
 }
@@ -99,6 +102,9 @@ struct Change {
     /// Other words in place of the server's [default: the suite's overlay]
     #[arg(long, value_name = "FILE")]
     overlay: Option<PathBuf>,
+    /// Take the server's crashes and internal errors for failed tests, and not for an outage
+    #[arg(long)]
+    count_server_errors: bool,
     #[command(flatten)]
     output: Format,
 }
@@ -160,7 +166,7 @@ impl Start {
             (self.seed, self.held_out),
             self.allow_writes,
         );
-        referee(suite, folder, claim).await
+        referee(suite, folder, claim, self.count_server_errors).await
     }
 
     async fn run(self) -> Result<Status> {
@@ -207,7 +213,7 @@ impl Change {
             (earlier.seed, earlier.held_out),
             earlier.allow_writes,
         );
-        let (subject, referee) = referee(&suite, folder, claim).await?;
+        let (subject, referee) = referee(&suite, folder, claim, self.count_server_errors).await?;
         let read = |path: &PathBuf| {
             decode::<Overlay>("", files::read_data(path)?)
                 .map_err(|failure| failure.within(path.display()))
@@ -257,9 +263,21 @@ fn folder_at(path: &Path) -> Result<Folder> {
     Ok(Folder(absolute))
 }
 
-async fn referee(suite: &Suite, folder: Folder, claim: Claim) -> Result<(Subject, Referee<'_>)> {
+async fn referee(
+    suite: &Suite,
+    folder: Folder,
+    claim: Claim,
+    counts_server_errors: bool,
+) -> Result<(Subject, Referee<'_>)> {
     let subject = subject::survey(suite, claim.allow_writes).await?;
-    let referee = Referee::new(suite, folder, claim, subject.words()?, note)?;
+    let referee = Referee::new(
+        suite,
+        folder,
+        claim,
+        subject.words()?,
+        counts_server_errors,
+        note,
+    )?;
     Ok((subject, referee))
 }
 

@@ -74,7 +74,7 @@ fn verdict(outcome: &Outcome) -> String {
         }
         None if proof.has_a_lower_rate() => "the pass rate fell".into(),
         None => format!(
-            "the {} did not fall significantly",
+            "no fall in the mean number of {} is proven",
             json::name_of(outcome.goal)
         ),
         Some(0) => "there were enough held-out tests to show one of 15 points".into(),
