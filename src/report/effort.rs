@@ -85,28 +85,51 @@ impl Shift {
     }
 }
 
-/// The label of the cheapest column that is not worse than its baseline, and whether that is by cost.
-/// It is by tokens where a price is missing, or nothing costs anything.
+/// The label of the cheapest column that is not worse, and whether that is by cost. Once a column is
+/// better than the baseline, only such columns count. Tokens decide where a price is missing, or
+/// nothing costs anything.
 pub fn cheapest<'a>(
     all: impl Iterator<Item = ([&'a Column; 2], &'a Comparison, &'a Effort)>,
 ) -> Option<(&'a str, bool)> {
     let all: Vec<_> = all.collect();
-    let is_fit = |one: &Comparison| {
-        one.paired > 0 && !matches!(one.verdict, Change::Worse | Change::Undecided)
+    let has_a_better = all.iter().any(|(_, one, _)| one.verdict == Change::Better);
+    let is_fit = |one: &Comparison| match one.verdict {
+        Change::Better => true,
+        Change::Worse | Change::Undecided => false,
+        _ => one.paired > 0 && !has_a_better,
     };
-    let by = |shift: fn(&Effort) -> Option<Shift>| {
-        // Columns may have lost different tests, so each counts by what it saves on its own.
-        let mut changes = vec![(all.first()?.0[0], 0.0)];
-        for ([_, other], _, effort) in all.iter().filter(|(_, comparison, _)| is_fit(comparison)) {
-            let own = shift(effort)?;
-            changes.push((other, own.after - own.before));
-        }
-        let mut known = all.iter().filter_map(|(.., effort)| shift(effort));
-        let (cheapest, _) = changes.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
-        known
-            .any(|own| own.before + own.after > 0.0)
-            .then_some(cheapest.label.as_str())
+    // Columns may have lost different tests, so each counts by what it adds to the baseline on its own.
+    let added = |effort: &Effort| {
+        [effort.cost, effort.tokens_per_run].map(|shift| {
+            let known = shift.filter(|own| own.before + own.after > 0.0);
+            known.map(|own| own.after - own.before)
+        })
     };
-    let by_cost = by(|effort| effort.cost).map(|label| (label, true));
-    by_cost.or_else(|| Some((by(|effort| effort.tokens_per_run)?, false)))
+    let mut fit = Vec::new();
+    if !has_a_better {
+        let is_known = |place: usize| {
+            all.iter()
+                .any(|(.., effort)| added(effort)[place].is_some())
+        };
+        fit.push((
+            all.first()?.0[0],
+            [0, 1].map(|place| is_known(place).then_some(0.0)),
+        ));
+    }
+    let rivals = all.iter().filter(|(_, one, _)| is_fit(one));
+    fit.extend(rivals.map(|([_, column], _, effort)| (*column, added(effort))));
+
+    // Whatever its tokens, a column is out if another is known to cost less.
+    let least = fit
+        .iter()
+        .filter_map(|(_, [cost, _])| *cost)
+        .fold(f64::INFINITY, f64::min);
+    fit.retain(|(_, [cost, _])| cost.is_none_or(|own| own <= least));
+    let is_by_cost = fit.iter().all(|(_, [cost, _])| cost.is_some());
+    let ranked: Option<Vec<_>> = fit
+        .iter()
+        .map(|(column, own)| Some((*column, own[usize::from(!is_by_cost)]?)))
+        .collect();
+    let (column, _) = ranked?.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some((&column.label, is_by_cost))
 }

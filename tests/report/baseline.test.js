@@ -95,6 +95,14 @@ test('a column is not the cheapest for having no price, or for the runs that it 
   assert.deepEqual([cheapest, providers[0].cost, providers[1].verdict], ['base', null, 'undecided']);
 });
 
+test('the cheapest column is none that another beats, and none that is known to cost more', async (t) => {
+  const cheapestOf = async (columns) =>
+    (await ask('compare', await run(t, columns, testsOf(8)), '--baseline', 'base')).cheapest;
+  assert.equal(await cheapestOf({ base: column(() => 1, 0.001, 8), good: column(() => 2, 0.001) }), 'good');
+  const pricey = column(() => 1, 1);
+  assert.equal(await cheapestOf({ base: column(() => 2, 0.001), unpriced: column(() => 3), pricey }), 'base');
+});
+
 test('report names the needed tools that searches missed, and the tools of other servers that were chosen', async (t) => {
   const searching = { toolSearch: true, script: () => [call('search_tools', { query: 'send a parcel' }), 'No.'] };
   const beside = { tools: [tool('mail')], script: () => [call('mail'), 'No.'] };
