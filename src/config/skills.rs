@@ -1,6 +1,6 @@
 //! Agent Skills: folders with a SKILL.md, which a model may read and which we never run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -53,16 +53,18 @@ impl Skill {
 
     fn read(folder: &Path) -> Result<Self> {
         let root = dunce::canonicalize(folder).unwrap_or_else(|_| folder.to_owned());
-        let inside = |path: PathBuf| {
+        // A link may lead only to what could be read by its own name: nothing outside, and nothing hidden.
+        let listed: BTreeSet<_> = files::under(&root).collect();
+        let inside = |path: &PathBuf| {
             let name = path
                 .strip_prefix(&root)
                 .ok()?
                 .to_string_lossy()
                 .replace('\\', "/");
             let real = dunce::canonicalize(path).ok()?;
-            (real.starts_with(&root) && real.is_file()).then_some((name, real))
+            (listed.contains(&real) && real.is_file()).then_some((name, real))
         };
-        let files: BTreeMap<_, _> = files::under(&root).filter_map(inside).collect();
+        let files: BTreeMap<_, _> = listed.iter().filter_map(inside).collect();
         let main = files.get(MAIN).ok_or_else(|| {
             Failure::config("it is a link to a file outside the skill's folder")
                 .hint("Put the file itself there.")

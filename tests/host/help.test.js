@@ -84,7 +84,9 @@ test('a skill is read only within its folder', async (t) => {
   symlinkSync(join(base, 'out/file.md'), join(base, 'one/link.md'));
   symlinkSync(join(base, 'out'), join(base, 'one/folder'));
   symlinkSync('more/fees.md', join(base, 'one/inner.md'));
+  symlinkSync('.env', join(base, 'one/env.txt'));
   const outside = [
+    'env.txt',
     '../out/file.md',
     join(base, 'out/file.md'),
     'link.md',
