@@ -75,7 +75,10 @@ tests:
     vars: { message: 'Do a dry run of withdrawing the poetry books.' }
     options:
       solution:
-        - { tool: withdraw-books, args: { subject: poetry, dry_run: true }, is_error: true }
+        - tool: withdraw-books
+          args: { subject: poetry, dry_run: true }
+          is_error: true
+          result: { $contains: permission denied }
         - { say: Only a librarian may do that. }
     metadata:
       category: permission-boundary

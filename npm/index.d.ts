@@ -878,7 +878,7 @@ export interface SolutionStep {
    */
   result?: unknown;
   /**
-   * `true` when the call should fail.
+   * `true` when the call should fail. `result` must then have words of the error's own.
    */
   is_error?: boolean;
   /**

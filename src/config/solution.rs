@@ -26,7 +26,7 @@ pub struct SolutionStep {
     pub name: Option<String>,
     /// What the result must match, as in the `verify` rule.
     pub result: Option<Value>,
-    /// `true` when the call should fail.
+    /// `true` when the call should fail. `result` must then have words of the error's own.
     pub is_error: bool,
     /// The assistant's reply, which ends a turn.
     pub say: Option<Text>,
@@ -125,6 +125,12 @@ impl SolutionStep {
                 )
                 .hint("Write `{tool: NAME, args: {...}}`, `{say: TEXT}` or `{user: TEXT}`."));
             }
+        }
+        if self.is_error && self.result.is_none() {
+            return Err(
+                Failure::config("it expects any error, and an outage is one too")
+                    .hint("Add words of the right error, as `result: {$contains: WORDS}`."),
+            );
         }
         match &self.name {
             Some(name)

@@ -28,5 +28,5 @@ pub use grade::expect;
 pub(crate) use bans::Bans;
 pub(crate) use catalog_check::Known;
 pub(crate) use grade::{broken_bans, parsed};
-pub(crate) use result::matches as result_matches;
+pub(crate) use result::{matches as result_matches, names_the_last_error};
 pub(crate) use rules::Rules;

@@ -9,7 +9,7 @@ use crate::catalog::meaning::{self, Extent};
 use crate::failure::{Failure, Result};
 use crate::syntax::matcher::Matcher;
 use crate::syntax::range::QUOTE_THE_DATE;
-use crate::trace::{Call, Event};
+use crate::trace::{Call, Event, Trace};
 use crate::{json, limits, text};
 
 /// The form of the result that the matcher is about. `None` when that is JSON, and there is none.
@@ -49,6 +49,11 @@ pub fn names_the_error(matcher: &Matcher, call: &Attempt) -> bool {
     !matcher.is_negative()
         && !request.any(|words| matches(matcher, &answering(words)))
         && (names_trouble || !call.reads_like_an_outage())
+}
+
+pub fn names_the_last_error(matcher: &Matcher, trace: &Trace) -> bool {
+    let last = trace.tool_calls.last();
+    last.is_some_and(|call| names_the_error(matcher, &Attempt::of_step(call, trace)))
 }
 
 pub fn refuse_cut(matcher: &Matcher, call: &Call) -> Result<()> {

@@ -125,7 +125,7 @@ impl<'a> SolutionLoop<'a> {
             }
             (true, _) if !is_meant => {
                 return Err(Failure::server(format!("{place} failed: {got}"))
-                    .hint("Mend the server or the solution. If that error is right, add `is_error: true` to the step."));
+                    .hint("Mend the server or the solution. If that error is right, add `is_error: true` to the step, with its words as `result`."));
             }
             (false, _) if step.is_error => {
                 return Err(fails(format!(
@@ -137,12 +137,21 @@ impl<'a> SolutionLoop<'a> {
         let matcher = self
             .test
             .with_scope(&self.late, |scope| step.matcher(scope));
-        if let Some(matcher) = matcher.map_err(|failure| fails(format!("{place} {failure}")))?
-            && !expect::result_matches(&matcher, &call)
-        {
-            return Err(fails(format!(
-                "{place} should give {matcher}, and gave: {got}"
-            )));
+        if let Some(matcher) = matcher.map_err(|failure| fails(format!("{place} {failure}")))? {
+            // Words that are only in the result's data would not have reached a model.
+            let mut read = call.clone();
+            read.structured_content
+                .take_if(|_| !matcher.is_structural());
+            if !expect::result_matches(&matcher, &read) {
+                return Err(fails(format!(
+                    "{place} should give {matcher}, and gave: {got}"
+                )));
+            }
+            if step.is_error && !expect::names_the_last_error(&matcher, host.trace) {
+                return Err(fails(format!(
+                    "{place} failed, and {matcher} does not tell the right error from this one: {got}"
+                )));
+            }
         }
         if let Some(name) = &step.name {
             self.late.set(name, call.value());

@@ -29,6 +29,8 @@ const play = (t, options, { results, rules } = {}) =>
     test: { assert: rules ? [ours('expect', rules)] : [] },
   });
 
+const failing = { tool: 'get', is_error: true, result: { $contains: 'No such' } };
+
 test('a solution passes results on, and needs no key', async (t) => {
   const { output, metadata } = await play(t, { solution });
   const made = metadata.toolCalls.map(({ input }) => input);
@@ -45,13 +47,23 @@ test('a reply that was written beforehand does not pass a server that is wrong',
   ])
     assertBroken(await play(t, { solution }, { results }), 'server', why);
   assertBroken(await play(t, { solution: [{ tool: 'gone' }] }), 'server', /no tool named `gone`/);
-  assertBroken(await play(t, { solution: [{ tool: 'get', is_error: true }] }), 'server', /should have failed/);
+  assertBroken(await play(t, { solution: [failing] }), 'server', /should have failed/);
+  const unread = { content: [{ type: 'text', text: '[object Object]' }], structuredContent: { due: 'May' } };
+  assertBroken(await play(t, { solution }, { results: { get: unread } }), 'server', /gave: \[object Object/);
+});
+
+test('an outage is not the error that a solution expects', async (t) => {
+  const results = { get: giving('TypeError: cannot read the ticket', true) };
+  const expecting = (result) => play(t, { solution: [{ tool: 'get', is_error: true, result }] }, { results });
+  assertBroken(await expecting(), 'config', /expects any error/);
+  assertBroken(await expecting({ $contains: 'No such' }), 'server', /should give/);
+  assertBroken(await expecting({ $contains: 'ticket' }), 'server', /does not tell the right error/);
 });
 
 test('an error is fine where the step, a rule or a stub says so', async (t) => {
   const results = { get: giving('No such ticket', true) };
   for (const [options, rules] of [
-    [{ solution: [{ tool: 'get', is_error: true }] }],
+    [{ solution: [failing] }],
     [{ solution: [{ tool: 'get' }] }, { must_call: [{ tool: 'get', outcome: 'tool_error' }] }],
     [{ solution: [{ tool: 'get' }], stubs: [{ tool: 'get', error: 'Busy' }] }],
   ])
