@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 use crate::json::{self, Object};
 use crate::text;
 
+/// The end of the line that stands in for audio or other bytes.
+pub const UNSHOWN: &str = "which the model cannot be shown]";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Part {
     Text(String),

@@ -4,7 +4,7 @@ use base64::Engine;
 use serde_json::{Value, json};
 
 use crate::config::Stub;
-use crate::content::{Part, text_of};
+use crate::content::{Part, UNSHOWN, text_of};
 use crate::json::{self, str_of};
 use crate::limits;
 use crate::redact::Secrets;
@@ -227,12 +227,10 @@ fn binary(mime: &str, data: &str) -> Part {
     } else {
         &mime
     };
-    Part::Text(decoded.unwrap_or_else(|| {
-        format!(
-            "[{kind}, about {} bytes, which the model cannot be shown]",
-            data.len() / 4 * 3
-        )
-    }))
+    Part::Text(
+        decoded
+            .unwrap_or_else(|| format!("[{kind}, about {} bytes, {UNSHOWN}", data.len() / 4 * 3)),
+    )
 }
 
 /// Cuts text that is past the limit, and returns its length before the cut.

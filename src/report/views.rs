@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::client::PRESETS;
+use crate::content::UNSHOWN;
 use crate::trace::Call;
 use crate::{json, text};
 
@@ -75,9 +76,8 @@ pub fn differences(call: &Call) -> Vec<String> {
 
 /// The trace has a line of ours, such as `[image: image/png]`, in place of bytes that we cannot compare.
 fn has_media(output: &str) -> bool {
-    output.lines().any(|line| {
-        line.starts_with('[') && line.ends_with(']') && serde_json::from_str::<Value>(line).is_err()
-    })
+    let is_ours = |line: &str| line.starts_with("[image: ") || line.ends_with(UNSHOWN);
+    output.lines().any(is_ours)
 }
 
 /// One with a number that the data lacks, or with a few words and none of its values.
@@ -169,7 +169,7 @@ mod tests {
             (file, json!({"content": file}), 0),
             (file, json!({"content": file, "owner": "Ann"}), 1),
             ("[image: image/png]", bytes.clone(), 0),
-            ("[\"a kettle\"]", bytes, 2),
+            ("[object Object]", bytes, 1),
         ] {
             let found = differences(&Call {
                 output: output.into(),
