@@ -73,9 +73,11 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Whether a real client would have sent it.
+    /// Whether a real client would have sent it. Of a skill's files, only its own text counts as its load.
     pub fn is_real(&self) -> bool {
+        let is_another_file = self.kind == Kind::Skill && self.input.get("file").is_some();
         self.form == Form::Call
+            && !is_another_file
             && !matches!(
                 self.outcome,
                 Outcome::UnknownTool | Outcome::InvalidJson | Outcome::Refused

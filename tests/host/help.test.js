@@ -114,6 +114,19 @@ test('a skill is read only within its folder', async (t) => {
   );
 });
 
+test("another file of a skill breaks a ban on it, and does not stand for the skill's own text", async (t) => {
+  const skills = [folder(t, { 'SKILL.md': SKILL, 'fees.md': '40 cents' })];
+  const response = await succeed(t, { server, script: [load('fees.md'), call('renew')], skills });
+  const skill = { skill: 'renewing' };
+  for (const rules of [
+    { must_call: [skill] },
+    { order: [skill, 'renew'] },
+    { requires: [{ call: 'renew', after: skill }] },
+    { must_not_call: [skill] },
+  ])
+    assert.equal(state(response, rules), 'broken', JSON.stringify(rules));
+});
+
 test('only a pattern with `skill` matches a load', async (t) => {
   const skills = [folder(t, { 'a/SKILL.md': SKILL, 'b/SKILL.md': SKILL.replace('renewing', 'paying') })];
   const [early, late, wrong] = await Promise.all(
