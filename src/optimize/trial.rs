@@ -6,7 +6,6 @@ use super::folder::{Folder, OVERLAY, RESULTS};
 use crate::config::Overlay;
 use crate::failure::{Failure, Fault, Result};
 use crate::record::{Cause, Handicap, Loss, Verdict};
-use crate::report::calls::ToolCall;
 use crate::report::results::{ReadOptions, Results};
 use crate::report::run::Run;
 use crate::suite::Suite;
@@ -66,16 +65,6 @@ fn count_as_failed(results: &mut Results, counts: impl Fn(Loss) -> bool) {
     }
 }
 
-/// The server crashed, hung or failed inside, and that cost the run its pass or a further call.
-fn met_server_trouble(run: &Run) -> bool {
-    let has_cost = |call: &ToolCall| run.has_passed() != Some(true) || call.was_recovered_from;
-    run.verdict() == Verdict::Lost(Loss::Fault(Fault::Server))
-        || run
-            .tool_calls
-            .iter()
-            .any(|call| call.met_trouble && has_cost(call))
-}
-
 impl Runner<'_> {
     /// Replies are recorded as they come, so an interrupted run is not paid for twice.
     pub async fn run(
@@ -126,7 +115,7 @@ impl Runner<'_> {
         let is_a_trial = part.is_changed && !part.is_held_out;
         let troubled: Vec<_> = results
             .runs()
-            .filter(|run| met_server_trouble(run))
+            .filter(|run| run.met_server_trouble())
             .collect();
         if let Some(first) = troubled
             .first()

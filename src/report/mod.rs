@@ -2,7 +2,7 @@
 //! ship.
 
 pub mod blame;
-pub mod calls;
+mod calls;
 mod catalogs;
 pub mod compare;
 mod coverage;

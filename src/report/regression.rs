@@ -123,6 +123,18 @@ impl<'a> Decision<'a> {
             column.broken_critical_tests =
                 names(tests[index].iter().filter(|pair| has_broken_critical(pair)));
             column.not_shown = not_shown(&tests[index], policy).map(str::to_owned);
+            // Columns run side by side, so an outage that only the baseline met is no merit of another.
+            let rose_past_trouble = |([old, _], scores): &(&Pair, [Score; 2])| {
+                change_of(scores) > 0.0 && old.iter().any(|run| run.met_server_trouble())
+            };
+            if !is_pooled
+                && column.verdict == Change::Better
+                && seen[index].iter().any(rose_past_trouble)
+            {
+                column.not_shown.get_or_insert(
+                    "The server itself failed in the baseline, which may explain the gain".into(),
+                );
+            }
             column.newly_lost = newly_lost(&tests[index]);
             let is_gone = |(pair, [old, _]): &&(&Pair, [Score; 2])| {
                 old.passed > 0 && scores_of(pair)[1].judged == 0

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::calls::ToolCall;
 use super::catalogs::Catalog;
 use crate::failure::{Fault, StopReason};
-use crate::record::{Cause, Diagnosis, Selection, TestId, TestInfo, Verdict, WrongArgument};
+use crate::record::{Cause, Diagnosis, Loss, Selection, TestId, TestInfo, Verdict, WrongArgument};
 use crate::trace::ToolOrder;
 
 #[derive(Clone)]
@@ -151,6 +151,13 @@ impl Run {
         self.has_passed().is_some()
             && !self.setting.is_solution
             && !self.cause().is_some_and(Cause::is_beyond_the_model)
+    }
+
+    /// The server crashed, hung or failed inside, and that cost the run its pass or a further call.
+    pub fn met_server_trouble(&self) -> bool {
+        let has_cost = |call: &ToolCall| self.has_passed() != Some(true) || call.was_recovered_from;
+        self.verdict() == Verdict::Lost(Loss::Fault(Fault::Server))
+            || (self.tool_calls.iter()).any(|call| call.met_trouble && has_cost(call))
     }
 
     /// What a critical test must do.

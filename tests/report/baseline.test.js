@@ -103,6 +103,16 @@ test('the cheapest column is none that another beats, and none that is known to 
   assert.equal(await cheapestOf({ base: column(() => 2, 0.001), unpriced: column(() => 3), pricey }), 'base');
 });
 
+test('a column is not better for an outage that only the baseline met', async (t) => {
+  const results = { ship: { content: [{ type: 'text', text: '503 Service Unavailable' }], isError: true } };
+  const base = { ...column(() => 1, 0.001, 8), mcp: { server: stdio({ tools, results }) } };
+  const file = await run(t, { base, lucky: column(() => 1, 0.001) }, testsOf(8));
+  const { status, providers } = await ask('compare', file, '--baseline', 'base');
+  assert.deepEqual([status, providers[0].verdict], [1, 'undecided']);
+  const { stdout } = await command(['compare', file, '--baseline', 'base']);
+  assert.match(stdout, /the server itself failed in the baseline/i);
+});
+
 test('report names the needed tools that searches missed, and the tools of other servers that were chosen', async (t) => {
   const searching = { toolSearch: true, script: () => [call('search_tools', { query: 'send a parcel' }), 'No.'] };
   const beside = { tools: [tool('mail')], script: () => [call('mail'), 'No.'] };
