@@ -150,7 +150,15 @@ pub async fn run(mut arguments: Vec<String>) -> u8 {
         }
         COULD_NOT_RUN
     };
-    let parsed = with_commands_by_job(Cli::command())
+    let mut command = Cli::command();
+    // The list takes work to make, and only the program's own help shows it.
+    if arguments
+        .first()
+        .is_none_or(|word| command.find_subcommand(word).is_none())
+    {
+        command = with_commands_by_job(command);
+    }
+    let parsed = command
         .try_get_matches_from(std::iter::once("promptfoo-mcp-eval".to_owned()).chain(arguments))
         .and_then(|matches| Cli::from_arg_matches(&matches));
     let cli = match parsed {

@@ -98,38 +98,57 @@ pub fn cheapest<'a>(
         Change::Worse | Change::Undecided => false,
         _ => one.paired > 0 && !has_a_better,
     };
-    // Columns may have lost different tests, so each counts by what it adds to the baseline on its own.
-    let added = |effort: &Effort| {
-        [effort.cost, effort.tokens_per_run].map(|shift| {
-            let known = shift.filter(|own| own.before + own.after > 0.0);
-            known.map(|own| own.after - own.before)
-        })
-    };
-    let mut fit = Vec::new();
-    if !has_a_better {
-        let is_known = |place: usize| {
-            all.iter()
-                .any(|(.., effort)| added(effort)[place].is_some())
-        };
-        fit.push((
-            all.first()?.0[0],
-            [0, 1].map(|place| is_known(place).then_some(0.0)),
-        ));
-    }
     let rivals = all.iter().filter(|(_, one, _)| is_fit(one));
-    fit.extend(rivals.map(|([_, column], _, effort)| (*column, added(effort))));
+    let mut fit = Vec::from_iter(rivals.map(|([_, column], _, effort)| Candidate {
+        label: &column.label,
+        cost: added(effort.cost),
+        tokens: added(effort.tokens_per_run),
+    }));
+    if !has_a_better {
+        let nothing_if_known = |shift: fn(&Effort) -> Option<Shift>| {
+            let is_known = all
+                .iter()
+                .any(|(.., effort)| added(shift(effort)).is_some());
+            is_known.then_some(0.0)
+        };
+        let ([baseline, _], ..) = all.first()?;
+        // It comes first, and so wins a tie.
+        fit.insert(
+            0,
+            Candidate {
+                label: &baseline.label,
+                cost: nothing_if_known(|effort| effort.cost),
+                tokens: nothing_if_known(|effort| effort.tokens_per_run),
+            },
+        );
+    }
 
     // Whatever its tokens, a column is out if another is known to cost less.
     let least = fit
         .iter()
-        .filter_map(|(_, [cost, _])| *cost)
+        .filter_map(|one| one.cost)
         .fold(f64::INFINITY, f64::min);
-    fit.retain(|(_, [cost, _])| cost.is_none_or(|own| own <= least));
-    let is_by_cost = fit.iter().all(|(_, [cost, _])| cost.is_some());
-    let ranked: Option<Vec<_>> = fit
+    fit.retain(|one| one.cost.is_none_or(|own| own <= least));
+    if fit.iter().all(|one| one.cost.is_some()) {
+        return Some((fit.first()?.label, true));
+    }
+    let by_tokens: Option<Vec<_>> = fit
         .iter()
-        .map(|(column, own)| Some((*column, own[usize::from(!is_by_cost)]?)))
+        .map(|one| Some((one.label, one.tokens?)))
         .collect();
-    let (column, _) = ranked?.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
-    Some((&column.label, is_by_cost))
+    let (label, _) = by_tokens?.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some((label, false))
+}
+
+/// Columns may have lost different tests, so each counts by what it adds to the baseline on its own.
+struct Candidate<'a> {
+    label: &'a str,
+    cost: Option<f64>,
+    tokens: Option<f64>,
+}
+
+/// Zero on both sides is no figure.
+fn added(shift: Option<Shift>) -> Option<f64> {
+    let known = shift.filter(|own| own.before + own.after > 0.0);
+    known.map(|own| own.after - own.before)
 }

@@ -88,7 +88,7 @@ struct Start {
     /// Let tools without readOnlyHint run. Use it only on data that you can lose
     #[arg(long)]
     allow_writes: bool,
-    /// Take the server's crashes and internal errors for failed tests, and not for an outage
+    /// Count the server's crashes and internal errors as failed tests, instead of stopping at them
     #[arg(long)]
     count_server_errors: bool,
     #[command(flatten)]
@@ -102,7 +102,7 @@ struct Change {
     /// Other words in place of the server's [default: the suite's overlay]
     #[arg(long, value_name = "FILE")]
     overlay: Option<PathBuf>,
-    /// Take the server's crashes and internal errors for failed tests, and not for an outage
+    /// Count the server's crashes and internal errors as failed tests, instead of stopping at them
     #[arg(long)]
     count_server_errors: bool,
     #[command(flatten)]
