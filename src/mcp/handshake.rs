@@ -125,7 +125,7 @@ impl Handshake<'_> {
                 let dump = self.spec.dump.as_deref();
                 let dump =
                     dump.map(|folder| DumpFile::create(folder, "server.jsonl", self.secrets));
-                Arc::new(Inbox::new(dump.transpose().map_err(last)?))
+                Arc::new(Inbox::new(dump.transpose().map_err(last)?, self.secrets))
             }
         };
         let lifecycle = match mode {

@@ -61,6 +61,26 @@ pub fn in_setting(name: &str, value: &str) -> Vec<Found> {
     found
 }
 
+/// The value of a cookie that a server set, as it was sent and as the server reads it. A short one under
+/// a plain name is a preference, such as `region=us-east-1`.
+pub fn in_cookie(name: &str, value: &str) -> Vec<Found> {
+    let folded = name.to_lowercase();
+    let names_a_session = folded.contains("sess") || folded.ends_with("sid");
+    if value.len() < 16 && !names_a_session && !names_a_secret(name) {
+        return Vec::new();
+    }
+    let forms = [
+        value.trim_matches('"').to_owned(),
+        decoded(value.trim_matches('"')),
+    ];
+    forms.map(|form| (format!("cookie.{name}"), form)).into()
+}
+
+fn decoded(text: &str) -> String {
+    let bytes = percent_encoding::percent_decode_str(text);
+    bytes.decode_utf8_lossy().into_owned()
+}
+
 /// A program's arguments as settings, each named by the flag before it.
 pub fn named_arguments(arguments: &[String]) -> impl Iterator<Item = (&str, &str)> {
     let has_user = (arguments.iter()).any(|own| text::is_among("-u -U --user --username", own));
@@ -195,11 +215,6 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
         found.push(("password".into(), password.into()));
     }
     let before = found.len();
-    let decoded = |text: &str| {
-        percent_encoding::percent_decode_str(text)
-            .decode_utf8_lossy()
-            .into_owned()
-    };
     for url in URL
         .find_iter(value)
         .flat_map(|url| url::Url::parse(url.as_str()))

@@ -220,3 +220,23 @@ test('a replay never sends a marker to the server', async (t) => {
   assertBroken(again, 'recording', /holds \[secret:DESK_TOKEN\], which has no value/);
   assert.equal(linesOf(log).length, 1);
 });
+
+for (const [how, reply] of Object.entries({
+  'an HTTP error': (text) => ({ status: 500, body: text }),
+  'a result': (text, id) => ({ body: { jsonrpc: '2.0', id, result: said(text) } }),
+})) {
+  test(`a cookie that a server sets is hidden where ${how} repeats it`, async (t) => {
+    const cookies = { 'connect.sid': 's:k9Qx7Lm2.Zr4/Tb8+Wc1', lb: 'aZkqPwmRtYbnXcvLdFgh', region: 'us-east-1' };
+    const setCookie = Object.entries(cookies).map(([name, value]) => `${name}=${encoded(value)}; Path=/`);
+    const { url } = await startHttp(t, { tools: [tool('whoami')] }, ({ json, headers }, response) => {
+      response.setHeader('set-cookie', setCookie);
+      if (json?.method === 'tools/call') return reply(`${headers.cookie} ${JSON.stringify(cookies)}`, json.id);
+    });
+    const basePath = folder(t);
+    const stores = { dump: 'dumps', recording: { dir: 'tapes' } };
+    const { error, metadata } = await converse(t, { server: { url }, basePath, script: [call('whoami'), 'Done.'], ...stores });
+    const outputs = [['the response', JSON.stringify([error, metadata])], ...filesIn(basePath)];
+    assertNone(Object.entries({ sid: 'k9Qx7Lm2', lb: cookies.lb }), outputs);
+    assert.match(outputs[0][1], /\[secret:cookie\.lb\].*us-east-1/);
+  });
+}

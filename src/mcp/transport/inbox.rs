@@ -17,10 +17,12 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::cookies::Cookies;
 use crate::failure::Failure;
 use crate::http::BodyError;
 use crate::http::dump::{self, DumpFile};
 use crate::json;
+use crate::redact::Secrets;
 
 #[derive(Debug)]
 pub enum Delivery {
@@ -106,12 +108,14 @@ pub struct Inbox {
     /// The last error that named no request. A server sends one when it cannot read a message.
     stray_error: watch::Sender<Option<String>>,
     dump: Option<DumpFile>,
+    pub(super) cookies: Cookies,
 }
 
 impl Inbox {
-    pub fn new(dump: Option<DumpFile>) -> Self {
+    pub fn new(dump: Option<DumpFile>, secrets: &Secrets) -> Self {
         Self {
             dump,
+            cookies: Cookies::new(secrets.clone()),
             ..Self::default()
         }
     }
@@ -161,6 +165,7 @@ impl Inbox {
     /// Reads one line or event, and returns the messages in it for rmcp.
     pub fn accept(&self, text: &str) -> Vec<Value> {
         let text = text.trim_start_matches('\u{feff}').trim();
+        self.cookies.hide_those_in(text);
         if let Some(dump) = self.dump.as_ref().filter(|_| !text.is_empty()) {
             dump.add_line(json!({"received": dump::body(text)}));
         }

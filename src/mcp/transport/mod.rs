@@ -1,6 +1,7 @@
 //! The three ways that messages travel. Each shows what arrives to the [`Inbox`] before rmcp sees
 //! it.
 
+mod cookies;
 mod inbox;
 mod remote;
 pub mod sse;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::stream::{BoxStream, StreamExt};
-use reqwest::cookie::{CookieStore, Jar};
-use reqwest::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE, WWW_AUTHENTICATE};
+use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, Response, StatusCode};
 use serde_json::Value;
 use sse_stream::{Sse, SseStream};
@@ -25,9 +24,6 @@ pub struct Remote {
     client: Client,
     headers: HeaderMap,
     credentials: Arc<Credentials>,
-    /// A load balancer keeps a session on one machine by a cookie. The client is shared by all
-    /// connections, so it has no jar of its own.
-    cookies: Arc<Jar>,
 }
 
 impl Remote {
@@ -40,7 +36,6 @@ impl Remote {
         Ok(Self {
             url: address.url.clone(),
             client: address.client.clone(),
-            cookies: Arc::default(),
             headers,
             credentials,
             inbox,
@@ -66,7 +61,7 @@ impl Remote {
                 .await
                 .map_err(Problem::Login)?;
             headers.extend(own.clone());
-            self.add_cookies(&url, &mut headers);
+            self.inbox.cookies.add_to(&url, &mut headers);
             let mut request = self.client.request(method.clone(), url);
             if let Some(body) = body {
                 self.inbox.note_sent(body);
@@ -80,20 +75,19 @@ impl Remote {
                     Problem::Garbled(format!("the connection broke: {cause}"))
                 }
             })?;
-            self.cookies.set_cookies(
-                &mut response.headers().get_all(SET_COOKIE).iter(),
-                response.url(),
-            );
+            self.inbox.cookies.keep(&response);
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
             }
             let is_challenge = response.headers().contains_key(WWW_AUTHENTICATE);
             let headers = Box::new(response.headers().clone());
+            let said = http::body(response).await.unwrap_or_default();
+            self.inbox.cookies.hide_those_in(&said);
             let problem = Problem::Status {
                 status,
                 headers,
-                body: http::body(response).await.unwrap_or_default(),
+                body: said,
             };
             let may_have_run =
                 !is_challenge && body.is_some_and(|message| answers_call(&problem, message));
@@ -106,22 +100,6 @@ impl Remote {
             }
             refused = token;
         }
-    }
-
-    /// After those of the user's own `Cookie` header.
-    fn add_cookies(&self, url: &Url, headers: &mut HeaderMap) {
-        let Some(stored) = self.cookies.cookies(url) else {
-            return;
-        };
-        let all: Vec<_> = headers
-            .get(COOKIE)
-            .into_iter()
-            .chain([&stored])
-            .map(HeaderValue::as_bytes)
-            .collect();
-        let joined =
-            HeaderValue::from_bytes(&all.join(&b"; "[..])).expect("both were header values");
-        headers.insert(COOKIE, joined);
     }
 
     /// The events of a response, none larger than a message may be.
