@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::stage::Stage;
 use crate::config::{Text, decode};
-use crate::intents::tests_file::{escape, gives_away};
+use crate::intents::tests_file::gives_away;
 use crate::json::{self, Object};
 use crate::redact::{MARKER_START, PathMask};
+use crate::syntax::template::escape;
 use crate::text;
 use crate::trace::Trace;
 
@@ -47,7 +48,6 @@ pub struct Step {
     /// Values, and records as maps.
     pub has: Vec<Value>,
     pub lacks: Vec<Text>,
-    is_error: bool,
     error: Option<String>,
 }
 
@@ -315,7 +315,7 @@ impl Step {
         };
         let result =
             json!({"$mentions": all_of(&self.has), "$contains": self.error, "$not": lacking});
-        let is_error = (self.is_error || self.error.is_some()).then_some(true);
+        let is_error = self.error.is_some().then_some(true);
         given(&json!({"is_error": is_error, "result": given(&result)}))
     }
 }

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::tests_file::{self, EXPECT};
+use super::tests_file::EXPECT;
 use super::yaml;
 use crate::catalog::{Tool, schema};
 use crate::failure::Result;
 use crate::lint::{self, Catalog};
+use crate::syntax::template::escape;
 use crate::{json, text};
 
 const STARTER_TESTS: usize = 3;
@@ -28,7 +29,7 @@ pub fn config(mcp: &Value, model: &str, tools: &[Tool]) -> Result<String> {
             .any(|finding| finding.rule == "annotations-contradict")
     });
     let stubs: Vec<_> = doubtful
-        .map(|tool| json!({"tool": tests_file::escape(&tool.name), "error": "Not run: this tool may be destructive."}))
+        .map(|tool| json!({"tool": escape(&tool.name), "error": "Not run: this tool may be destructive."}))
         .collect();
     if !stubs.is_empty() {
         settings["stubs"] = stubs.into();
@@ -85,18 +86,18 @@ pub fn tests(tools: &[Tool]) -> String {
     let test = |description: String, request: &str, rules: Value, step: Value| {
         json!({
             "description": description,
-            "vars": {"message": tests_file::escape(request)},
+            "vars": {"message": escape(request)},
             "metadata": {"category": "tool-selection", "expected": rules},
             "options": {"solution": [step]},
         })
     };
     let calls = simplest.iter().take(STARTER_TESTS).map(|tool| {
-        let name = tests_file::escape(tool.name());
+        let name = escape(tool.name());
         let required = tool.parameters().filter(|(name, _)| tool.requires(name));
         let mut args: Value = required
             .map(|(name, of)| (name.clone(), example(tool, name, of)))
             .collect();
-        json::rewrite_strings(&mut args, &mut |text| Some(tests_file::escape(text)));
+        json::rewrite_strings(&mut args, &mut |text| Some(escape(text)));
         let mut own = test(
             format!("reaches {}", tool.name()),
             &request_for(tool),

@@ -7,6 +7,7 @@ use crate::config::PromptRole;
 use crate::driver::opening;
 use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
+use crate::syntax::template::escape;
 use crate::text;
 
 pub const EXPECT: &str = "package:promptfoo-mcp-eval:expect";
@@ -76,33 +77,6 @@ impl Case {
         });
         json::pick(&test, |key| key != "options" || !self.options.is_empty())
     }
-}
-
-/// A template that renders as exactly `text`, in promptfoo and in our rules. `{% raw %}` would not
-/// do: promptfoo fills in `{{name}}` before it renders.
-pub fn escape(text: &str) -> String {
-    const NOTHING: &str = r#"{{""}}"#;
-    let has_syntax = ["{{", "{%", "{#", "#}"]
-        .iter()
-        .any(|opening| text.contains(opening));
-    let brace = |c: char| {
-        if has_syntax && (c == '{' || c == '}') {
-            format!("{{{{\"{c}\"}}}}")
-        } else {
-            c.into()
-        }
-    };
-    let start = if text.starts_with("file://") || text.starts_with("package:") {
-        NOTHING
-    } else {
-        ""
-    };
-    // promptfoo drops the last line break of a var.
-    let end = if text.ends_with('\n') { NOTHING } else { "" };
-    format!(
-        "{start}{}{end}",
-        text.chars().map(brace).collect::<String>()
-    )
 }
 
 fn escape_values(value: &mut Value) {

@@ -76,6 +76,9 @@ impl std::fmt::Display for Trial {
 pub struct Seal {
     /// How many distinct requests they have that training has not.
     pub requests: usize,
+    /// A digest of each file that those tests rest on.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
     results: String,
 }
 
@@ -187,9 +190,21 @@ impl Folder {
     }
 
     /// Takes the results from `run`, and removes that with its recordings.
-    pub fn write_seal(&self, run: &Self, requests: usize) -> Result<()> {
+    pub fn write_seal(
+        &self,
+        run: &Self,
+        requests: usize,
+        files: BTreeMap<String, String>,
+    ) -> Result<()> {
         let results = BASE64_STANDARD.encode(files::read_text(&run.0.join(RESULTS))?);
-        self.write(SEAL, Seal { requests, results })?;
+        self.write(
+            SEAL,
+            Seal {
+                requests,
+                files,
+                results,
+            },
+        )?;
         run.remove()
     }
 }

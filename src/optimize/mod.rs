@@ -8,6 +8,7 @@ mod folder;
 mod goal;
 mod objection;
 mod orders;
+mod outage;
 mod outcome;
 mod proof;
 mod referee;

@@ -38,6 +38,10 @@ pub struct InOrder {
 impl Proof {
     pub fn of(goal: Goal, mut sides: [Results; 2], training: &Results) -> Result<Self> {
         keep_new_requests(&mut sides, training)?;
+        // An API in trouble sends empty replies too, so to get an answer later is no gain.
+        for column in &mut sides[0].columns {
+            column.runs.retain(|run| !run.is_silent());
+        }
         let [before, after] = &sides;
         let in_order = |order| InOrder {
             order,

@@ -11,7 +11,7 @@ use super::proof::{self, Proof};
 use super::split::{self, Split};
 use super::trial::{self, Part, Runner};
 use super::words::Words;
-use super::{Goal, objection, orders, settings, statements};
+use super::{Goal, objection, orders, outage, settings, statements};
 use crate::config::Overlay;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
@@ -101,10 +101,13 @@ impl<'a> Referee<'a> {
         counts_server_errors: bool,
         say: fn(String),
     ) -> Result<Self> {
-        if let Some(name) = folder
+        let setting = folder
             .claim()?
-            .and_then(|earlier| earlier.difference(&claim))
-        {
+            .and_then(|earlier| earlier.difference(&claim));
+        let file = folder
+            .seal()?
+            .and_then(|seal| settings::changed_file(suite, &seal.files));
+        if let Some(name) = setting.or(file) {
             return Err(Failure::config(format!(
                 "{} holds a run on other tests or settings: `{name}` has changed since",
                 folder.0.display()
@@ -142,6 +145,7 @@ impl<'a> Referee<'a> {
             return Err(Failure::config(format!("{} was started on other tools or instructions", self.folder.0.display()))
                 .hint("To try your change, use `optimize try`. To measure from it, start in another folder."));
         }
+        let began = std::time::SystemTime::now();
         self.folder.write(CLAIM, &self.claim)?;
         self.folder.write(WORDS, &self.words)?;
         let first = self.folder.iteration(0);
@@ -170,7 +174,8 @@ impl<'a> Referee<'a> {
                     .run_held_out(&run, &first.read(OVERLAY)?.unwrap_or_default(), false)
                     .await?;
                 let requests = proof::keep_new_requests(&mut [results], &training)?;
-                self.folder.write_seal(&run, requests)?;
+                let files = settings::watched_files(self.runner.suite, began);
+                self.folder.write_seal(&run, requests, files)?;
                 self.write_evidence(&first, &training)?;
                 requests
             }
@@ -274,6 +279,7 @@ impl<'a> Referee<'a> {
             outcome.objection = objection::to_critical_tests(&first, &now);
         }
         if outcome.objection.is_none() {
+            self.rule_out_outage(&seal).await?;
             let run = self.folder.out_of_sight("after")?;
             let after = self.run_held_out(&run, overlay, true).await?;
             self.folder.inner("held-out/after").take_in(&run)?;
@@ -327,6 +333,25 @@ impl<'a> Referee<'a> {
         )?;
         self.folder.write(OUTCOME, &outcome)?;
         Ok(outcome)
+    }
+
+    async fn rule_out_outage(&self, seal: &folder::Seal) -> Result<()> {
+        let run = self.folder.out_of_sight("repeats")?;
+        seal.open(&run.0.join(RESULTS))?;
+        let (rows, tests) = (
+            outage::rows_in(&run.0.join(RESULTS))?,
+            orders::in_each(&self.split.held_out),
+        );
+        let repeats = outage::repeats(&rows, &tests, self.claim.goal);
+        let mut ruled_out = Ok(());
+        if !repeats.is_empty() && !self.runner.counts_server_errors {
+            (self.say)(format!(
+                "Repeating {} that failed at the start.",
+                text::count(repeats.len(), "call")
+            ));
+            ruled_out = self.runner.rule_out_outage(&run, &repeats).await;
+        }
+        run.remove().and(ruled_out)
     }
 
     /// The held-out tests run once, so they must not be spent on a server that lacks the change.

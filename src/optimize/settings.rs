@@ -2,12 +2,14 @@
 //! old "before", and an easier test would count as a gain.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Role;
-use crate::suite::Suite;
-use crate::{files, json};
+use crate::suite::{Suite, reach};
+use crate::{files, json, text};
 
 /// A digest for each setting, with the content of the files that it names.
 pub fn digests(suite: &Suite) -> BTreeMap<String, String> {
@@ -42,6 +44,52 @@ pub fn digests(suite: &Suite) -> BTreeMap<String, String> {
         (key, json::digest(value))
     };
     all.into_iter().map(digest).collect()
+}
+
+/// The files that the tests lead to, with a digest of each. The server's own may change. So may one
+/// that was written since `began`, while the tests ran: it is their state.
+pub fn watched_files(suite: &Suite, began: SystemTime) -> BTreeMap<String, String> {
+    let configs: Vec<Value> = suite
+        .columns
+        .iter()
+        .map(|own| own.config.clone().into())
+        .collect();
+    let options = configs
+        .iter()
+        .chain(suite.tests.iter().map(|test| &test["options"]));
+    let server = options.map(|own| json!([own["mcp"], own["tools"], own["skills"]]));
+    let of_server = reach::files_from(&server.collect(), &suite.folder);
+    let configs = Value::from_iter(configs.iter().map(without_plumbing));
+    let raw = json::pick(&suite.raw, |key| {
+        text::is_among("prompts extensions nunjucksFilters", key)
+    });
+    let all = reach::files_from(&json!([configs, suite.tests, raw]), &suite.folder);
+    let is_settled = |path: &&PathBuf| {
+        path.metadata()
+            .and_then(|own| own.modified())
+            .is_ok_and(|at| at < began)
+    };
+    let folder = dunce::canonicalize(&suite.folder).unwrap_or_default();
+    let entry = |path: &PathBuf| {
+        Some((
+            pathdiff::diff_paths(path, &folder)?.to_str()?.to_owned(),
+            digest_of(path),
+        ))
+    };
+    all.difference(&of_server)
+        .filter(is_settled)
+        .filter_map(entry)
+        .collect()
+}
+
+pub fn changed_file(suite: &Suite, watched: &BTreeMap<String, String>) -> Option<String> {
+    let has_changed =
+        |(name, digest): &(&String, &String)| digest_of(&suite.folder.join(name)) != **digest;
+    Some(watched.iter().find(has_changed)?.0.clone())
+}
+
+fn digest_of(path: &Path) -> String {
+    json::digest(std::fs::read(path).ok())
 }
 
 fn without_plumbing(config: &Value) -> Value {

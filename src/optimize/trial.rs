@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::folder::{Folder, OVERLAY, RESULTS};
+use super::outage;
 use crate::config::Overlay;
 use crate::failure::{Failure, Fault, Result};
-use crate::record::{Cause, Handicap, Loss, Verdict};
+use crate::record::{Loss, Verdict};
 use crate::report::results::{ReadOptions, Results};
 use crate::report::run::Run;
 use crate::suite::Suite;
@@ -98,6 +99,24 @@ impl Runner<'_> {
         Ok(results)
     }
 
+    /// Stops unless the server still refuses each of these calls, which it refused at the start.
+    pub async fn rule_out_outage(&self, folder: &Folder, repeats: &[Value]) -> Result<()> {
+        folder.write(OVERLAY, Overlay::default())?;
+        let (config, out) = (self.config(&folder.0, repeats), folder.0.join(RESULTS));
+        self.promptfoo
+            .eval(config, &["--no-cache", "--no-write"], &out)
+            .await?;
+        let tools = outage::not_refused(&outage::rows_in(&out)?, repeats);
+        if tools.is_empty() {
+            return Ok(());
+        }
+        Err(Failure::server(format!(
+            "calls to {} failed at the start and do not now, which is also how the end of an outage looks",
+            text::list(tools, 5)
+        ))
+        .hint("If your change mended those calls, add --count-server-errors. If not, start in another folder. The held-out tests are unspent."))
+    }
+
     /// An outage on one side of a proof would pass for the effect of the change, so it stops the step.
     fn accept(&self, results: &mut Results, folder: &Folder, part: Part) -> Result<()> {
         let name = |run: &Run| {
@@ -126,11 +145,10 @@ impl Runner<'_> {
                 "If that is an outage, run the same command again once it is over. If it is a fault of the server's code, add --count-server-errors.",
             ));
         }
-        let is_silent = |run: &Run| run.cause() == Some(&Cause::Handicap(Handicap::EmptyReply));
         if let Some(column) = results
             .columns
             .iter()
-            .find(|column| !column.runs.is_empty() && column.runs.iter().all(is_silent))
+            .find(|column| !column.runs.is_empty() && column.runs.iter().all(Run::is_silent))
         {
             // They would be replayed.
             folder.inner("recordings").remove()?;
@@ -184,8 +202,9 @@ impl Runner<'_> {
             entry["config"] = json::pick(&entry["config"], |key| key != "overlay");
             entry
         };
-        let test = |test: &Value| {
+        let test = |(place, test): (usize, &Value)| {
             let mut test = test.clone();
+            test["metadata"][outage::PLACE] = place.into();
             // In the config itself, promptfoo would fill in a description's `{{env.X}}`.
             test["options"]["overlay"] =
                 format!("file://{}", folder.join(OVERLAY).display()).into();
@@ -197,7 +216,7 @@ impl Runner<'_> {
             test
         };
         config["providers"] = self.suite.columns.iter().map(provider).collect();
-        config["tests"] = tests.iter().map(test).collect();
+        config["tests"] = tests.iter().enumerate().map(test).collect();
         config
     }
 }

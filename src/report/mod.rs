@@ -21,7 +21,7 @@ mod permutation;
 mod reader;
 pub mod regression;
 pub mod results;
-mod row;
+pub mod row;
 pub mod run;
 pub mod server;
 #[cfg(test)]

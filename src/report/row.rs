@@ -25,7 +25,7 @@ pub struct Row {
     pub response: Option<Response>,
     #[serde(default)]
     pub test_case: Value,
-    success: bool,
+    pub success: bool,
     failure_reason: Option<u8>,
     error: Option<String>,
     #[serde(default)]

@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::calls::ToolCall;
 use super::catalogs::Catalog;
 use crate::failure::{Fault, StopReason};
-use crate::record::{Cause, Diagnosis, Loss, Selection, TestId, TestInfo, Verdict, WrongArgument};
+use crate::record::{
+    Cause, Diagnosis, Handicap, Loss, Selection, TestId, TestInfo, Verdict, WrongArgument,
+};
 use crate::trace::ToolOrder;
 
 #[derive(Clone)]
@@ -158,6 +160,11 @@ impl Run {
         let has_cost = |call: &ToolCall| self.has_passed() != Some(true) || call.was_recovered_from;
         self.verdict() == Verdict::Lost(Loss::Fault(Fault::Server))
             || (self.tool_calls.iter()).any(|call| call.met_trouble && has_cost(call))
+    }
+
+    /// It failed, and a reply of the model was empty.
+    pub fn is_silent(&self) -> bool {
+        (self.diagnosis.causes).contains(&Cause::Handicap(Handicap::EmptyReply))
     }
 
     /// What a critical test must do.

@@ -2,6 +2,7 @@
 
 mod csv;
 pub mod promptfoo;
+pub mod reach;
 pub mod whole_run;
 
 use std::path::{Path, PathBuf};

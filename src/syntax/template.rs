@@ -361,6 +361,33 @@ fn default_of(filter: &str) -> Option<Value> {
         .or_else(|| json::parse(argument).ok())
 }
 
+/// A template that renders as exactly `text`, in promptfoo and in our rules. `{% raw %}` would not
+/// do: promptfoo fills in `{{name}}` before it renders.
+pub fn escape(text: &str) -> String {
+    const NOTHING: &str = r#"{{""}}"#;
+    let has_syntax = ["{{", "{%", "{#", "#}"]
+        .iter()
+        .any(|opening| text.contains(opening));
+    let brace = |c: char| {
+        if has_syntax && (c == '{' || c == '}') {
+            format!("{{{{\"{c}\"}}}}")
+        } else {
+            c.into()
+        }
+    };
+    let start = if text.starts_with("file://") || text.starts_with("package:") {
+        NOTHING
+    } else {
+        ""
+    };
+    // promptfoo drops the last line break of a var.
+    let end = if text.ends_with('\n') { NOTHING } else { "" };
+    format!(
+        "{start}{}{end}",
+        text.chars().map(brace).collect::<String>()
+    )
+}
+
 /// The name in a string that is one placeholder and nothing else.
 pub fn sole_placeholder(text: &str) -> Option<&str> {
     let tag = TAG

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call } from '../support/model.js';
@@ -62,7 +62,50 @@ test('an outage on one side is no gain, and the held-out run that it stops is ou
   assert.match((await finish()).error, /failed in 12 runs, such as a held-out test/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
   server.results = says('You owe 4.50', false);
+  assert.equal((await finish('--count-server-errors')).proven, true);
+});
+
+test('an outage in any words is no gain, and an error that lasts does not hold a proof back', async (t) => {
+  const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
+  const script = ({ results }) =>
+    results.at(-1)?.includes('receipt') ? call('get_receipt') : (results.at(-1) ?? call('get_notice', { a: '{{b}}' }));
+  const options = { script, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
+  const { start, finish, read, server, cwd } = await workshop(t, undefined, options);
+  server.results = { get_notice: says('Gleich wieder da', true), get_receipt: says('You owe 4.50') };
+  assert.equal((await start()).passRate, 0);
+
+  server.results.get_notice = says('You owe 4.50');
+  const stopped = await finish();
+  assert.deepEqual([stopped.status, stopped.fault], [2, 'server']);
+  assert.match(stopped.error, /calls to get_notice failed at the start and do not now/);
+  assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
+
+  server.results.get_notice = says('Ask for the receipt', true);
   assert.equal((await finish()).proven, true);
+});
+
+test('empty replies at the start are no gain once they end', async (t) => {
+  let isDown = true;
+  const script = ({ results, said }) => (isDown && late(said[0]) ? '' : (results[0] ?? call('get_notice')));
+  const { start, finish } = await workshop(t, undefined, { script, rules: { first: 'get_notice' }, size: [18, 8] });
+  assert.ok((await start()).passRate < 0.5);
+  isDown = false;
+  const { proven, providers } = await finish();
+  assert.deepEqual([proven, providers[0].fixed], [false, 0]);
+});
+
+test("the code that a check imports must stay as it was, unlike the tests' own state", async (t) => {
+  const { start, tryIt, write, suite, cwd } = await workshop(t, understands, { size: [2, 0] });
+  const check = `const { appendFileSync } = require('node:fs');
+    exports.check = () => { appendFileSync(__dirname + '/' + 'seen.log', '.'); return require('./lib.cjs'); };`;
+  writeFileSync(join(cwd, 'check.cjs'), check);
+  writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = false;');
+  write('suite.json', { ...suite, defaultTest: { assert: [{ type: 'javascript', value: 'file://check.cjs:check' }] } });
+  assert.equal((await start()).passRate, 0);
+  appendFileSync(join(cwd, 'seen.log'), '.');
+  assert.equal((await tryIt()).why, 'it does not help');
+  writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = true;');
+  assert.match((await tryIt()).error, /`lib.cjs` has changed/);
 });
 
 test('a model that says nothing at all is asked again', async (t) => {

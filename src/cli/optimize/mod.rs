@@ -60,7 +60,13 @@ enum Step {
     /// Run the training tests on the server as it is now; exit with 1 unless the change is worth keeping
     Try(Change),
     /// Run the held-out tests, once; exit with 1 unless the gain is proven
-    Finish(Change),
+    Finish {
+        #[command(flatten)]
+        change: Change,
+        /// The server's errors come from its code, and from no outage: count them as failed tests
+        #[arg(long)]
+        count_server_errors: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -88,7 +94,7 @@ struct Start {
     /// Let tools without readOnlyHint run. Use it only on data that you can lose
     #[arg(long)]
     allow_writes: bool,
-    /// Count the server's crashes and internal errors as failed tests, instead of stopping at them
+    /// The server's errors come from its code, and from no outage: count them as failed tests
     #[arg(long)]
     count_server_errors: bool,
     #[command(flatten)]
@@ -102,9 +108,6 @@ struct Change {
     /// Other words in place of the server's [default: the suite's overlay]
     #[arg(long, value_name = "FILE")]
     overlay: Option<PathBuf>,
-    /// Count the server's crashes and internal errors as failed tests, instead of stopping at them
-    #[arg(long)]
-    count_server_errors: bool,
     #[command(flatten)]
     output: Format,
 }
@@ -113,8 +116,11 @@ impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         match self.step {
             Some(Step::Start(start)) => start.run().await,
-            Some(Step::Try(change)) => change.run(false).await,
-            Some(Step::Finish(change)) => change.run(true).await,
+            Some(Step::Try(change)) => change.run(false, true).await,
+            Some(Step::Finish {
+                change,
+                count_server_errors,
+            }) => change.run(true, count_server_errors).await,
             None => self.rewrite().await.map(|()| Status::Fine),
         }
     }
@@ -188,7 +194,7 @@ impl Start {
 }
 
 impl Change {
-    async fn run(self, is_last: bool) -> Result<Status> {
+    async fn run(self, is_last: bool, counts_server_errors: bool) -> Result<Status> {
         let (folder, out) = (folder_at(&self.folder)?, self.folder.display());
         match folder.final_outcome()? {
             Some(stored) if is_last => return print_again(stored, &self.folder, &self.output),
@@ -213,7 +219,7 @@ impl Change {
             (earlier.seed, earlier.held_out),
             earlier.allow_writes,
         );
-        let (subject, referee) = referee(&suite, folder, claim, self.count_server_errors).await?;
+        let (subject, referee) = referee(&suite, folder, claim, counts_server_errors).await?;
         let read = |path: &PathBuf| {
             decode::<Overlay>("", files::read_data(path)?)
                 .map_err(|failure| failure.within(path.display()))

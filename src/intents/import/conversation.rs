@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
-use crate::intents::tests_file::{Case, escape};
+use crate::intents::tests_file::Case;
 use crate::json;
+use crate::syntax::template::escape;
 use crate::trace::messages::Item;
 use crate::trace::{Call, Event, Trace};
 
