@@ -1,4 +1,4 @@
-// What the tool loop costs, beside its peers. docs/speed.md explains the figures.
+// What the tool loop costs, beside its peers. docs/measurements.md explains the figures.
 // Usage: npm run bench -- loop [PART...]
 
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';

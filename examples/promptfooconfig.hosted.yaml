@@ -26,7 +26,7 @@ providers:
           auth: { type: bearer, tokenEnvar: MCP_TOKEN }
         # These tests renew loans. Against production, use a test account, or set `readOnly: true`.
         exclude_tools: [find-operations, run-operation]
-      # One simulator for all columns, so that only the model under test varies.
+      # One simulator for all providers, so that only the model under test varies.
       user:
         model: "{{ env.USER_MODEL | default('anthropic:messages:claude-haiku-4-5') }}"
         maxTurns: 6

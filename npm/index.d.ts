@@ -485,8 +485,8 @@ export interface Warning {
  */
 export interface ProviderConfig extends ModelConfig {
   /**
-   * A real client that plays the assistant: `claude-code`, `codex`, `gemini-cli`, `opencode`, or any
-   * ACP agent by its `command`.
+   * A real client that plays the assistant in place of our own loop, or any ACP agent by its
+   * `command`.
    */
   client?: ('claude-code' | 'codex' | 'gemini-cli' | 'opencode') | Client;
   /**
@@ -494,8 +494,8 @@ export interface ProviderConfig extends ModelConfig {
    */
   mcp?: Mcp;
   /**
-   * A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list. Beside
-   * `mcp`, it stands for the user's other servers, and is never run.
+   * A fixed catalog in the form of MCP, OpenAI, Anthropic, Gemini or Bedrock. Beside `mcp`, it stands
+   * for the user's other servers.
    */
   tools?: unknown;
   /**
@@ -503,7 +503,8 @@ export interface ProviderConfig extends ModelConfig {
    */
   execute?: boolean;
   /**
-   * The system prompt, as text or `file://`. A system message in the prompt wins.
+   * The system prompt. A system message in the prompt wins. With tools, the default is a short one of
+   * ours.
    */
   system?: string;
   /**
@@ -511,7 +512,7 @@ export interface ProviderConfig extends ModelConfig {
    */
   instructions?: string;
   /**
-   * The same for Gemini, as text or as `{parts}`.
+   * Gemini's system prompt, as text or as `{parts}`. It comes before the prompt's own system message.
    */
   systemInstruction?: unknown;
   /**
@@ -519,23 +520,23 @@ export interface ProviderConfig extends ModelConfig {
    */
   systemPrompt?: string;
   /**
-   * The role of a plain-text prompt.
+   * The role of a plain-text prompt. The default is `user`.
    */
   promptRole?: PromptRole;
   /**
-   * Model requests per user turn (30).
+   * The most model requests in one user turn. The default is 30.
    */
   maxSteps?: number;
   /**
-   * Calls per user turn.
+   * The most calls in one user turn.
    */
   max_tool_calls?: number;
   /**
-   * What the test's output is.
+   * The test's output: the last reply, the whole conversation, or an OpenAI `tool_calls` array.
    */
   output?: Output;
   /**
-   * Whether each test has its own server process or HTTP session.
+   * Whether each test has its own server process or HTTP session. The default is `test`.
    */
   isolation?: Isolation;
   /**
@@ -580,12 +581,11 @@ export interface ProviderConfig extends ModelConfig {
         allow: (string | AllowedCall)[];
       };
   /**
-   * What the model reads instead of the server's words.
+   * Names, descriptions and instructions that the model reads in place of the server's.
    */
   overlay?: string | Overlay;
   /**
-   * The order in which the model reads the tools. `shuffled` differs for each test and repeat, and
-   * is the same on every run.
+   * The order in which the model reads the tools. The default is `listed`.
    */
   toolOrder?: ToolOrder;
   /**
@@ -597,7 +597,8 @@ export interface ProviderConfig extends ModelConfig {
    */
   skills?: string[];
   /**
-   * What the model reads of a result that has both text and `structuredContent`.
+   * What the model reads of a result that has both text and `structuredContent`. The default is
+   * `text`.
    */
   resultView?: ResultView;
   /**
@@ -613,7 +614,7 @@ export interface ProviderConfig extends ModelConfig {
    */
   recording?: Recording;
   /**
-   * What this provider may spend over the whole run.
+   * `{cost, tokens}`: the US dollars and the tokens that this provider may spend in the whole run.
    */
   budget?: Budget;
   /**
@@ -639,17 +640,17 @@ export interface Client {
    */
   command?: string;
   /**
-   * They come before a preset's own.
+   * Its arguments. They come before a preset's own.
    */
   args?: Text[];
   /**
-   * Added to an environment that has little more than PATH and HOME.
+   * Variables for the client, such as those for a cloud.
    */
   env?: {
     [k: string]: Text;
   };
   /**
-   * Variables for the client, each with the name of ours that holds its value.
+   * The same, each with the name of your variable that holds its value.
    */
   envEnvar?: {
     [k: string]: string;
@@ -667,11 +668,14 @@ export interface Client {
    */
   builtinTools?: boolean;
   /**
-   * Milliseconds that the client has to start, and for each turn (REQUEST_TIMEOUT_MS, else 300000).
+   * Milliseconds to start, and for each turn. The default is `REQUEST_TIMEOUT_MS` or else 300000.
    */
   timeout?: number;
 }
 export interface Mcp {
+  /**
+   * `false` turns `mcp` off.
+   */
   enabled?: boolean;
   /**
    * A client's config file, such as .mcp.json, whose servers are used.
@@ -681,9 +685,12 @@ export interface Mcp {
    * With `from`: only the server of this name.
    */
   name?: string;
+  /**
+   * One server.
+   */
   server?: Server;
   /**
-   * Wins over `server`.
+   * Several servers. It wins over `server`.
    */
   servers?: Server[];
   /**
@@ -695,7 +702,7 @@ export interface Mcp {
    */
   exclude_tools?: string[];
   /**
-   * Milliseconds for one request (60000). As in promptfoo, 0 is the default.
+   * Milliseconds for one request. The default, also for 0, is `MCP_REQUEST_TIMEOUT_MS` or else 60000.
    */
   timeout?: number;
   /**
@@ -711,16 +718,10 @@ export interface Mcp {
    */
   prestart?: boolean;
   /**
-   * Accepted for existing suites. Listing the tools already proves the connection.
+   * Accepted for existing suites, with no effect.
    */
   pingOnConnect?: boolean;
-  /**
-   * Accepted for existing suites.
-   */
   debug?: boolean;
-  /**
-   * Accepted for existing suites.
-   */
   verbose?: boolean;
 }
 /**
@@ -731,24 +732,45 @@ export interface Server {
    * What the trace calls this server.
    */
   name?: string;
+  /**
+   * The program of a stdio server.
+   */
   command?: string;
+  /**
+   * Its arguments.
+   */
   args?: (string | number)[];
+  /**
+   * Variables to add to those that it inherits.
+   */
   env?: {
     [k: string]: Text;
   };
   /**
-   * Variables for the server, each with the name of ours that holds its value.
+   * The same, each with the name of your variable that holds its value.
    */
   envEnvar?: {
     [k: string]: string;
   };
+  /**
+   * The folder that it runs in. The default is the config's.
+   */
   cwd?: string;
   /**
-   * A .js or .py file.
+   * A .js or .py file, run with `node` or `python3`.
    */
   path?: string;
+  /**
+   * The address of an HTTP server.
+   */
   url?: Text;
+  /**
+   * The environment variable that holds the address.
+   */
   urlEnvar?: string;
+  /**
+   * Headers for every request.
+   */
   headers?: {
     [k: string]: Text;
   };
@@ -758,6 +780,9 @@ export interface Server {
   headersEnvar?: {
     [k: string]: string;
   };
+  /**
+   * How to log in.
+   */
   auth?: Auth;
   /**
    * Accepted for entries from a client's config. The transport is found by trying.
@@ -779,56 +804,92 @@ export interface Server {
    * Accepted for entries from a client's config. No call waits for approval here.
    */
   alwaysAllow?: string[];
+  /**
+   * The address of an HTTP server.
+   */
   serverUrl?: Text;
+  /**
+   * The address of an HTTP server.
+   */
   httpUrl?: Text;
 }
 export interface Auth {
+  /**
+   * The way to log in.
+   */
   type: AuthKind;
+  /**
+   * For `bearer`: the token, or the variable that holds it.
+   */
   token?: Text;
   tokenEnvar?: string;
+  /**
+   * For `basic`, and OAuth's `password` grant: the login, or the variables that hold it.
+   */
   username?: Text;
   usernameEnvar?: string;
   password?: Text;
   passwordEnvar?: string;
   /**
-   * An API key.
+   * For `api_key`: the key.
    */
   value?: Text;
+  /**
+   * For `api_key`: the variable that holds the key.
+   */
   valueEnvar?: string;
   /**
-   * The header or query parameter of an API key (`X-API-Key`).
+   * For `api_key`: the name of the header or query parameter. The default is `X-API-Key`.
    */
   keyName?: string;
+  /**
+   * For `api_key`: where it goes. The default is `header`.
+   */
   placement?: Placement;
   /**
-   * Without one, `oauth` uses client credentials if it has a client id, else the tokens from
+   * For `oauth`. The default is client credentials if there is a client id, and else the tokens from
    * `login`.
    */
   grantType?: Grant;
+  /**
+   * For `oauth`: the client's id and secret, or the variables that hold them.
+   */
   clientId?: Text;
   clientIdEnvar?: string;
   clientSecret?: Text;
   clientSecretEnvar?: string;
   /**
-   * Discovered from the server when absent.
+   * For `oauth`. By default it is discovered from the server.
    */
   tokenUrl?: string;
   /**
-   * A list, or one string.
+   * For `oauth`: a list, or one string.
    */
   scopes?: string | string[];
   /**
-   * An API key.
+   * For `api_key`: the key.
    */
   api_key?: Text;
+  /**
+   * For `api_key`: the variable that holds the key.
+   */
   api_keyEnvar?: string;
+  /**
+   * For `api_key`: the variable that holds the key.
+   */
   apiKeyEnvar?: string;
 }
 /**
  * A call to a `tool`, or a `command`.
  */
 export interface Step {
+  /**
+   * The tool to call.
+   */
   tool?: string;
+  /**
+   * Its arguments.
+   */
   args?: {
     [k: string]: unknown;
   };
@@ -845,7 +906,7 @@ export interface Step {
    */
   command?: Text[];
   /**
-   * Milliseconds for the command (60000).
+   * Milliseconds for the command. The default is 60000.
    */
   timeout?: number;
   /**
@@ -857,7 +918,13 @@ export interface Step {
  * A call to a `tool`, the assistant's `say`, or the `user`'s answer to that.
  */
 export interface SolutionStep {
+  /**
+   * The tool to call.
+   */
   tool?: string;
+  /**
+   * Its arguments.
+   */
   args?: {
     [k: string]: unknown;
   };
@@ -882,7 +949,7 @@ export interface SolutionStep {
    */
   is_error?: boolean;
   /**
-   * The assistant's reply, which ends a turn.
+   * The assistant's reply, which ends a turn. The default is "Done."
    */
   say?: Text;
   /**
@@ -973,7 +1040,7 @@ export interface Recording {
    */
   dir: string;
   /**
-   * `MCP_EVAL_RECORDING` overrides it.
+   * `MCP_EVAL_RECORDING` overrides it. The default is `auto`.
    */
   mode?: RecordingMode;
   /**
@@ -1006,7 +1073,7 @@ export interface UserConfig extends ModelConfig {
    */
   initialMessages?: unknown;
   /**
-   * User turns in all (10).
+   * The simulator stops at this many user turns in all. The default is 10.
    */
   maxTurns?: number;
   /**
@@ -1020,9 +1087,13 @@ export interface UserConfig extends ModelConfig {
  */
 export interface ModelConfig {
   /**
-   * Such as `anthropic:messages:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`.
+   * Such as `anthropic:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`. Or `solution`, or
+   * `none`.
    */
   model?: string;
+  /**
+   * The API's address, as in promptfoo.
+   */
   apiBaseUrl?: string;
   apiHost?: string;
   /**
@@ -1034,13 +1105,16 @@ export interface ModelConfig {
    */
   apiVersion?: Text;
   /**
-   * promptfoo stores this in clear: prefer `apiKeyEnvar`.
+   * The key. promptfoo stores it in clear: prefer `apiKeyEnvar`.
    */
   apiKey?: Text;
   /**
    * The environment variable that holds the key.
    */
   apiKeyEnvar?: string;
+  /**
+   * `false` goes without a key.
+   */
   apiKeyRequired?: boolean;
   /**
    * A program and its arguments, which print a token. It runs again when the token is refused.
@@ -1050,7 +1124,13 @@ export interface ModelConfig {
    * `false` does not take the key from the vendor's usual variable.
    */
   useDefaultApiKey?: boolean;
+  /**
+   * OpenAI's organization.
+   */
   organization?: string;
+  /**
+   * More headers for the API.
+   */
   headers?: {
     [k: string]: Text;
   };
@@ -1065,7 +1145,7 @@ export interface ModelConfig {
    */
   beta?: string[];
   /**
-   * Retries of one model request (6).
+   * Retries of one model request. The default is 6.
    */
   maxRetries?: number;
   /**
@@ -1160,20 +1240,35 @@ export interface ModelConfig {
    * An AWS profile.
    */
   profile?: string;
+  /**
+   * An AWS key's id.
+   */
   accessKeyId?: Text;
   /**
    * promptfoo stores this in clear: prefer AWS_SECRET_ACCESS_KEY.
    */
   secretAccessKey?: Text;
+  /**
+   * An AWS session token.
+   */
   sessionToken?: Text;
+  /**
+   * An Azure service principal.
+   */
   azureTenantId?: Text;
   azureClientId?: Text;
   /**
    * promptfoo stores this in clear: prefer AZURE_CLIENT_SECRET.
    */
   azureClientSecret?: Text;
+  /**
+   * Where an Azure service principal logs in, and for what.
+   */
   azureAuthorityHost?: Text;
   azureTokenScope?: Text;
+  /**
+   * Sampling and output settings, each sent under the API's own name.
+   */
   temperature?: number;
   top_p?: number;
   top_k?: number;
@@ -1183,9 +1278,6 @@ export interface ModelConfig {
   max_completion_tokens?: number;
   max_output_tokens?: number;
   num_predict?: number;
-  /**
-   * Ollama's context window.
-   */
   num_ctx?: number;
   stop?: unknown;
   stop_sequences?: string[];

@@ -1,4 +1,4 @@
-// `npm run demo`: promptfooconfig.yaml through the real promptfoo, addon and example server.
+// `npm run demo`: examples/shop/demo.yaml through the real promptfoo, addon and example server.
 
 import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
@@ -21,7 +21,7 @@ const results = join(cache, 'demo.json');
 mkdirSync(cache, { recursive: true });
 rmSync(results, { force: true });
 const flags = ['--no-table', ...(isReplay ? [] : ['-j', '1']), ...process.argv.slice(2)];
-attempt(node, [promptfoo, 'eval', '--output', results, ...flags]);
+attempt(node, [promptfoo, 'eval', '-c', 'examples/shop/demo.yaml', '--output', results, ...flags]);
 if (!existsSync(results)) fail('promptfoo wrote no results.');
 
 /** @type {{ error?: string, failureReason: number, response?: { metadata?: Trace } }[]} */
@@ -31,7 +31,7 @@ const broken = rows.find(({ failureReason, response }) => failureReason === 2 &&
 if (broken || rows.length === 0) fail(`the run broke: ${broken?.error ?? 'no test ran'}`);
 
 console.log(`
-This is an illustration, not a measurement: the server, its tests and both wordings were written for it.
-To read each conversation, run \`npm run promptfoo -- view\`. To test your own server, see docs/tutorial.md.
+This is an illustration, not a measurement: the server, its tests and both sets of descriptions were written for it.
+To read each conversation, run \`npm run promptfoo -- view\`. To test your own server, see docs/start.md.
 `);
 run(node, [join(root, 'npm/cli.js'), 'report', results, '--html', join(cache, 'demo.html')]);

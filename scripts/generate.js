@@ -1,4 +1,4 @@
-// `npm run generate`: writes schema.json and npm/index.d.ts from the Rust types.
+// `npm run generate`: writes schema.json, npm/index.d.ts and the tables of docs/reference from the Rust types.
 
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';

@@ -1,4 +1,4 @@
-//! The sizes past which we refuse or cut. docs/faults.md states them for users.
+//! The sizes past which we refuse or cut. docs/reference/errors.md states them for users.
 
 /// One message from a server or a model API.
 pub const MESSAGE_BYTES: usize = 32 << 20;

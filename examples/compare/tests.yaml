@@ -1,4 +1,4 @@
-# These check only the answer, so any column can pass them, whatever tools it has.
+# These check only the answer, so any provider can pass them, whatever tools it has.
 - vars: { message: "Which city does order O-53 go to?" }
   metadata: { id: city, expected: { answer: { $mentions: 'Tromso' } } }
   options:

@@ -10,6 +10,7 @@ providers:
       model: solution
       mcp:
         server: { name: shop, command: node, args: [server.js] }
+      isolation: shared
       user: {}
 
 defaultTest:

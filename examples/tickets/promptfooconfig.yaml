@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schema.json
 #
-# A suite for a server with a database. docs/scenarios.md explains it, and says how to run it.
+# A suite for a server with a database. docs/guides/state.md explains it, and says how to run it.
 description: Help desk
 
 prompts:

@@ -1,14 +1,20 @@
 // The files that are made from the Rust types.
 
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { compile } from 'json-schema-to-typescript';
+import { filled } from './reference.js';
 import { root } from './setup.js';
+
+const REFERENCE = 'docs/reference';
 
 /** @param {string[]} args */
 const printedBy = (...args) =>
-  execFileSync(process.execPath, [join(root, 'npm/cli.js'), ...args], { encoding: 'utf8' });
+  execFileSync(process.execPath, [join(root, 'npm/cli.js'), ...args], {
+    encoding: 'utf8',
+    env: { ...process.env, COLUMNS: '100' },
+  });
 
 async function declarations() {
   const schema = JSON.parse(printedBy('schema', '--package-types'));
@@ -28,5 +34,10 @@ async function declarations() {
 
 /** The text that each should have, by its path. */
 export async function generatedFiles() {
-  return { 'schema.json': printedBy('schema'), 'npm/index.d.ts': await declarations() };
+  const schema = printedBy('schema');
+  const pages = readdirSync(join(root, REFERENCE)).map((name) => {
+    const page = readFileSync(join(root, REFERENCE, name), 'utf8');
+    return [`${REFERENCE}/${name}`, filled(page, JSON.parse(schema).definitions, printedBy)];
+  });
+  return { 'schema.json': schema, 'npm/index.d.ts': await declarations(), ...Object.fromEntries(pages) };
 }

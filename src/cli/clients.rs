@@ -228,7 +228,7 @@ fn write(page: &mut Page, report: &Report) {
         "Tools",
         "Dropped",
         "Renamed",
-        "Words cut",
+        "Text cut",
         "Schema changed",
         "Instructions",
     ];

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::json;
 
-use super::page::{Format, Page, decimal};
+use super::page::{Format, Page, decimal, quoted};
 use super::{Status, comparisons};
 use crate::failure::{Failure, Result};
 use crate::record::TestInfo;
@@ -16,7 +16,7 @@ use crate::report::regression::{Decision, Policy};
 use crate::report::results::{ReadOptions, Results};
 use crate::text;
 
-/// Compare two runs, or the columns of one; exit with 1 unless a large drop is ruled out
+/// Compare two runs, or the providers of one; exit with 1 unless a large drop is ruled out
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   promptfoo-mcp-eval compare main.json branch.json --markdown
@@ -25,13 +25,13 @@ pub struct Args {
     /// Files from `promptfoo eval -o`, or folders of them: one before and one after, or with --baseline those of one run
     #[arg(required = true)]
     results: Vec<PathBuf>,
-    /// Hold each other column against the one with this label, and name the cheapest that is not worse
+    /// Compare each other provider with the one that has this label, and name the cheapest that is not worse
     #[arg(long, value_name = "LABEL")]
     baseline: Option<String>,
     /// How far the pass rate may fall while that is not significant; 0.1 is ten points
     #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = super::rate)]
     max_drop: f64,
-    /// Compare only the tests and columns that both runs have
+    /// Accept a run that left tests or providers out, and compare what both runs have
     #[arg(long)]
     partial: bool,
     /// Also exit with 1 if the tokens of the catalog or of results grow by more than this; 0.1 is 10%
@@ -143,9 +143,9 @@ impl Args {
             if self.baseline.is_some() {
                 comparisons::write_efforts(page, efforts);
                 page.say(match cheapest {
-                    Some((label, true)) => format!("The cheapest column that is not worse: {label}."),
-                    Some((label, false)) => format!("The cheapest column that is not worse, by its tokens: {label}."),
-                    None => "No column can be named the cheapest, since one has no count of its tokens.".into(),
+                    Some((label, true)) => format!("The cheapest provider that is not worse: {label}."),
+                    Some((label, false)) => format!("The cheapest provider that is not worse, by its tokens: {label}."),
+                    None => "No provider can be named the cheapest, since one has no count of its tokens.".into(),
                 });
             } else {
                 comparisons::write_changes(page, compared);
@@ -165,7 +165,6 @@ impl Args {
 
 /// promptfoo's command for fresh runs of these tests, by the narrowest filter that they allow.
 fn rerun(tests: &[&TestInfo], after: &Path) -> Option<String> {
-    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let all = |name: fn(&TestInfo) -> Option<String>| {
         tests
             .iter()
@@ -218,7 +217,7 @@ fn describe_failure(decision: &Decision, columns: &[Column]) -> String {
         ),
         (
             any(|one| !one.comparison.newly_lost.is_empty()),
-            "tests lost their verdict".into(),
+            "tests now end in errors".into(),
         ),
         (
             any(|one| !one.token_excesses.is_empty()),
@@ -269,7 +268,7 @@ fn describe_pass(compared: &[Comparison]) -> String {
         let fixed: usize = compared.iter().map(|one| one.fixed).sum();
         let broken: usize = compared.iter().map(|one| one.broken).sum();
         format!(
-            "No proven change: {fixed} fixed and {broken} broken is not significant in any column"
+            "No proven change: {fixed} fixed and {broken} broken is not significant on any provider"
         )
     }
 }

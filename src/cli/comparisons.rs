@@ -13,7 +13,7 @@ const CONFUSIONS: usize = 6;
 const CHANGES: usize = 20;
 
 pub const VERDICT_HEADER: [&str; 7] = [
-    "Model",
+    "Provider",
     "Verdict",
     "Pass rate",
     "Fixed",
@@ -56,7 +56,7 @@ pub fn write_efforts<'a>(page: &mut Page, columns: impl Iterator<Item = (&'a Str
     };
     page.table(
         &[
-            "A run in",
+            "Per run",
             "Calls (change)",
             "Tokens (change)",
             "Cost (change)",
@@ -66,7 +66,7 @@ pub fn write_efforts<'a>(page: &mut Page, columns: impl Iterator<Item = (&'a Str
 }
 
 pub fn write_changes(page: &mut Page, columns: &[Comparison]) {
-    let header = ["Model", "Right tool", "Steps", "Tokens", "Cost a test"];
+    let header = ["Provider", "Right tool", "Steps", "Tokens", "Cost a test"];
     page.table(&header, columns.iter().map(effort_row));
     page.table(
         &["Expected", "Chose", "Before", "After"],
@@ -155,10 +155,10 @@ fn changed_tests(column: &Comparison) -> Vec<String> {
     let lists = [
         ("Critical tests broke", &column.broken_critical_tests),
         (
-            "Now lost to an error of the server or the suite",
+            "Now ends in an error of the server or the suite",
             &column.newly_lost,
         ),
-        ("Passed before, and now lost or missing", &gone),
+        ("Passed before, and now missing or in error", &gone),
         ("Broken", &column.broken_tests),
         ("Fixed", &column.fixed_tests),
     ];
@@ -171,7 +171,7 @@ fn changed_tests(column: &Comparison) -> Vec<String> {
     if column.unpaired > 0 {
         let tests = text::count(column.unpaired, "test");
         sentences.push(format!(
-            "Not in these rates: {tests} lost or missing in one of the runs"
+            "Not in these rates: {tests} missing or in error in one of the runs"
         ));
     }
     sentences

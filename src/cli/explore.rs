@@ -38,7 +38,7 @@ pub struct Args {
     /// Let tools without readOnlyHint run. Use it only on data that you can lose
     #[arg(long)]
     allow_writes: bool,
-    /// Stop after this many US dollars
+    /// Stop once this many US dollars are spent. The price of --model must be known
     #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<f64>,
     #[command(flatten)]

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Status;
-use super::page::{Format, Page, percent};
+use super::page::{Format, Page, for_a_shell, percent};
 use crate::failure::Result;
 use crate::report::gate::{Check, Gate, Policy};
 use crate::report::results::Results;
@@ -18,7 +18,7 @@ pub struct Args {
     /// Files from `promptfoo eval -o`, or folders of them, read as one run
     #[arg(required = true)]
     results: Vec<PathBuf>,
-    /// The lowest pass rate for each model, from 0 to 1
+    /// The lowest pass rate for each provider, from 0 to 1
     #[arg(long, value_name = "RATE", default_value = "0.9", value_parser = super::rate)]
     min_pass_rate: f64,
     /// The lowest pass rate for one category; `*` is each of them
@@ -27,7 +27,7 @@ pub struct Args {
     /// The lowest pass rate for each test, over its repeats
     #[arg(long, value_name = "RATE", value_parser = super::rate)]
     min_test_pass_rate: Option<f64>,
-    /// Accept missing tests and columns, `offline` replays and overlays
+    /// Accept a run that left tests or providers out, was an `offline` replay, or had an overlay
     #[arg(long)]
     partial: bool,
     /// Allow no failure without a `knownFailure` reason
@@ -57,7 +57,23 @@ impl Args {
         let mut data = json!(gate);
         data["pass"] = gate.is_open().into();
         data["verdict"] = verdict(&gate).into();
-        self.output.print(data, |page| write(page, &gate))?;
+        self.output.print(data, |page| {
+            write(page, &gate);
+            let results = for_a_shell(&self.results);
+            if gate.is_open() {
+                let title =
+                    "Keep these results. After your next change, run the suite again and compare:";
+                page.next(
+                    title,
+                    &[format!(
+                        "compare {} NEW_RESULTS",
+                        for_a_shell(&self.results[..1])
+                    )],
+                );
+            } else {
+                page.next("Next, see what to fix:", &[format!("report {results}")]);
+            }
+        })?;
         Ok(Status::of(gate.is_open()))
     }
 }
@@ -66,10 +82,14 @@ impl Args {
 fn verdict(gate: &Gate) -> String {
     if !gate.is_open() {
         let failing = gate.checks.iter().filter(|check| !check.pass).count();
-        let fail = if failing == 1 { "fails" } else { "fail" };
+        let fail = if failing == 1 {
+            "is not met"
+        } else {
+            "are not met"
+        };
         return format!(
             "This may not ship: {failing} of {} {fail}",
-            text::count(gate.checks.len(), "check")
+            text::count(gate.checks.len(), "requirement")
         );
     }
     let (these, were) = if gate.tests == 1 {
@@ -84,17 +104,19 @@ fn verdict(gate: &Gate) -> String {
     };
     let live = if gate.lacks_the_server {
         ""
+    } else if gate.lacks_a_model {
+        ", against the live server"
     } else {
-        ", against the live server in its own words"
+        ", against the live server with its own descriptions"
     };
     let rates = gate
         .rates
         .iter()
-        .map(|(label, rate)| format!("{} in {label}", percent(*rate)));
+        .map(|(label, rate)| format!("{} on {label}", percent(*rate)));
     format!(
-        "This may ship: {these} {}{all} {were} checked in {}{live}, and passed at {}",
+        "This may ship: {these} {}{all} {were} checked on {}{live}, and passed at {}",
         text::count(gate.tests, "test"),
-        text::count(gate.rates.len(), "column"),
+        text::count(gate.rates.len(), "provider"),
         text::list(rates, 8)
     )
 }
@@ -114,5 +136,8 @@ fn write(page: &mut Page, gate: &Gate) {
             check.detail.clone(),
         ]
     };
-    page.table(&["Model", "Check", "Holds", "Detail"], shown.map(row));
+    page.table(
+        &["Provider", "Requirement", "Met", "Detail"],
+        shown.map(row),
+    );
 }

@@ -109,7 +109,7 @@ fn write(page: &mut Page, measure: &Measure) {
     if let Some(one) = measure.mistakes.iter().find(|one| one.passed.is_none()) {
         let reason = one.reason.lines().next().unwrap_or_default();
         page.say(format!(
-            "In a suite, a run with no verdict is lost. For \"{}\": {}",
+            "In a suite, a run with no verdict is an error. For \"{}\": {}",
             one.transcript,
             text::clip(reason, 200)
         ));

@@ -16,7 +16,7 @@ pub struct Args {
     /// Message logs, a Claude Code session, OTLP JSON, results, mcp-builder's XML, cases or intents
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Of results, only the test with this id or description
+    /// Of results, only the test with this id or description, or a part of it
     #[arg(long, value_name = "ID")]
     test: Option<String>,
     /// Print the tests as JSON instead of YAML

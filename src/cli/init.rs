@@ -168,7 +168,7 @@ impl Args {
             let eval = format!("npx promptfoo eval -c {config} -o results.json");
             page.entry(
                 "Next, have a strong model write real tests, and run them:",
-                format!("npx promptfoo-mcp-eval explore -c {config} --model MODEL --out {tests}\n{eval}\nnpx promptfoo-mcp-eval report results.json"),
+                format!("npx promptfoo-mcp-eval explore -c {config} --model MODEL --out {tests}\n{eval}\nnpx promptfoo-mcp-eval report results.json\nnpx promptfoo-mcp-eval gate results.json"),
             );
             page.entry(
                 format!("Or teach your coding agent the whole job. CLIENT is one of {}:", text::list(agents(), 9)),

@@ -9,7 +9,7 @@ use crate::{json, text};
 
 const SIBLINGS_SHOWN: usize = 15;
 
-/// Score each tool's words and schema, with no model; exit with 1 on any error
+/// Score each tool's description and schema, with no model; exit with 1 on any error
 #[derive(clap::Args)]
 #[command(after_help = format!("Examples:
   promptfoo-mcp-eval lint -- node server.js

@@ -32,7 +32,7 @@ use crate::failure::{Failure, Fault, Result};
 use crate::redact::{Secrets, named_arguments};
 use crate::text;
 
-/// Shows how models read an MCP server's tools, and which words to change.
+/// Shows how models read an MCP server's tools, and what to fix.
 #[derive(Parser)]
 #[command(name = "promptfoo-mcp-eval", version, max_term_width = 100)]
 #[command(after_help = "Exit status: 0 fine, 1 the check failed, 2 it could not run.")]
@@ -230,4 +230,29 @@ fn print(data: impl AsRef<str>) -> Result<()> {
 /// Tells the person at the terminal something.
 fn note(message: impl AsRef<str>) {
     let _ = writeln!(std::io::stderr(), "{}", text::visible(message.as_ref()));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_flag_has_one_form_in_every_command() {
+        let cli = Cli::command();
+        let commands = cli.get_subcommands();
+        let commands = commands.flat_map(|own| own.get_subcommands().chain([own]));
+        let mut forms = BTreeMap::new();
+        for flag in commands.flat_map(clap::Command::get_arguments) {
+            let Some(name) = flag.get_long() else {
+                continue;
+            };
+            // Each command's output is a file or a folder.
+            let value = flag.get_value_names().filter(|_| name != "out");
+            let form = (flag.get_short(), value, flag.get_action().takes_values());
+            assert_eq!(*forms.entry(name).or_insert(form), form, "--{name}");
+        }
+        assert!(forms.len() > 30);
+    }
 }

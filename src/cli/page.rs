@@ -1,5 +1,7 @@
 //! What a command prints, for a terminal or as Markdown. All of it is treated as foreign text.
 
+use std::path::Path;
+
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -64,6 +66,16 @@ impl Page {
         };
         self.blocks
             .push(format!("{}{gap}{body}", self.inline(title.as_ref())));
+    }
+
+    /// What to run next. A pull request's comment has no use for that.
+    pub fn next(&mut self, title: &str, commands: &[String]) {
+        if !self.markdown {
+            let lines = commands
+                .iter()
+                .map(|own| format!("npx promptfoo-mcp-eval {own}\n"));
+            self.entry(title, String::from_iter(lines));
+        }
     }
 
     /// An item of a numbered list, with a line for each detail.
@@ -193,6 +205,22 @@ pub fn decimal(value: Option<f64>, places: usize) -> String {
 
 pub fn dollars(cost: Option<f64>) -> String {
     or_dash(cost, |cost| format!("${cost:.4}"))
+}
+
+/// A word of a command that we suggest.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "._-/".contains(c);
+    if word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub fn for_a_shell(paths: &[impl AsRef<Path>]) -> String {
+    let words = paths
+        .iter()
+        .map(|path| quoted(&path.as_ref().to_string_lossy()));
+    Vec::from_iter(words).join(" ")
 }
 
 pub fn tool_or_none(name: &Option<String>) -> String {

@@ -20,7 +20,7 @@ pub struct Args {
         default_value = "promptfooconfig.yaml"
     )]
     config: PathBuf,
-    /// Run `setup` and `teardown` once, for a server that needs them to start
+    /// Run the suite's `setup` first and its `teardown` after, for a server that needs them to start
     #[arg(long)]
     setup: bool,
     #[command(flatten)]
@@ -53,7 +53,7 @@ impl Args {
             };
             page.table(
                 &[
-                    "Model",
+                    "Provider",
                     "Tests",
                     "By category",
                     "Requests",

@@ -16,11 +16,11 @@ pub struct Client {
     pub preset: Option<String>,
     /// A program that speaks the Agent Client Protocol. Beside `preset`, it replaces that one's.
     pub command: Option<String>,
-    /// They come before a preset's own.
+    /// Its arguments. They come before a preset's own.
     pub args: Vec<Text>,
-    /// Added to an environment that has little more than PATH and HOME.
+    /// Variables for the client, such as those for a cloud.
     pub env: BTreeMap<String, Text>,
-    /// Variables for the client, each with the name of ours that holds its value.
+    /// The same, each with the name of your variable that holds its value.
     pub env_envar: BTreeMap<String, String>,
     /// A home folder, with its login and its settings. By default each test has an empty one.
     pub home: Option<PathBuf>,
@@ -28,6 +28,6 @@ pub struct Client {
     pub cwd: Option<PathBuf>,
     /// `true` lets the client use its shell, file and web tools.
     pub builtin_tools: bool,
-    /// Milliseconds that the client has to start, and for each turn (REQUEST_TIMEOUT_MS, else 300000).
+    /// Milliseconds to start, and for each turn. The default is `REQUEST_TIMEOUT_MS` or else 300000.
     pub timeout: Option<NonZeroU64>,
 }

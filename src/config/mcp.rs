@@ -12,14 +12,16 @@ use super::Text;
 #[derive(Debug, Default, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Mcp {
+    /// `false` turns `mcp` off.
     pub enabled: Option<bool>,
     /// A client's config file, such as .mcp.json, whose servers are used.
     pub from: Option<PathBuf>,
     /// With `from`: only the server of this name.
     pub name: Option<String>,
+    /// One server.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub server: Option<Server>,
-    /// Wins over `server`.
+    /// Several servers. It wins over `server`.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub servers: Vec<Server>,
     /// Only these tools: names or globs.
@@ -27,7 +29,7 @@ pub struct Mcp {
     /// Not these tools: names or globs.
     #[serde(rename = "exclude_tools")]
     pub exclude_tools: Vec<String>,
-    /// Milliseconds for one request (60000). As in promptfoo, 0 is the default.
+    /// Milliseconds for one request. The default, also for 0, is `MCP_REQUEST_TIMEOUT_MS` or else 60000.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub timeout: Option<u64>,
     /// `true` restarts the timeout whenever the server reports progress.
@@ -39,11 +41,9 @@ pub struct Mcp {
     /// `true` starts the next tests' server processes while an earlier test runs.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub prestart: bool,
-    /// Accepted for existing suites. Listing the tools already proves the connection.
+    /// Accepted for existing suites, with no effect.
     pub ping_on_connect: bool,
-    /// Accepted for existing suites.
     pub debug: bool,
-    /// Accepted for existing suites.
     pub verbose: bool,
 }
 
@@ -63,20 +63,28 @@ impl Mcp {
 pub struct Server {
     /// What the trace calls this server.
     pub name: Option<String>,
+    /// The program of a stdio server.
     pub command: Option<String>,
+    /// Its arguments.
     pub args: Vec<Text>,
+    /// Variables to add to those that it inherits.
     pub env: BTreeMap<String, Text>,
-    /// Variables for the server, each with the name of ours that holds its value.
+    /// The same, each with the name of your variable that holds its value.
     pub env_envar: BTreeMap<String, String>,
+    /// The folder that it runs in. The default is the config's.
     pub cwd: Option<PathBuf>,
-    /// A .js or .py file.
+    /// A .js or .py file, run with `node` or `python3`.
     pub path: Option<PathBuf>,
+    /// The address of an HTTP server.
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<Text>,
+    /// The environment variable that holds the address.
     pub url_envar: Option<String>,
+    /// Headers for every request.
     pub headers: BTreeMap<String, Text>,
     /// Headers, each with the environment variable that holds its value.
     pub headers_envar: BTreeMap<String, String>,
+    /// How to log in.
     pub auth: Option<Auth>,
     /// Accepted for entries from a client's config. The transport is found by trying.
     #[serde(rename = "type", alias = "transport")]
@@ -97,32 +105,38 @@ pub struct Server {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Auth {
+    /// The way to log in.
     #[serde(rename = "type")]
     pub kind: AuthKind,
+    /// For `bearer`: the token, or the variable that holds it.
     pub token: Option<Text>,
     pub token_envar: Option<String>,
+    /// For `basic`, and OAuth's `password` grant: the login, or the variables that hold it.
     pub username: Option<Text>,
     pub username_envar: Option<String>,
     pub password: Option<Text>,
     pub password_envar: Option<String>,
-    /// An API key.
+    /// For `api_key`: the key.
     #[serde(alias = "api_key")]
     pub value: Option<Text>,
+    /// For `api_key`: the variable that holds the key.
     #[serde(alias = "api_keyEnvar", alias = "apiKeyEnvar")]
     pub value_envar: Option<String>,
-    /// The header or query parameter of an API key (`X-API-Key`).
+    /// For `api_key`: the name of the header or query parameter. The default is `X-API-Key`.
     pub key_name: Option<String>,
+    /// For `api_key`: where it goes. The default is `header`.
     pub placement: Option<Placement>,
-    /// Without one, `oauth` uses client credentials if it has a client id, else the tokens from
+    /// For `oauth`. The default is client credentials if there is a client id, and else the tokens from
     /// `login`.
     pub grant_type: Option<Grant>,
+    /// For `oauth`: the client's id and secret, or the variables that hold them.
     pub client_id: Option<Text>,
     pub client_id_envar: Option<String>,
     pub client_secret: Option<Text>,
     pub client_secret_envar: Option<String>,
-    /// Discovered from the server when absent.
+    /// For `oauth`. By default it is discovered from the server.
     pub token_url: Option<String>,
-    /// A list, or one string.
+    /// For `oauth`: a list, or one string.
     #[schemars(extend("type" = ["string", "array"], "items" = {"type": "string"}))]
     pub scopes: Option<Value>,
 }

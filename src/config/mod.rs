@@ -39,7 +39,7 @@ pub use solution::{SolutionStep, Turn};
 use crate::json;
 use crate::trace::{ResultView, ToolOrder};
 
-/// The `model` of a column that plays each test's solution.
+/// The `model` of a provider that plays each test's solution.
 pub const SOLUTION: &str = "solution";
 
 /// A provider's `config`. The model's keys sit beside these.
@@ -48,8 +48,8 @@ pub const SOLUTION: &str = "solution";
 pub struct Config {
     #[serde(skip)]
     pub model: ModelConfig,
-    /// A real client that plays the assistant: `claude-code`, `codex`, `gemini-cli`, `opencode`, or any
-    /// ACP agent by its `command`.
+    /// A real client that plays the assistant in place of our own loop, or any ACP agent by its
+    /// `command`.
     pub client: Option<Client>,
     /// A client reaches the servers through our proxy, and so gets all that they list.
     #[serde(skip)]
@@ -57,20 +57,21 @@ pub struct Config {
     /// The MCP servers under test.
     #[schemars(extend("x-roles" = ["late", "listing"]))]
     pub mcp: Option<Mcp>,
-    /// A fixed catalog in OpenAI, Anthropic or MCP form: inline or `file://`, one or a list. Beside
-    /// `mcp`, it stands for the user's other servers, and is never run.
+    /// A fixed catalog in the form of MCP, OpenAI, Anthropic, Gemini or Bedrock. Beside `mcp`, it stands
+    /// for the user's other servers.
     #[schemars(extend("x-roles" = ["data", "listing"]))]
     pub tools: Option<Value>,
     /// `false` asks the model once and runs nothing. The default is `true` with `mcp`.
     #[schemars(extend("x-roles" = ["scene"]))]
     pub execute: Option<bool>,
-    /// The system prompt, as text or `file://`. A system message in the prompt wins.
+    /// The system prompt. A system message in the prompt wins. With tools, the default is a short one of
+    /// ours.
     #[schemars(extend("x-roles" = ["late", "prose", "scene"]))]
     pub system: Option<String>,
     /// The Responses API's system prompt. It comes before the prompt's own system message.
     #[schemars(extend("x-roles" = ["late", "prose"]))]
     pub instructions: Option<String>,
-    /// The same for Gemini, as text or as `{parts}`.
+    /// Gemini's system prompt, as text or as `{parts}`. It comes before the prompt's own system message.
     #[schemars(extend("x-roles" = ["late", "prose"]))]
     pub system_instruction: Option<Value>,
     /// Azure's system prompt. It replaces the prompt's own system message.
@@ -79,18 +80,18 @@ pub struct Config {
     /// The placeholders of those four that name no var.
     #[serde(skip)]
     pub unset_vars: Vec<String>,
-    /// The role of a plain-text prompt.
+    /// The role of a plain-text prompt. The default is `user`.
     pub prompt_role: PromptRole,
-    /// Model requests per user turn (30).
+    /// The most model requests in one user turn. The default is 30.
     pub max_steps: Option<NonZeroU32>,
-    /// Calls per user turn.
+    /// The most calls in one user turn.
     #[serde(rename = "max_tool_calls")]
     pub max_tool_calls: Option<usize>,
     #[serde(skip)]
     pub user: Option<User>,
-    /// What the test's output is.
+    /// The test's output: the last reply, the whole conversation, or an OpenAI `tool_calls` array.
     pub output: Option<Output>,
-    /// Whether each test has its own server process or HTTP session.
+    /// Whether each test has its own server process or HTTP session. The default is `test`.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub isolation: Isolation,
     /// A folder copied afresh for each test. `{{sandbox}}` is the copy's path.
@@ -122,11 +123,10 @@ pub struct Config {
     pub read_only: bool,
     #[serde(skip)]
     pub allowed: Vec<AllowedCall>,
-    /// What the model reads instead of the server's words.
+    /// Names, descriptions and instructions that the model reads in place of the server's.
     #[schemars(extend("x-roles" = ["data", "plumbing"]))]
     pub overlay: Option<Overlay>,
-    /// The order in which the model reads the tools. `shuffled` differs for each test and repeat, and
-    /// is the same on every run.
+    /// The order in which the model reads the tools. The default is `listed`.
     pub tool_order: ToolOrder,
     #[serde(skip)]
     pub shuffle_seed: String,
@@ -139,7 +139,8 @@ pub struct Config {
     pub skill_folders: Vec<PathBuf>,
     #[serde(skip)]
     pub skills: Vec<Skill>,
-    /// What the model reads of a result that has both text and `structuredContent`.
+    /// What the model reads of a result that has both text and `structuredContent`. The default is
+    /// `text`.
     #[schemars(extend("x-roles" = ["scene"]))]
     pub result_view: ResultView,
     /// `true` lets the model list and read the servers' resources.
@@ -151,7 +152,7 @@ pub struct Config {
     /// Records model replies, and plays them back.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub recording: Option<Recording>,
-    /// What this provider may spend over the whole run.
+    /// `{cost, tokens}`: the US dollars and the tokens that this provider may spend in the whole run.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub budget: Option<Budget>,
     /// A folder that gets each request and reply as it was sent. `MCP_EVAL_DUMP` overrides it.
@@ -272,7 +273,7 @@ pub struct User {
     pub instructions: Option<String>,
     /// The conversation so far, as `[{role, content}]` or `file://`. A var of this name wins.
     pub initial_messages: Option<Value>,
-    /// User turns in all (10).
+    /// The simulator stops at this many user turns in all. The default is 10.
     pub max_turns: Option<NonZeroU32>,
     /// Accepted for suites written for `promptfoo:simulated-user`. The model always gets the whole
     /// history.
@@ -316,7 +317,7 @@ pub struct ToolOverlay {
 pub struct Recording {
     /// The folder of recordings.
     pub dir: PathBuf,
-    /// `MCP_EVAL_RECORDING` overrides it.
+    /// `MCP_EVAL_RECORDING` overrides it. The default is `auto`.
     #[serde(default)]
     pub mode: RecordingMode,
     /// Regular expressions for values that differ on every run. With a group, the value is the

@@ -12,8 +12,10 @@ use crate::json::{self, Object};
 #[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ModelConfig {
-    /// Such as `anthropic:messages:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`.
+    /// Such as `anthropic:claude-haiku-4-5`, `openai:gpt-5.4-mini` or `ollama:qwen3`. Or `solution`, or
+    /// `none`.
     pub model: Option<String>,
+    /// The API's address, as in promptfoo.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_base_url: Option<String>,
     #[schemars(extend("x-roles" = ["plumbing"]))]
@@ -22,20 +24,23 @@ pub struct ModelConfig {
     pub endpoint: Option<String>,
     /// Azure's API version.
     pub api_version: Option<Text>,
-    /// promptfoo stores this in clear: prefer `apiKeyEnvar`.
+    /// The key. promptfoo stores it in clear: prefer `apiKeyEnvar`.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_key: Option<Text>,
     /// The environment variable that holds the key.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_key_envar: Option<String>,
+    /// `false` goes without a key.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub api_key_required: Option<bool>,
     /// A program and its arguments, which print a token. It runs again when the token is refused.
     pub api_key_command: Vec<Text>,
     /// `false` does not take the key from the vendor's usual variable.
     pub use_default_api_key: Option<bool>,
+    /// OpenAI's organization.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub organization: Option<String>,
+    /// More headers for the API.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub headers: BTreeMap<String, Text>,
     /// Headers, each with the environment variable that holds its value.
@@ -43,7 +48,7 @@ pub struct ModelConfig {
     pub headers_envar: BTreeMap<String, String>,
     /// Anthropic beta features.
     pub beta: Vec<String>,
-    /// Retries of one model request (6).
+    /// Retries of one model request. The default is 6.
     #[schemars(extend("x-roles" = ["plumbing"]))]
     pub max_retries: Option<u32>,
     /// `auto`, `none`, `required`, or one tool. A forced choice holds for the first step of a turn.
@@ -97,14 +102,18 @@ pub struct ModelConfig {
     pub anthropic_version: Option<String>,
     /// An AWS profile.
     pub profile: Option<String>,
+    /// An AWS key's id.
     pub access_key_id: Option<Text>,
     /// promptfoo stores this in clear: prefer AWS_SECRET_ACCESS_KEY.
     pub secret_access_key: Option<Text>,
+    /// An AWS session token.
     pub session_token: Option<Text>,
+    /// An Azure service principal.
     pub azure_tenant_id: Option<Text>,
     pub azure_client_id: Option<Text>,
     /// promptfoo stores this in clear: prefer AZURE_CLIENT_SECRET.
     pub azure_client_secret: Option<Text>,
+    /// Where an Azure service principal logs in, and for what.
     pub azure_authority_host: Option<Text>,
     pub azure_token_scope: Option<Text>,
     #[serde(skip_deserializing)]

@@ -10,6 +10,7 @@ use crate::json::{self, Object};
 #[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sampling {
+    /// Sampling and output settings, each sent under the API's own name.
     pub temperature: Option<Number>,
     pub top_p: Option<Number>,
     pub top_k: Option<u64>,
@@ -19,7 +20,6 @@ pub struct Sampling {
     pub max_completion_tokens: Option<u64>,
     pub max_output_tokens: Option<u64>,
     pub num_predict: Option<i64>,
-    /// Ollama's context window.
     pub num_ctx: Option<u64>,
     pub stop: Option<Value>,
     pub stop_sequences: Option<Vec<String>>,

@@ -88,7 +88,9 @@ impl Steps {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
+    /// The tool to call.
     pub tool: Option<String>,
+    /// Its arguments.
     #[serde(default)]
     pub args: Object,
     /// Which server, when several have this tool.
@@ -98,7 +100,7 @@ pub struct Step {
     pub unlisted: bool,
     /// A program and its arguments. No shell runs it. What it prints is its result.
     pub command: Option<Vec<Text>>,
-    /// Milliseconds for the command (60000).
+    /// Milliseconds for the command. The default is 60000.
     pub timeout: Option<NonZeroU64>,
     /// In `setup`: makes the result a var of this name.
     #[serde(rename = "as")]

@@ -42,7 +42,7 @@ impl Skill {
                 if all.iter().any(|other| other.name == skill.name) {
                     return Err(
                         Failure::config(format!("two skills are named `{}`", skill.name))
-                            .hint("Rename one, or give each a column of its own."),
+                            .hint("Rename one, or give each a provider of its own."),
                     );
                 }
                 all.push(skill);

@@ -15,7 +15,9 @@ use crate::syntax::template::Scope;
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SolutionStep {
+    /// The tool to call.
     pub tool: Option<String>,
+    /// Its arguments.
     pub args: Object,
     /// Which server, when several have this tool.
     pub server: Option<String>,
@@ -28,7 +30,7 @@ pub struct SolutionStep {
     pub result: Option<Value>,
     /// `true` when the call should fail. `result` must then have words of the error's own.
     pub is_error: bool,
-    /// The assistant's reply, which ends a turn.
+    /// The assistant's reply, which ends a turn. The default is "Done."
     pub say: Option<Text>,
     /// What the simulated user says next. The default is its brief.
     pub user: Option<Text>,
@@ -47,7 +49,7 @@ impl Config {
     pub fn solution(&self, scope: Scope) -> Result<Vec<Turn>> {
         let given = self.solution.as_ref().ok_or_else(|| {
             Failure::config("the test has no `solution` for `model: solution` to play").hint(
-                "Add `solution: [{tool, args}, {say: TEXT}]` to its options, or list its other columns in the test's `providers`.",
+                "Add `solution: [{tool, args}, {say: TEXT}]` to its options, or list its other providers in the test's `providers`.",
             )
         })?;
         // A var may hold it, and a CSV file has it only as text.

@@ -91,9 +91,8 @@ impl<'a> Stage<'a> {
         }
         let model = provider.model(config.model.clone(), &test)?;
         model.ready().map_err(|failure| provider.hidden(failure))?;
-        if settings.max_cost.is_some() && model.cost(Default::default()).is_none() {
-            return Err(Failure::config(format!("--max-cost cannot be kept, since the price of {} is unknown", model.endpoint.id))
-                .hint("Give a provider in the suite this `model`, with `inputCost` and `outputCost`. Or limit the run with --tests."));
+        if settings.max_cost.is_some() {
+            model.require_price("--tests")?;
         }
 
         let catalog = CatalogInputs::first(config, &survey.catalogs).build()?;

@@ -52,7 +52,7 @@ providers:
 {settings}      # A call to a tool without `readOnlyHint` is recorded and never run.
       # Remove this once the server works on data that you can lose.
       readOnly: true
-  # This column plays each test's `solution` with no model, and so tells a fault of the server's from a model's.
+  # This provider plays each test's `solution` with no model, and so tells a fault of the server's from a model's.
   # - id: package:promptfoo-mcp-eval:Provider
   #   label: solution
   #   config: {{ <<: *config, model: solution }}

@@ -128,6 +128,15 @@ impl Model {
         spend::cost(&self.endpoint, &self.config, usage, spend::Rates::default())
     }
 
+    /// For `--max-cost`. `other_limit` is a flag that needs no price.
+    pub fn require_price(&self, other_limit: &str) -> Result<()> {
+        let unknown = || {
+            Failure::config(format!("--max-cost cannot be kept, since the price of {} is unknown", self.endpoint.id))
+                .hint(format!("Give a provider in the suite this `model`, with `inputCost` and `outputCost`. Or limit the run with {other_limit}."))
+        };
+        self.cost(Usage::default()).map(drop).ok_or_else(unknown)
+    }
+
     /// Fails now if a request could not be sent, before anything is started for it.
     pub fn ready(&self) -> Result<()> {
         self.endpoint.headers.as_ref().map_err(Failure::clone)?;

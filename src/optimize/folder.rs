@@ -132,7 +132,7 @@ impl Folder {
             }
             Some(std::cmp::Ordering::Less) => (
                 "a search of an earlier release, which cannot go on",
-                "Start in another folder. To go on from its words, give `optimize try` the overlay.json of one of its iterations.",
+                "Start in another folder. To go on from its descriptions, give `optimize try` the overlay.json of one of its iterations.",
             ),
         };
         Err(Failure::config(format!("{} holds {what}", self.0.display())).hint(hint))

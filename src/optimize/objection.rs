@@ -60,7 +60,7 @@ pub fn to_copying(old: &Words, new: &Words, tests: &[Value]) -> Option<String> {
     });
     // All are named, so that one more attempt can mend them all.
     let copies: Vec<_> = copies.collect();
-    (!copies.is_empty()).then(|| format!("its words copy {}", text::list(copies, 20)))
+    (!copies.is_empty()).then(|| format!("its text copies {}", text::list(copies, 20)))
 }
 
 pub fn to_critical_tests(before: &Results, after: &Results) -> Option<String> {
@@ -133,7 +133,7 @@ mod tests {
         let new = described("Says where is it, and who has it.");
         assert_eq!(
             to_copying(&described("Finds."), &new, &tests).as_deref(),
-            Some(r#"its words copy "where is it" from the test 1, "who has it" from the test 3"#)
+            Some(r#"its text copies "where is it" from the test 1, "who has it" from the test 3"#)
         );
     }
 }

@@ -361,7 +361,7 @@ impl<'a> Referee<'a> {
         if self.words.under(&kept) != self.words.under(own)
             && best.read(WORDS)?.as_ref() == Some(&self.words)
         {
-            return Err(Failure::config("the last change that was kept had an overlay, and the server does not have its words")
+            return Err(Failure::config("the last change that was kept had an overlay, and the server does not have its descriptions")
                 .hint(format!("Pass --overlay {}, or put them into the server.", best.0.join(OVERLAY).display())));
         }
         Ok(())

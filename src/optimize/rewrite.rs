@@ -234,7 +234,7 @@ impl Rewriter<'_> {
         Err(if new == old {
             "it has no JSON object that changes anything".into()
         } else if (1..=referee.folder.trials().map_err(why)?.len()).any(was_tried) {
-            "those words were tried, and did not help".into()
+            "that text was tried, and did not help".into()
         } else if self.keeps_names && names(&new) != names(&old) {
             "it renames a tool".into()
         } else if new.all_instructions() != old.all_instructions() && own.instructions.len() != 1 {

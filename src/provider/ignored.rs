@@ -66,8 +66,9 @@ pub fn warnings(
 /// promptfoo renders such a placeholder in the prompt as nothing, and elsewhere it stays as braces.
 /// The model is then not asked what the test means to ask.
 pub fn unset_vars(test: &Test, config: &Config, scope: Scope) -> Option<Warning> {
-    // A judge's prompt is no template.
-    let template = test.template.as_deref().filter(|_| test.grading.is_none());
+    // A judge's prompt is no template, and with no model nobody reads the prompt.
+    let is_read = test.grading.is_none() && !config.is_steps_only();
+    let template = test.template.as_deref().filter(|_| is_read);
     let mut unset = scope.unset_in(template.unwrap_or_default());
     unset.extend(config.unset_vars.clone());
     // Braces in a var may be its own text, unless they nearly name another.

@@ -17,5 +17,5 @@ pub use diagnose::{Diagnosis, RunRecord, diagnose};
 pub use findings::{Findings, Selection};
 pub use forbidden::forbidden_strings;
 pub use masking::without_particulars;
-pub use test::{TestId, TestInfo};
+pub use test::{TestId, TestInfo, test_called};
 pub use verdict::{Loss, PromptfooStatus, Verdict};

@@ -1,7 +1,10 @@
 //! What a test is known by, and what its metadata says of it.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
+use crate::failure::{Failure, Result};
 use crate::json::{self, Object};
 use crate::text;
 
@@ -92,6 +95,22 @@ fn without_graders(value: &Value) -> Value {
         *inner = without_graders(inner);
     }
     own
+}
+
+/// The name that `--test` means: that one, or the only one that it is a part of.
+pub fn test_called<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Result<String> {
+    let names: BTreeSet<_> = names.collect();
+    let alike: Vec<_> = names.iter().filter(|name| name.contains(wanted)).collect();
+    match alike[..] {
+        _ if names.contains(wanted) => Ok(wanted.to_owned()),
+        [only] => Ok((*only).to_owned()),
+        [] => Err(Failure::config(format!("no test is called `{wanted}`"))
+            .hint(text::suggest(wanted, names.iter().copied()))),
+        _ => Err(
+            Failure::config(format!("`{wanted}` is a part of several tests' names"))
+                .hint(format!("Name one of: {}.", text::list(alike, 10))),
+        ),
+    }
 }
 
 #[cfg(test)]

@@ -171,14 +171,14 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
         && !matches!(shared, Some(Cause::NotFound(_)))
     {
         let evidence = format!(
-            "the columns differ in their server, skills, search or view of results ({tally}){pointer}"
+            "the providers differ in their server, skills, search or view of results ({tally}){pointer}"
         );
         return (Blame::Unknown, evidence);
     }
     if fail_by_their_words(&failing, &passing) {
         return (
             Blame::Description,
-            format!("only the columns that read certain words fail ({tally}){pointer}"),
+            format!("only the providers with certain descriptions fail ({tally}){pointer}"),
         );
     }
     let passes_on_another_prompt =
@@ -197,12 +197,12 @@ fn of_the_failures(cells: &[Cell]) -> (Blame, String) {
         } else if share(|a, b| a.words() == b.words()) {
             (
                 Blame::Unknown,
-                format!("the columns read the tools in different orders ({tally})"),
+                format!("the providers read the tools in different orders ({tally})"),
             )
         } else {
             (
                 Blame::Unknown,
-                format!("the columns differ in both model and words ({tally})"),
+                format!("the providers differ in both model and descriptions ({tally})"),
             )
         };
     }

@@ -48,6 +48,8 @@ pub struct Gate {
     pub lacks_tests: bool,
     #[serde(skip)]
     pub lacks_the_server: bool,
+    #[serde(skip)]
+    pub lacks_a_model: bool,
 }
 
 impl Gate {
@@ -59,7 +61,7 @@ impl Gate {
         let missing = results.listed.missing_columns(&results.columns);
         gate.lacks_tests = gate.gap(
             "",
-            "every column of the suite ran",
+            "every provider of the suite ran",
             "missing",
             missing,
             policy,
@@ -109,7 +111,7 @@ impl Gate {
             );
             gate.lacks_the_server |= gate.gap(
                 label,
-                "the server's own words were read",
+                "the server's own descriptions were read",
                 "only on an overlay",
                 reworded,
                 policy,
@@ -119,9 +121,11 @@ impl Gate {
             gate.check_runs(label, &counted, policy);
             checked.extend(scores(counted).into_keys());
         }
-        if results.runs().all(|run| run.setting.is_solution) && !checked.is_empty() {
-            gate.not_shown
-                .push("Only solutions ran, so no model read the server's words".into());
+        gate.lacks_a_model = results.runs().all(Run::has_no_model);
+        if gate.lacks_a_model && !checked.is_empty() {
+            gate.not_shown.push(
+                "Only solutions and steps ran, so no model read the server's descriptions".into(),
+            );
         }
         gate.tests = checked.len();
         gate
@@ -183,7 +187,7 @@ impl Gate {
         } = Figures::of(runs.iter().copied());
         let detail = match pass_rate {
             Some(_) => format!("{passed} of {} passed", passed + failed),
-            None => "no run was checked. Give the tests assertions, and mend any lost runs".into(),
+            None => "no run was checked. Give the tests assertions, and fix any errors".into(),
         };
         let pass = pass_rate.is_some_and(|rate| rate >= minimum);
         self.check(
@@ -247,7 +251,7 @@ impl Gate {
                 || (!run.setting.is_solution
                     && run.fault.is_some_and(|fault| fault != Fault::Model))
         };
-        self.none(label, "no run was lost to an error", runs, has_broken_down);
+        self.none(label, "no run ended in an error", runs, has_broken_down);
         // A solution does not fail by chance, so no rate excuses it.
         if runs.iter().any(|run| run.setting.is_solution) {
             self.none(label, "every solution passes", runs, |run| {

@@ -148,7 +148,7 @@ pub fn require_measured(columns: &[Tokens]) -> Result<()> {
     let is_measured = |tokens: &Tokens| tokens.catalog.is_some() || tokens.results.is_some();
     if columns.iter().any(|tokens| tokens.lacks_words) || !columns.iter().any(is_measured) {
         return Err(Failure::config(
-            "--max-token-growth needs the words of the catalog, and a run lacks them",
+            "--max-token-growth needs the descriptions of the tools, and a run lacks them",
         )
         .hint(
             "Our provider puts them in its first row, so compare files that have all their rows.",

@@ -62,11 +62,13 @@ impl<'a> Paired<'a> {
             .clone()
             .partition(|column| column.label == label || column.provider == label);
         if baselines.is_empty() {
-            return Err(
-                Failure::config(format!("no model's column has the label `{label}`")).hint(
-                    text::suggest(label, rivals.map(|column| column.label.as_str())),
-                ),
-            );
+            return Err(Failure::config(format!(
+                "no provider with a model has the label `{label}`"
+            ))
+            .hint(text::suggest(
+                label,
+                rivals.map(|column| column.label.as_str()),
+            )));
         }
         let mut paired = Self {
             before: results,
@@ -85,7 +87,7 @@ impl<'a> Paired<'a> {
         }
         if paired.columns.is_empty() {
             return Err(Failure::config(format!(
-                "there is no other column to hold against `{label}`"
+                "there is no other provider to compare with `{label}`"
             ))
             .hint("Give the suite a second provider, with a `label` of its own."));
         }

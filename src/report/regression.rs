@@ -206,7 +206,7 @@ fn refuse_too_little(sides: &[[&Column; 2]], unmatched: &[String], has_a_pair: b
     };
     if let Some(old) = sides.iter().map(|[old, _]| *old).find(is_mostly_lost) {
         let message = format!(
-            "most runs of {} were lost to errors before the change, so the rest prove nothing",
+            "most runs of {} ended in errors before the change, so the rest prove nothing",
             old.label
         );
         return Err(Failure::config(message).hint("`report` shows why."));
@@ -215,8 +215,8 @@ fn refuse_too_little(sides: &[[&Column; 2]], unmatched: &[String], has_a_pair: b
         return Ok(());
     }
     let alone = text::list(unmatched, 8);
-    Err(Failure::config(format!("no test has a verdict in the same column of both runs (unmatched columns: {alone})"))
-        .hint("Columns are matched by their labels, and tests by `metadata.id`, or else by description and vars. `report` shows lost runs."))
+    Err(Failure::config(format!("no test has a verdict on the same provider in both runs (unmatched providers: {alone})"))
+        .hint("Providers are matched by their labels, and tests by `metadata.id`, or else by description and vars. `report` shows the errors."))
 }
 
 /// The scores if each run that has no verdict, or no row, had gone against the change.

@@ -126,7 +126,7 @@ impl Column {
     pub fn is_solution(&self) -> bool {
         let mut runs = self.runs.iter();
         runs.clone().any(|run| run.setting.is_solution)
-            && runs.all(|run| run.setting.is_solution || run.is_lost())
+            && runs.all(|run| run.has_no_model() || run.is_lost())
     }
 }
 
@@ -147,6 +147,11 @@ impl Run {
     /// The likeliest, for a run that failed or was lost.
     pub fn cause(&self) -> Option<&Cause> {
         self.diagnosis.causes.first()
+    }
+
+    /// It played a solution, or ran only its steps.
+    pub fn has_no_model(&self) -> bool {
+        self.setting.is_solution || self.stop_reason == StopReason::StepsOnly
     }
 
     pub fn is_about_the_model(&self) -> bool {

@@ -62,7 +62,7 @@ fn alarms(columns: usize, chances: [&[f64]; 2], repeats: [usize; 2], trials: usi
     [Change::Worse, Change::Undecided].map(share)
 }
 
-// With `--nocapture`, this prints the figures in docs/verdicts.md.
+// With `--nocapture`, this prints the figures in docs/measurements.md.
 #[test]
 fn an_unchanged_model_raises_few_alarms() {
     let rows = [

@@ -160,7 +160,7 @@ mod tests {
         }
     }
 
-    // The expected values were worked out in Python from the method in docs/commands.md.
+    // The expected values were worked out in Python from the method in docs/reference/verdicts.md.
     #[test]
     fn repeats_count_for_less_than_tests() {
         let of = |scores: &[[usize; 2]]| {

@@ -12,7 +12,7 @@ pub struct Warning {
     pub message: String,
 }
 
-/// docs/trace.md lists these for users.
+/// docs/reference/trace.md lists these for users.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WarningCode {

@@ -8,12 +8,12 @@ import { needsBrowser, startBrowser } from '../support/chromium.js';
 import { freePort } from '../support/http.js';
 import { command, evaluate, ROOT, startPromptfoo, until } from '../support/run.js';
 
-/** `SCREENSHOTS=docs/images npm test -- tests/examples/demo.test.js` renews the README's pictures. */
+/** `SCREENSHOTS=docs/images npm test -- tests/examples/demo.test.js` renews the manual's pictures. */
 const shoot = (page, name) =>
   process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, name), animations: 'disabled' });
 
 test('the demo', async (t) => {
-  const { rows, cwd } = await evaluate(t, null, { args: ['-c', join(ROOT, 'promptfooconfig.yaml')] });
+  const { rows, cwd } = await evaluate(t, null, { args: ['-c', join(ROOT, 'examples/shop/demo.yaml')] });
 
   const column = (label) => rows.filter(({ provider }) => provider.label === label);
   const passes = (label) => column(label).filter(({ success }) => success);

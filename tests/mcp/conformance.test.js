@@ -8,7 +8,7 @@ import { test } from 'node:test';
 import { ROOT, start } from '../support/run.js';
 
 const SUITE = join(ROOT, 'node_modules/@modelcontextprotocol/conformance/dist/index.js');
-/** docs/servers.md says why. */
+/** docs/measurements.md says why. */
 const UNSUPPORTED = [
   'auth/client-credentials-jwt',
   'auth/cross-app-access-complete-flow',
@@ -20,7 +20,7 @@ const scenarios = [...listing.matchAll(/^ {2}- (\S+)/gm)].map(([, name]) => name
 
 test('the suite has its scenarios, and the docs name those that we skip', () => {
   assert.equal(scenarios.length, 26);
-  const docs = readFileSync(join(ROOT, 'docs/servers.md'), 'utf8');
+  const docs = readFileSync(join(ROOT, 'docs/measurements.md'), 'utf8');
   for (const name of UNSUPPORTED) assert.ok(docs.includes(name), name);
 });
 

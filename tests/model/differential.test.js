@@ -1,5 +1,5 @@
 // Sends the same request through promptfoo's own provider and through ours. Each difference must be
-// known here and have a row in docs/moving.md, so an upgrade of promptfoo shows what moved.
+// known here and have a row in docs/reference/promptfoo.md, so an upgrade of promptfoo shows what moved.
 
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
@@ -10,7 +10,7 @@ import { KNOWN, KNOWN_VERDICTS } from '../support/promptfoo-differences.js';
 import { IDS, NOT_SETTINGS, SETTINGS, TESTED_ELSEWHERE, VARIABLES } from '../support/promptfoo-settings.js';
 import { folder, provider, ROOT } from '../support/run.js';
 
-const MOVING = readFileSync(join(ROOT, 'docs/moving.md'), 'utf8');
+const MOVING = readFileSync(join(ROOT, 'docs/reference/promptfoo.md'), 'utf8');
 const PROMPT = 'Where is Dune?';
 const find = { name: 'find', description: 'Finds a book', parameters: { type: 'object', properties: {} } };
 const toolsFor = (id, more) =>

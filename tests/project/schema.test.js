@@ -12,7 +12,7 @@ const validate = new Ajv({ strict: false, allErrors: true, logger: false }).comp
 const complaints = (value) => (validate(value) ? '' : JSON.stringify(validate.errors));
 const configured = (config) => ({ providers: ['echo', { id: PROVIDER, config }] });
 
-test('schema.json and index.d.ts are what the Rust types give', async () => {
+test('schema.json, index.d.ts and the reference are what the Rust types give', async () => {
   for (const [name, text] of Object.entries(await generatedFiles())) {
     assert.ok(text === read(name), `${name} is out of date. Run \`npm run generate\`.`);
   }
@@ -26,7 +26,7 @@ test('every suite in the examples and the docs fits', () => {
   const blocks = [read('README.md'), ...named('docs', '.md')].flatMap((page) =>
     [...page.matchAll(/```yaml\n(.*?)```/gs)].map((found) => found[1]),
   );
-  const texts = [read('promptfooconfig.yaml'), ...named('examples', '.yaml'), ...blocks];
+  const texts = [...named('examples', '.yaml'), ...blocks];
   assert.ok(texts.length > 15);
   for (const text of texts) assert.equal(complaints(parse(text, { merge: true })), '', text);
 });

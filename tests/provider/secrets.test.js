@@ -234,7 +234,12 @@ for (const [how, reply] of Object.entries({
     });
     const basePath = folder(t);
     const stores = { dump: 'dumps', recording: { dir: 'tapes' } };
-    const { error, metadata } = await converse(t, { server: { url }, basePath, script: [call('whoami'), 'Done.'], ...stores });
+    const { error, metadata } = await converse(t, {
+      server: { url },
+      basePath,
+      script: [call('whoami'), 'Done.'],
+      ...stores,
+    });
     const outputs = [['the response', JSON.stringify([error, metadata])], ...filesIn(basePath)];
     assertNone(Object.entries({ sid: 'k9Qx7Lm2', lb: cookies.lb }), outputs);
     assert.match(outputs[0][1], /\[secret:cookie\.lb\].*us-east-1/);

@@ -1,5 +1,5 @@
 // Where we differ from promptfoo's own providers on purpose. Each pattern is for a line
-// `ID SAMPLE KEY: THEIRS | OURS`, and is followed by the first cell of its row in docs/moving.md.
+// `ID SAMPLE KEY: THEIRS | OURS`, and is followed by the first cell of its row in docs/reference/promptfoo.md.
 
 const LIMIT = 'max_(\\w+_)?tokens';
 

@@ -30,7 +30,7 @@ pub struct Args {
     step: Option<Step>,
     #[command(flatten)]
     start: Start,
-    /// The model that rewrites. It should be a strong one [default: the suite's first]
+    /// The model that rewrites. It should be a strong one [default: the suite's]
     #[arg(short, long, value_name = "ID")]
     model: Option<String>,
     /// Let it change no tool's name
@@ -45,10 +45,10 @@ pub struct Args {
     /// Stop after this many rewrites
     #[arg(long, value_name = "N", default_value_t = 10)]
     max_iterations: usize,
-    /// Start no rewrite once rewrites and training runs have used this many tokens
+    /// Stop once this many tokens are spent
     #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
-    /// The same in US dollars, as far as prices are known
+    /// Stop once this many US dollars are spent. The price of --model must be known
     #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<f64>,
 }
@@ -71,7 +71,7 @@ enum Step {
 
 #[derive(clap::Args)]
 struct Start {
-    /// The suite, whose models are the ones under test
+    /// The suite. Its models are the ones under test
     #[arg(
         short,
         long,
@@ -105,7 +105,7 @@ struct Start {
 struct Change {
     /// The folder of `optimize start`
     folder: PathBuf,
-    /// Other words in place of the server's [default: the suite's overlay]
+    /// Names and descriptions to show in place of the server's [default: the suite's overlay]
     #[arg(long, value_name = "FILE")]
     overlay: Option<PathBuf>,
     #[command(flatten)]
@@ -140,6 +140,9 @@ impl Args {
             keys.or_inherit(&subject.survey.resolved.config.model),
             &subject.test,
         )?;
+        if self.max_cost.is_some() {
+            model.require_price("--max-iterations")?;
+        }
         let rewriter = Rewriter {
             referee: &referee,
             model: &model,

@@ -24,13 +24,13 @@ pub fn write(page: &mut Page, outcome: &Outcome, out: &Path) {
         text::count(outcome.iterations, "trial"),
         text::count(outcome.training_tests, "test"),
     );
-    page.entry(format!("Training proves nothing: {before} before and {after} after, in {trials} on {tests}.{why}"), outcome.advice.join("\n"));
+    page.entry(format!("On the training tests, which prove nothing: {before} before and {after} after, in {trials} on {tests}.{why}"), outcome.advice.join("\n"));
     let [was, is] = outcome.catalog_tokens;
     let words = if outcome.for_pasting().is_empty() {
         String::new()
     } else {
         format!(
-            " The words are in {}, and overlay.json beside it tries them.",
+            " The new text is in {}, and overlay.json beside it tries it.",
             out.join("changes.txt").display()
         )
     };
@@ -98,7 +98,7 @@ pub fn write_savings(page: &mut Page, savings: &[Saving], goal: Goal) {
     };
     page.table(
         &[
-            "Model",
+            "Provider",
             &format!("Mean {}", json::name_of(goal)),
             "Fewer in",
             "More in",

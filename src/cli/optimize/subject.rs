@@ -25,7 +25,7 @@ pub fn read_suite(path: &Path) -> Result<Suite> {
     if suite.columns.is_empty() {
         return Err(
             Failure::config("the suite has no model, so no change can be tried")
-                .hint("Add a column with one."),
+                .hint("Add a provider with one."),
         );
     }
     if let Some(source) = suite.unread.first() {

@@ -6,7 +6,7 @@ mod wording;
 
 use std::path::{Path, PathBuf};
 
-use super::page::Format;
+use super::page::{Format, for_a_shell};
 use super::{Status, note};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
@@ -26,7 +26,7 @@ pub struct Args {
     /// Also write the report as one page that needs no network
     #[arg(long, value_name = "FILE", conflicts_with = "test")]
     html: Option<PathBuf>,
-    /// Show the runs of one test, by its id or description
+    /// Show only the test with this id or description, or a part of it
     #[arg(long, value_name = "ID")]
     test: Option<String>,
     /// Count the operation behind a generic tool as the choice, such as invoke.operation
@@ -57,9 +57,18 @@ impl Args {
         if let Some(path) = &self.html {
             files::write_whole(path, &html::page(&overview), Readers::Anyone)?;
         }
-        self.output.print(&overview, |page| match self.test {
-            Some(_) => one_test::write(page, &overview),
-            None => short::write(page, &overview),
+        self.output.print(&overview, |page| {
+            if self.test.is_some() {
+                return one_test::write(page, &overview);
+            }
+            short::write(page, &overview);
+            let gate = format!("gate {}", for_a_shell(&self.results));
+            if overview.fixes.iter().all(|fix| fix.lost) {
+                page.next("Next, decide whether it may ship:", &[gate]);
+            } else {
+                let title = "Next, decide whether it may ship. To have a fix proven, start before you edit the server:";
+                page.next(title, &[gate, "optimize start".into()]);
+            }
         })?;
         if let Some(path) = &self.html {
             note(format!("The page is {}.", path.display()));

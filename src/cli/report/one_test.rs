@@ -1,12 +1,12 @@
-//! `report --test`: how one test went in each column.
+//! `report --test`: how one test went on each provider.
 
 use std::collections::BTreeSet;
 
 use super::overview::Overview;
 use super::wording;
 use crate::cli::page::Page;
-use crate::failure::{Failure, Result};
-use crate::record::Verdict;
+use crate::failure::Result;
+use crate::record::{self, Verdict};
 use crate::report::results::Results;
 use crate::report::run::Run;
 use crate::{json, text};
@@ -16,22 +16,7 @@ const TRANSCRIPT_LINES: usize = 40;
 
 /// A part of a name is enough, if only one test has it.
 pub fn keep_only(results: &mut Results, wanted: &str) -> Result<()> {
-    let names: BTreeSet<_> = results.runs().map(|run| run.test.name.as_str()).collect();
-    let alike: Vec<_> = names.iter().filter(|name| name.contains(wanted)).collect();
-    let name = match alike[..] {
-        _ if names.contains(wanted) => wanted.to_owned(),
-        [only] => (*only).to_owned(),
-        [] => {
-            return Err(Failure::config(format!("no test is called `{wanted}`"))
-                .hint(text::suggest(wanted, names.iter().copied())));
-        }
-        _ => {
-            return Err(
-                Failure::config(format!("`{wanted}` is a part of several tests' names"))
-                    .hint(format!("Name one of: {}.", text::list(alike, 10))),
-            );
-        }
-    };
+    let name = record::test_called(wanted, results.runs().map(|run| run.test.name.as_str()))?;
     for column in &mut results.columns {
         column.runs.retain(|run| run.test.name == name);
     }
@@ -66,7 +51,7 @@ pub fn write(page: &mut Page, overview: &Overview) {
                 Verdict::Passed => "passed".into(),
                 Verdict::Failed => "failed".into(),
                 Verdict::Unchecked => "not checked".into(),
-                Verdict::Lost(loss) => format!("lost ({})", loss.name()),
+                Verdict::Lost(loss) => format!("error ({})", loss.name()),
             };
             let of_all = match column.runs.len() {
                 1 => String::new(),

@@ -17,9 +17,9 @@ const LINE_CHARS: usize = 160;
 pub fn write(page: &mut Page, overview: &Overview) {
     page.heading(wording::verdict(overview));
     let header = [
-        "Model",
+        "Provider",
         "Passed",
-        "Lost",
+        "Errors",
         "Rate",
         "95% interval",
         "pass^k",
@@ -125,13 +125,13 @@ fn server(page: &mut Page, server: &ServerSide) {
             percent(wording::share(tool, server)),
         ]
     });
-    let title = among("Tool", TOOLS, server.tools.len());
+    let title = among("Tools", TOOLS, server.tools.len());
     let header = [
         &*title,
         "Calls",
         "Errors",
         "p50 / p95",
-        "Tokens a result",
+        "Tokens per result",
         "Largest",
         "Share of tokens",
     ];
@@ -144,7 +144,7 @@ fn server(page: &mut Page, server: &ServerSide) {
             error.recovered.to_string(),
         ]
     });
-    let title = among("Error", ERRORS, server.error_texts.len());
+    let title = among("Tool errors", ERRORS, server.error_texts.len());
     page.table(&[&title, "Tool", "Times", "Recovered"], errors);
     page.list(
         gaps.into_iter()
@@ -155,7 +155,7 @@ fn server(page: &mut Page, server: &ServerSide) {
 /// A column's title, which says so when rows are left out.
 fn among(title: &str, shown: usize, all: usize) -> String {
     if all > shown {
-        format!("{title} ({shown} of {all})")
+        format!("{title} (top {shown} of {all})")
     } else {
         title.to_owned()
     }

@@ -35,13 +35,12 @@ pub fn verdict(overview: &Overview) -> String {
         ..
     } = overview.figures;
     let all = count(passed + failed + lost + unchecked, "run");
-    let were = if lost == 1 { "was" } else { "were" };
     let verdict = match (failed, lost) {
         _ if passed + failed + lost + unchecked == 0 => return "No test ran".into(),
         (0, 0) => format!("{passed} of {all} passed"),
         (_, 0) => format!("{failed} of {all} failed"),
-        (0, _) => format!("{lost} of {all} {were} lost, with no verdict"),
-        _ => format!("{failed} of {all} failed, and {lost} {were} lost"),
+        (0, _) => format!("{lost} of {all} ended in an error"),
+        _ => format!("{failed} of {all} failed, and {lost} ended in an error"),
     };
     match overview.server.every_call_failed {
         true if failed + lost == 0 => format!("{verdict}, but every call to a tool failed"),
@@ -184,15 +183,15 @@ pub fn interval(figures: &Figures) -> String {
 
 /// How far a cause reaches, and whose fault it is.
 pub fn reach(fix: &Fix, overview: &Overview) -> String {
-    let runs = count(fix.runs, if fix.lost { "lost run" } else { "failure" });
+    let runs = count(fix.runs, if fix.lost { "error" } else { "failure" });
     let known = match fix.known_failures {
         0 => String::new(),
         known => format!(" ({known} known)"),
     };
     let columns = match overview.providers.len() {
         1 => String::new(),
-        all if all == fix.providers.len() => ", in every column".into(),
-        _ => format!(", in {}", names(&fix.providers, 3)),
+        all if all == fix.providers.len() => ", on every provider".into(),
+        _ => format!(", on {}", names(&fix.providers, 3)),
     };
     let blame = match fix.blame {
         None => "",
@@ -270,7 +269,10 @@ pub fn gaps(server: &ServerSide, most: usize) -> Vec<(String, String)> {
         gaps.push((title, names(&coverage.never_called, most)));
     }
     if !unchecked.is_empty() {
-        let title = format!("Called, but required by no rule, {}", of_all(&unchecked));
+        let title = format!(
+            "Called, but not checked by any test, {}",
+            of_all(&unchecked)
+        );
         gaps.push((title, names(&unchecked, most)));
     }
     if !parameters.is_empty() {

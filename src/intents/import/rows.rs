@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::conversation::{Conversations, case_of};
 use crate::config::Role;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::intents::tests_file::Case;
 use crate::json;
+use crate::record;
 use crate::syntax::template;
-use crate::text;
 use crate::trace::{Event, Fact, Trace};
 
 const UNSEEN_REQUEST: &str = "TODO: what the user asked";
@@ -21,9 +21,14 @@ pub fn are_in(data: &Value) -> bool {
 
 pub fn read(data: &Value, only: Option<&str>, notes: &mut Vec<String>) -> Result<Conversations> {
     let rows = rows_in(data);
-    let mut conversations = Vec::new();
+    let names: Vec<_> = rows.iter().copied().flat_map(names_of).collect();
+    let only = only.map(|wanted| record::test_called(wanted, names.iter().map(String::as_str)));
+    let (only, mut conversations) = (only.transpose()?, Vec::new());
     for (number, row) in (1..).zip(&rows) {
-        if only.is_some_and(|only| !names_of(row).any(|name| name == only)) {
+        if only
+            .as_ref()
+            .is_some_and(|only| !names_of(row).any(|name| name == *only))
+        {
             continue;
         }
         let metadata = trace_in(row);
@@ -41,11 +46,6 @@ pub fn read(data: &Value, only: Option<&str>, notes: &mut Vec<String>) -> Result
             format!("row {number}"),
             Trace::read(metadata).and_then(|trace| case_of_row(row, trace)),
         ));
-    }
-    if let Some(only) = only.filter(|_| conversations.is_empty()) {
-        let names: Vec<_> = rows.into_iter().flat_map(names_of).collect();
-        return Err(Failure::config(format!("it has no test `{only}`"))
-            .hint(text::suggest(only, names.iter().map(String::as_str))));
     }
     Ok(conversations)
 }

@@ -54,7 +54,7 @@ pub fn section(overview: &Overview) -> Markup {
     html! {
         section #cost {
             h2 { "Pass rate against " (what.to_lowercase()) }
-            p.note { "Up and to the left is better. A line is the rate's 95% interval. " code { "compare --baseline" } " says whether two columns differ." }
+            p.note { "Up and to the left is better. A line is the rate's 95% interval. " code { "compare --baseline" } " says whether two providers differ." }
             svg.plot viewBox="0 0 640 300" role="img" aria-label="The list below has the same figures." {
                 @for step in [0.0, 0.25, 0.5, 0.75, 1.0] {
                     line.rule x1=(LEFT) x2=(RIGHT) y1=(y(step)) y2=(y(step)) {}

@@ -29,7 +29,7 @@ pub fn section(rows: &[GridRow], overview: &Overview) -> Markup {
         section #tests {
             h2 { "Tests" }
             p.note {
-                "Those that fail most are first. ✓ passed, ✗ failed, ? lost. "
+                "Those that fail most are first. ✓ passed, ✗ failed, ? error. "
                 "A fraction is how many repeats passed. A tag is the test's likeliest blame."
             }
             (table(open, overview))
@@ -93,5 +93,5 @@ fn cell(
         (_, _, 0) => ("mixed", format!("{passed}/{}", passed + failed)),
         _ => ("lost", format!("{passed}/{}?", passed + failed)),
     };
-    html! { td class=(tone) title={ (passed) " passed, " (failed) " failed, " (lost) " lost" } { (sign) } }
+    html! { td class=(tone) title={ (passed) " passed, " (failed) " failed, " (lost) " in error" } { (sign) } }
 }

@@ -54,8 +54,8 @@ pub fn page(overview: &Overview) -> String {
                 header class={ "verdict " (tone) } {
                     h1 { span aria-hidden="true" { (sign) " " } (verdict) }
                     p {
-                        (count(tests.len(), "test")) " in " (count(overview.providers.len(), "column")) "."
-                        @if figures.errors > 0 { " A lost run says nothing about the model, and is in no rate." }
+                        (count(tests.len(), "test")) " on " (count(overview.providers.len(), "provider")) "."
+                        @if figures.errors > 0 { " A run that ended in an error says nothing about the model, and is in no rate." }
                     }
                     @if !warnings.is_empty() {
                         ul { @for warning in &warnings { li { (warning) } } }
@@ -144,7 +144,7 @@ fn pass_rate(column: &Summary) -> Markup {
             }
             div.note {
                 (figures.passed) " of " (figures.passed + figures.failed) " passed"
-                @if figures.errors > 0 { " · " (figures.errors) " lost" }
+                @if figures.errors > 0 { " · " (count(figures.errors, "error")) }
                 @if figures.mean_tokens.is_some() { " · " (decimal(figures.mean_tokens, 0)) " tokens a run" }
                 @if figures.cost.is_some_and(|cost| cost > 0.0) { " · " (dollars(figures.cost)) }
             }

@@ -1,6 +1,6 @@
-# The demo: one model and one server, first in the server's own words and then in better ones.
-# `npm run demo` replays recordings of the model. MCP_EVAL_RECORDING=off asks it live, through Ollama.
-description: A shop's first words, and better ones
+# One model and one server, first with the server's own descriptions and then with better ones.
+# It replays recordings of the model. MCP_EVAL_RECORDING=off asks it live, through Ollama.
+description: A shop's first descriptions, and better ones
 
 prompts:
   - '{{message}}'
@@ -14,15 +14,17 @@ providers:
       max_tokens: 300
       maxSteps: 5
       mcp:
-        server: { name: shop, command: node, args: [examples/shop/server.js] }
+        server: { name: shop, command: node, args: [server.js] }
+      # The shop keeps no state, so the tests can share one process.
+      isolation: shared
       # It plays only in a test that has `instructions`.
       user: { temperature: 0, max_tokens: 150, maxTurns: 4 }
-      recording: { dir: examples/shop/recordings, mode: replay }
+      recording: { dir: recordings, mode: replay }
   - id: package:promptfoo-mcp-eval:Provider
     label: better words
     config:
       <<: *provider
-      overlay: file://examples/shop/better-words.yaml
+      overlay: file://better-words.yaml
 
 defaultTest:
   assert:
@@ -30,4 +32,4 @@ defaultTest:
     - type: javascript
       value: package:promptfoo-mcp-eval:expect
 
-tests: file://examples/shop/tests.yaml
+tests: file://tests.yaml
