@@ -945,7 +945,7 @@ export interface SolutionStep {
    */
   result?: unknown;
   /**
-   * `true` when the call should fail. `result` must then have words of the error's own.
+   * `true` when the call should fail. `result` must then quote a part of the error.
    */
   is_error?: boolean;
   /**

@@ -16,7 +16,7 @@ use crate::report::regression::{Decision, Policy};
 use crate::report::results::{ReadOptions, Results};
 use crate::text;
 
-/// Compare two runs, or the providers of one; exit with 1 unless a large drop is ruled out
+/// Compare results before and after a change, or providers with a baseline; exit with 1 unless a large drop is ruled out
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   promptfoo-mcp-eval compare main.json branch.json --markdown

@@ -29,7 +29,7 @@ pub struct Args {
     /// The YAML file of tests to add to
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
-    /// Stop when the file has this many explored tests
+    /// Stop when the file has this many explored tests. With --tool, only tests of those tools count
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..))]
     tests: u16,
     /// Only tests that call these tools: names or globs
@@ -132,7 +132,7 @@ impl Args {
             ));
         }
         if !outcome.findings.is_empty() {
-            page.heading("What it met in the server");
+            page.heading("Possible bugs in the server, which no test checks yet");
         }
         for (number, finding) in (1..).zip(&outcome.findings) {
             page.item(
@@ -140,7 +140,7 @@ impl Args {
                 &finding.title(),
                 &[
                     finding.text.clone(),
-                    format!("Repeat with {}", finding.call),
+                    format!("To repeat it, use the step {}", finding.call),
                 ],
             );
         }

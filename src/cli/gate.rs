@@ -9,7 +9,7 @@ use crate::report::gate::{Check, Gate, Policy};
 use crate::report::results::Results;
 use crate::text;
 
-/// Decide whether a run may ship: all its tests were checked against the live server, and enough passed
+/// Decide whether the server may ship: all the tests were checked against the live server, and enough passed
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  promptfoo-mcp-eval gate results.json --min-pass-rate 0.9 --category adversarial=1"
@@ -71,7 +71,10 @@ impl Args {
                     )],
                 );
             } else {
-                page.next("Next, see what to fix:", &[format!("report {results}")]);
+                page.next(
+                    "Next, for the failed tests and errors:",
+                    &[format!("report {results}")],
+                );
             }
         })?;
         Ok(Status::of(gate.is_open()))
@@ -82,14 +85,9 @@ impl Args {
 fn verdict(gate: &Gate) -> String {
     if !gate.is_open() {
         let failing = gate.checks.iter().filter(|check| !check.pass).count();
-        let fail = if failing == 1 {
-            "is not met"
-        } else {
-            "are not met"
-        };
         return format!(
-            "This may not ship: {failing} of {} {fail}",
-            text::count(gate.checks.len(), "requirement")
+            "This may not ship: it misses {}",
+            text::count(failing, "requirement")
         );
     }
     let (these, were) = if gate.tests == 1 {
@@ -124,7 +122,12 @@ fn verdict(gate: &Gate) -> String {
 /// Where a check fails, those that hold would only bury it.
 fn write(page: &mut Page, gate: &Gate) {
     page.heading(verdict(gate));
-    page.list(gate.not_shown.clone());
+    let idle = &gate.tools_never_run;
+    let idle = (!idle.is_empty()).then(|| {
+        let tools = text::count(idle.len(), "tool");
+        format!("No model or solution ran {tools}: {}", text::list(idle, 20))
+    });
+    page.list(gate.not_shown.iter().cloned().chain(idle));
     let is_open = gate.is_open();
     let shown =
         (gate.checks.iter()).filter(|check| !check.pass || (is_open && !check.detail.is_empty()));

@@ -158,7 +158,7 @@ impl Args {
             if blocked > 0 {
                 let blocked = text::count(blocked, "tool");
                 page.say(format!(
-                    "Calls to the {blocked} without readOnlyHint are recorded and never run."
+                    "Calls to the {blocked} without readOnlyHint are blocked."
                 ));
             }
             if !variables.is_empty() {

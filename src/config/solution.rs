@@ -28,7 +28,7 @@ pub struct SolutionStep {
     pub name: Option<String>,
     /// What the result must match, as in the `verify` rule.
     pub result: Option<Value>,
-    /// `true` when the call should fail. `result` must then have words of the error's own.
+    /// `true` when the call should fail. `result` must then quote a part of the error.
     pub is_error: bool,
     /// The assistant's reply, which ends a turn. The default is "Done."
     pub say: Option<Text>,

@@ -82,14 +82,20 @@ impl Log {
                 _ => without_particulars(&call.output, &call.input, trace),
             };
             if self.seen.insert((own.kind, call.name.clone(), pattern)) {
-                found.push(own);
+                found.push(own.into_step());
             }
         }
         found
     }
 
-    pub fn tools_that_never_worked(&self) -> impl Iterator<Item = Finding> {
-        self.failing.values().flatten().cloned()
+    /// `working` are the tools that a proven test's solution calls.
+    pub fn tools_that_never_worked(&self, working: &[String]) -> Vec<Finding> {
+        let failing = self
+            .failing
+            .iter()
+            .filter(|(tool, _)| !working.contains(tool));
+        let findings = failing.filter_map(|(_, finding)| finding.clone());
+        findings.map(Finding::into_step).collect()
     }
 }
 
@@ -114,11 +120,19 @@ fn says_nothing_useful(call: &Call) -> bool {
 }
 
 impl Finding {
+    /// With the placeholder that a suite has, in place of the model's.
+    fn into_step(mut self) -> Self {
+        let respelt = |text: &str| text.replace("<<sandbox>>", "{{sandbox}}");
+        json::rewrite_strings(&mut self.call, &mut |text| Some(respelt(text)));
+        self.text = respelt(&self.text);
+        self
+    }
+
     pub fn title(&self) -> String {
         let tool = json::str_of(&self.call["tool"]);
         match self.kind {
             Kind::BrokeDown => format!("{tool} broke down or never answered"),
-            Kind::Reported => format!("The model reports a fault in {tool}"),
+            Kind::Reported => format!("The model reports a bug in {tool}"),
             Kind::NeverWorked => format!("No call to {tool} worked"),
             Kind::UselessError => format!("An error of {tool} does not say what to change"),
             Kind::UnmarkedError => {

@@ -129,9 +129,13 @@ impl<'a> Explorer<'a> {
 
     pub fn finish(mut self) -> Outcome {
         self.outcome.uncovered = self.uncovered();
-        self.outcome
-            .findings
-            .extend(self.log.tools_that_never_worked());
+        let working: Vec<_> = self
+            .outcome
+            .tests
+            .iter()
+            .flat_map(|test| test.tools.clone())
+            .collect();
+        (self.outcome.findings).extend(self.log.tools_that_never_worked(&working));
         self.outcome.cost = self.stage.cost();
         self.outcome
     }

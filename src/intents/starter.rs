@@ -49,10 +49,10 @@ prompts:
 providers:
   - id: package:promptfoo-mcp-eval:Provider
     config: &config
-{settings}      # A call to a tool without `readOnlyHint` is recorded and never run.
+{settings}      # A call to a tool without `readOnlyHint` is blocked.
       # Remove this once the server works on data that you can lose.
       readOnly: true
-  # This provider plays each test's `solution` with no model, and so tells a fault of the server's from a model's.
+  # This provider plays each test's `solution` with no model, to show whether the server or the model caused a failure.
   # - id: package:promptfoo-mcp-eval:Provider
   #   label: solution
   #   config: {{ <<: *config, model: solution }}

@@ -8,7 +8,6 @@ mod folder;
 mod goal;
 mod objection;
 mod orders;
-mod outage;
 mod outcome;
 mod proof;
 mod referee;

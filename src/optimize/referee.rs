@@ -11,13 +11,15 @@ use super::proof::{self, Proof};
 use super::split::{self, Split};
 use super::trial::{self, Part, Runner};
 use super::words::Words;
-use super::{Goal, objection, orders, outage, settings, statements};
+use super::{Goal, objection, orders, settings, statements};
 use crate::config::Overlay;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::record::TestInfo;
+use crate::report::outage;
 use crate::report::pairing::Paired;
 use crate::report::results::Results;
+use crate::report::row::Row;
 use crate::suite::Suite;
 use crate::suite::promptfoo::Promptfoo;
 use crate::{json, text};
@@ -338,11 +340,9 @@ impl<'a> Referee<'a> {
     async fn rule_out_outage(&self, seal: &folder::Seal) -> Result<()> {
         let run = self.folder.out_of_sight("repeats")?;
         seal.open(&run.0.join(RESULTS))?;
-        let (rows, tests) = (
-            outage::rows_in(&run.0.join(RESULTS))?,
-            orders::in_each(&self.split.held_out),
-        );
-        let repeats = outage::repeats(&rows, &tests, self.claim.goal);
+        let mut rows = Row::all_in(&run.0.join(RESULTS))?;
+        rows.retain(|row| !row.success || self.claim.goal != Goal::PassRate);
+        let repeats = outage::repeats(&rows, &orders::in_each(&self.split.held_out));
         let mut ruled_out = Ok(());
         if !repeats.is_empty() && !self.runner.counts_server_errors {
             (self.say)(format!(

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::config::Role;
 use crate::suite::{Suite, reach};
-use crate::{files, json, text};
+use crate::{files, json};
 
 /// A digest for each setting, with the content of the files that it names.
 pub fn digests(suite: &Suite) -> BTreeMap<String, String> {
@@ -46,38 +46,19 @@ pub fn digests(suite: &Suite) -> BTreeMap<String, String> {
     all.into_iter().map(digest).collect()
 }
 
-/// The files that the tests lead to, with a digest of each. The server's own may change. So may one
-/// that was written since `began`, while the tests ran: it is their state.
+/// A digest of each file that the tests rest on. One that was written since `began`, while they ran, is
+/// their state, and may change.
 pub fn watched_files(suite: &Suite, began: SystemTime) -> BTreeMap<String, String> {
-    let configs: Vec<Value> = suite
-        .columns
-        .iter()
-        .map(|own| own.config.clone().into())
-        .collect();
-    let options = configs
-        .iter()
-        .chain(suite.tests.iter().map(|test| &test["options"]));
-    let server = options.map(|own| json!([own["mcp"], own["tools"], own["skills"]]));
-    let of_server = reach::files_from(&server.collect(), &suite.folder);
-    let configs = Value::from_iter(configs.iter().map(without_plumbing));
-    let raw = json::pick(&suite.raw, |key| {
-        text::is_among("prompts extensions nunjucksFilters", key)
-    });
-    let all = reach::files_from(&json!([configs, suite.tests, raw]), &suite.folder);
-    let is_settled = |path: &&PathBuf| {
-        path.metadata()
-            .and_then(|own| own.modified())
-            .is_ok_and(|at| at < began)
-    };
+    let modified = |path: &PathBuf| path.metadata().and_then(|own| own.modified());
     let folder = dunce::canonicalize(&suite.folder).unwrap_or_default();
-    let entry = |path: &PathBuf| {
+    let entry = |path: PathBuf| {
         Some((
-            pathdiff::diff_paths(path, &folder)?.to_str()?.to_owned(),
-            digest_of(path),
+            pathdiff::diff_paths(&path, &folder)?.to_str()?.to_owned(),
+            digest_of(&path),
         ))
     };
-    all.difference(&of_server)
-        .filter(is_settled)
+    let all = reach::files_of_tests(suite).into_iter();
+    all.filter(|path| modified(path).is_ok_and(|at| at < began))
         .filter_map(entry)
         .collect()
 }

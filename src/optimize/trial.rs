@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::folder::{Folder, OVERLAY, RESULTS};
-use super::outage;
 use crate::config::Overlay;
 use crate::failure::{Failure, Fault, Result};
 use crate::record::{Loss, Verdict};
+use crate::report::outage::{self, Repeat};
 use crate::report::results::{ReadOptions, Results};
+use crate::report::row::Row;
 use crate::report::run::Run;
 use crate::suite::Suite;
 use crate::suite::promptfoo::Promptfoo;
@@ -99,22 +100,21 @@ impl Runner<'_> {
         Ok(results)
     }
 
-    /// Stops unless the server still refuses each of these calls, which it refused at the start.
-    pub async fn rule_out_outage(&self, folder: &Folder, repeats: &[Value]) -> Result<()> {
+    /// Stops unless each of these calls still fails.
+    pub async fn rule_out_outage(&self, folder: &Folder, repeats: &[Repeat]) -> Result<()> {
         folder.write(OVERLAY, Overlay::default())?;
-        let (config, out) = (self.config(&folder.0, repeats), folder.0.join(RESULTS));
+        let tests: Vec<_> = repeats.iter().map(|own| own.test.clone()).collect();
+        let (config, out) = (self.config(&folder.0, &tests), folder.0.join(RESULTS));
         self.promptfoo
             .eval(config, &["--no-cache", "--no-write"], &out)
             .await?;
-        let tools = outage::not_refused(&outage::rows_in(&out)?, repeats);
-        if tools.is_empty() {
+        let names = outage::not_lasting(&Row::all_in(&out)?, repeats);
+        if names.is_empty() {
             return Ok(());
         }
-        Err(Failure::server(format!(
-            "calls to {} failed at the start and do not now, which is also how the end of an outage looks",
-            text::list(tools, 5)
-        ))
-        .hint("If your change mended those calls, add --count-server-errors. If not, start in another folder. The held-out tests are unspent."))
+        let names = text::list(names, 5);
+        Err(Failure::server(format!("calls to {names} failed at the start and do not fail in that way now, which is also how the end of an outage looks"))
+        .hint("If your change explains that, add --count-server-errors. If not, start in another folder. The held-out tests are unspent."))
     }
 
     /// An outage on one side of a proof would pass for the effect of the change, so it stops the step.

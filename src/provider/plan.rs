@@ -215,7 +215,9 @@ impl Planner<'_> {
         }
         let catalog = CatalogInputs::first(config, &catalogs).build()?;
         host::check_against(config, &catalog)?;
-        let calls = check_rules(&expectations, &catalog, config)?;
+        let solution = config.solution.iter().flat_map(json::items);
+        let of_solution = solution.filter(|step| step["tool"].is_string()).count();
+        let calls = check_rules(&expectations, &catalog, config)?.max(of_solution as u64);
         if config.plays_solution() || config.solution.is_some() {
             test.with_scope(&resolved.late, |scope| {
                 check_solution(config, &catalog, scope)

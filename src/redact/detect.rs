@@ -61,19 +61,28 @@ pub fn in_setting(name: &str, value: &str) -> Vec<Found> {
     found
 }
 
-/// The value of a cookie that a server set, as it was sent and as the server reads it. A short one under
-/// a plain name is a preference, such as `region=us-east-1`.
+/// The value of a cookie as it is sent, as the server reads it, and without its signature. Words under
+/// a plain name are a preference, such as `region=us-east-1`.
 pub fn in_cookie(name: &str, value: &str) -> Vec<Found> {
-    let folded = name.to_lowercase();
-    let names_a_session = folded.contains("sess") || folded.ends_with("sid");
-    if value.len() < 16 && !names_a_session && !names_a_secret(name) {
+    let (folded, value) = (name.to_lowercase(), value.trim_matches('"'));
+    let is_opaque = |text: &str| {
+        let mut runs = text.split(|c: char| !c.is_ascii_alphanumeric());
+        text.len() >= 16
+            && (runs.any(|run| run.len() >= 12) || text.matches(char::is_numeric).count() >= 4)
+    };
+    if !(folded.contains("sess")
+        || folded.ends_with("sid")
+        || names_a_secret(name)
+        || is_opaque(value))
+    {
         return Vec::new();
     }
-    let forms = [
-        value.trim_matches('"').to_owned(),
-        decoded(value.trim_matches('"')),
-    ];
-    forms.map(|form| (format!("cookie.{name}"), form)).into()
+    let read = decoded(value);
+    let parts = read.split(['.', ':', '|']).filter(|part| is_opaque(part));
+    let forms = [value, &read].into_iter().chain(parts);
+    forms
+        .map(|form| (format!("cookie.{name}"), form.into()))
+        .collect()
 }
 
 fn decoded(text: &str) -> String {
@@ -206,6 +215,14 @@ fn find(name: &str, value: &str, is_secret: &dyn Fn(&str, &str) -> bool, found: 
             find(key, &text_of(key, leaf), is_secret, found);
         }
         return;
+    }
+    if let header @ ("cookie" | "set-cookie") = &*name.to_lowercase() {
+        // The rest of a Set-Cookie header is its attributes.
+        let pairs = value
+            .split(';')
+            .take(if header == "cookie" { usize::MAX } else { 1 });
+        let pairs = pairs.filter_map(|pair| pair.trim().split_once('='));
+        found.extend(pairs.flat_map(|(name, value)| in_cookie(name, value)));
     }
     let issued = ISSUED.find_iter(value).map(|token| token.as_str());
     let issued = issued

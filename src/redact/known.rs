@@ -87,7 +87,7 @@ impl Known {
                 (found.get_match().range(), marker.to_owned())
             }));
         }
-        let cuts = text.match_indices('…');
+        let cuts = text.match_indices('…').chain(text.match_indices("..."));
         spans.extend(cuts.filter_map(|(at, _)| self.start_at_the_end_of(&text[..at])));
         spans
     }

@@ -10,6 +10,7 @@ use super::run::Run;
 use super::server::calls_of;
 use crate::catalog::Shape;
 use crate::failure::StopReason;
+use crate::trace::PossibleOutcomes;
 use crate::{json, text};
 
 #[derive(Serialize)]
@@ -34,16 +35,7 @@ impl<'a> Coverage<'a> {
             .filter(|run| run.stop_reason != StopReason::StepsOnly)
             .collect();
         let catalogs = catalogs::distinct(runs.iter().map(|run| &run.catalog));
-        let offered: BTreeSet<_> = catalogs
-            .iter()
-            .flat_map(|catalog| {
-                catalog
-                    .names
-                    .iter()
-                    .filter(|name| !catalog.neighbours.contains(name))
-            })
-            .map(String::as_str)
-            .collect();
+        let offered = offered(&runs);
 
         let mut sent: BTreeMap<&str, HashSet<&str>> = BTreeMap::new();
         for call in calls_of(runs.iter().copied()) {
@@ -65,7 +57,7 @@ impl<'a> Coverage<'a> {
         let tests: HashSet<_> = runs.iter().map(|run| &run.test.id).collect();
         let required: HashSet<_> = all_runs
             .filter(|run| tests.contains(&run.test.id))
-            .flat_map(|run| &run.required_tools)
+            .flat_map(|run| run.required_tools.iter().chain(&run.test.solution_tools))
             .collect();
         let is_required = |tool: &str| required.iter().any(|glob| text::glob_matches(glob, tool));
         let tools = || offered.iter().copied();
@@ -76,6 +68,26 @@ impl<'a> Coverage<'a> {
             unused_parameters,
         }
     }
+}
+
+fn offered<'a>(runs: &[&'a Run]) -> BTreeSet<&'a str> {
+    let catalogs = catalogs::distinct(runs.iter().map(|run| &run.catalog));
+    let own = catalogs.into_iter().flat_map(|catalog| {
+        let is_own = |name: &&String| !catalog.neighbours.contains(name);
+        catalog.names.iter().filter(is_own)
+    });
+    own.map(String::as_str).collect()
+}
+
+/// A call that was blocked, stubbed or only chosen shows nothing of its tool.
+pub fn never_run(runs: &[&Run]) -> BTreeSet<String> {
+    let calls = calls_of(runs.iter().copied());
+    let sent = calls.filter(|call| PossibleOutcomes::SENT.contains(&call.outcome));
+    let sent: BTreeSet<_> = sent.map(|call| call.tool.as_str()).collect();
+    offered(runs)
+        .difference(&sent)
+        .map(|tool| (*tool).to_owned())
+        .collect()
 }
 
 /// What is inside an unused parameter goes without saying.

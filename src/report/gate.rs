@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
+use super::coverage;
 use super::results::{Column, Results};
 use super::run::{Run, Served, scores};
 use super::summary::{Figures, by_category};
@@ -38,6 +39,8 @@ pub struct Gate {
     pub checks: Vec<Check>,
     /// What the results fall short of, though it does not close the gate.
     pub not_shown: Vec<String>,
+    /// The tools on offer that no counted run sent a call to. They do not close the gate either.
+    pub tools_never_run: BTreeSet<String>,
     /// Each column that counts, with its pass rate.
     #[serde(skip)]
     pub rates: Vec<(String, Option<f64>)>,
@@ -72,7 +75,7 @@ impl Gate {
                 .push("The results do not list the suite's tests".into());
         }
         let is_own = |run: &Run| !run.setting.has_overlay;
-        let mut checked = HashSet::new();
+        let (mut checked, mut all_counted) = (HashSet::new(), Vec::new());
         for (index, column) in results.columns.iter().enumerate() {
             let Column { label, runs, .. } = column;
             if !runs.iter().any(is_own) && results.runs().any(is_own) {
@@ -119,6 +122,7 @@ impl Gate {
             gate.lacks_the_server |=
                 gate.gap(label, "the server was live", "offline", offline, policy);
             gate.check_runs(label, &counted, policy);
+            all_counted.extend(counted.iter().copied());
             checked.extend(scores(counted).into_keys());
         }
         gate.lacks_a_model = results.runs().all(Run::has_no_model);
@@ -127,6 +131,7 @@ impl Gate {
                 "Only solutions and steps ran, so no model read the server's descriptions".into(),
             );
         }
+        gate.tools_never_run = coverage::never_run(&all_counted);
         gate.tests = checked.len();
         gate
     }
@@ -286,7 +291,7 @@ impl Gate {
         if !unchecked.is_empty() {
             self.lacks_tests = true;
             self.not_shown.push(format!(
-                "With no check, and so in no rate, in {label}: {}",
+                "On {label}, these tests have no check, and so are in no rate: {}",
                 text::list(unchecked, 5)
             ));
         }
@@ -299,7 +304,7 @@ impl Gate {
             Some(Served::NoCall) => {
                 self.lacks_the_server = true;
                 self.not_shown
-                    .push(format!("No call was seen to reach a server in {label}"));
+                    .push(format!("On {label}, no call was seen to reach a server"));
             }
             _ => {}
         }

@@ -113,7 +113,7 @@ impl RowReader {
             } else {
                 Box::default()
             },
-            transcript: is_asked_for.then(|| trace.transcript.as_str().into()),
+            transcript: is_asked_for.then(|| with_verify_steps(trace).into()),
             required_tools: findings.required_tools.iter().cloned().collect(),
             selection: operation::selection(&self.options.operations, findings, trace),
             wrong_arguments: wrong_arguments(&record),
@@ -175,6 +175,21 @@ impl RowReader {
             .or_insert_with(numbered)
             .clone()
     }
+}
+
+fn with_verify_steps(trace: &Trace) -> String {
+    let step = |call: &Call| {
+        let result = text::one_line(&call.output);
+        format!(
+            "\nVerify: {} gave {}",
+            call.in_brief(),
+            text::clip(&result, 500)
+        )
+    };
+    let steps = String::from_iter(trace.verify.iter().map(step));
+    format!("{}{steps}", trace.transcript)
+        .trim_start()
+        .to_owned()
 }
 
 fn setting(row: &Row, trace: &Trace) -> Setting {

@@ -1,25 +1,91 @@
-//! Which files a suite's settings lead to: those that they name, and those that such code names in turn.
+//! Which files a suite's tests rest on: those that they name, and those that such code names in turn.
 //!
 //! No language is parsed. A word counts if a file has that name, so this may find a file too many.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::Suite;
+use crate::config::Role;
 use crate::{files, json, text};
 
 const CODE: &str = "js cjs mjs ts cts mts py rb sh";
 /// What an import may leave off a file's name.
 const ENDINGS: &str = ".js .cjs .mjs .ts .json .rb /index.js /index.ts";
 
-pub fn files_from(settings: &Value, folder: &Path) -> BTreeSet<PathBuf> {
-    let texts = json::strings(settings).into_iter();
-    let mut pending: Vec<_> = texts.flat_map(|text| named_in(text, folder)).collect();
-    let mut found = BTreeSet::new();
+/// What the tests lead to, with their sandboxes' files, less the server's own code.
+pub fn files_of_tests(suite: &Suite) -> BTreeSet<PathBuf> {
+    let folder = &suite.folder;
+    let configs = suite
+        .columns
+        .iter()
+        .map(|own| Value::from(own.config.clone()));
+    let layers: Vec<_> = configs
+        .chain(suite.tests.iter().map(|test| test["options"].clone()))
+        .collect();
+    let is_of_server = |key: &str| text::is_among("mcp tools skills", key);
+    let sandboxes = BTreeSet::from_iter(layers.iter().filter_map(|own| own["sandbox"].as_str()));
+
+    let mut server = Vec::from_iter(layers.iter().map(|own| json::pick(own, is_of_server)));
+    // The server may be named only in a client's config, or as `npm start`.
+    let configs = layers.iter().filter_map(|own| own["mcp"]["from"].as_str());
+    server.extend(configs.flat_map(|name| files::read_settings(&folder.join(name))));
+    let package = files::read_data(&folder.join("package.json")).unwrap_or_default();
+    server.push(json!([
+        package["main"],
+        package["bin"],
+        package["scripts"]["start"]
+    ]));
+    let mut server = Value::from(server);
+    json::rewrite_strings(&mut server, &mut |text| {
+        Some(text.replace("{{sandbox}}", sandboxes.first()?))
+    });
+    let server = named_by(&server, folder);
+
+    let is_of_tests = |key: &str| !is_of_server(key) && !Role::Plumbing.is_of(key);
+    let settings = Value::from_iter(layers.iter().map(|own| json::pick(own, is_of_tests)));
+    let tests = Value::from_iter(
+        suite
+            .tests
+            .iter()
+            .map(|test| json::pick(test, |key| key != "options")),
+    );
+    let rest = json::pick(&suite.raw, |key| {
+        text::is_among("prompts extensions nunjucksFilters", key)
+    });
+    let named = named_by(&json!([settings, tests, rest]), folder);
+
+    // The server's code may mention a check, and that does not make the check its own.
+    let of_server = followed(server.clone(), folder, &(&named - &server));
+    let mut all = followed(named, folder, &BTreeSet::new());
+    all.extend(real_files(
+        sandboxes
+            .iter()
+            .flat_map(|name| files::under(&folder.join(name))),
+    ));
+    &all - &of_server
+}
+
+fn named_by(settings: &Value, folder: &Path) -> BTreeSet<PathBuf> {
+    let texts = BTreeSet::from_iter(json::strings(settings));
+    texts
+        .iter()
+        .flat_map(|text| named_in(text, folder))
+        .collect()
+}
+
+/// These files, and those that their code leads to.
+fn followed(
+    start: BTreeSet<PathBuf>,
+    folder: &Path,
+    except: &BTreeSet<PathBuf>,
+) -> BTreeSet<PathBuf> {
+    let (mut pending, mut found) = (Vec::from_iter(start), BTreeSet::new());
     while let Some(path) = pending.pop() {
         let ending = path.extension().unwrap_or_default().to_string_lossy();
-        if found.insert(path.clone()) && text::is_among(CODE, &ending) {
+        if !except.contains(&path) && found.insert(path.clone()) && text::is_among(CODE, &ending) {
             let code = files::read_text(&path).unwrap_or_default();
             for base in path.parent().into_iter().chain([folder]) {
                 pending.extend(named_in(&code, base));
@@ -27,6 +93,13 @@ pub fn files_from(settings: &Value, folder: &Path) -> BTreeSet<PathBuf> {
         }
     }
     found
+}
+
+fn real_files(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let is_a_package = |path: &PathBuf| path.iter().any(|part| part == "node_modules");
+    let real = paths.filter_map(|path| dunce::canonicalize(path).ok());
+    real.filter(|path| path.is_file() && !is_a_package(path))
+        .collect()
 }
 
 fn named_in(text: &str, folder: &Path) -> Vec<PathBuf> {
@@ -51,10 +124,7 @@ fn named_in(text: &str, folder: &Path) -> Vec<PathBuf> {
         true => files::expand(&folder.join(name)).unwrap_or_default(),
         false => vec![folder.join(name)],
     });
-    let is_a_package = |path: &PathBuf| path.iter().any(|part| part == "node_modules");
-    (paths.filter_map(|path| dunce::canonicalize(path).ok()))
-        .filter(|path| path.is_file() && !is_a_package(path))
-        .collect()
+    real_files(paths)
 }
 
 /// The files that `import a.b` or `from ..a import b` may mean.
@@ -80,12 +150,11 @@ fn python_modules(words: &[&str]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::suite::reference;
 
     #[test]
-    fn imports_and_named_data_are_followed() {
+    fn imports_and_named_data_are_followed_and_the_servers_code_is_left_out() {
         let folder = tempfile::tempdir().unwrap();
         let folder = dunce::canonicalize(folder.path()).unwrap();
         let reached = [
@@ -94,7 +163,10 @@ mod tests {
                 "import {x} from './typed.js';\nconst y = require(\"../lib\");",
             ),
             ("checks/typed.ts", "read('answers.json'); import 'zod';"),
-            ("lib/index.js", "import '../checks/typed.js';"),
+            (
+                "lib/index.js",
+                "import '../checks/typed.js'; import '../shared.js';",
+            ),
             ("answers.json", r#"["notes.txt"]"#),
             (
                 "verify.py",
@@ -103,20 +175,35 @@ mod tests {
             ("pkg/__init__.py", ""),
             ("pkg/inner.py", "from ..up import thing"),
             ("top.py", ""),
+            ("data/seed.db", ""),
             ("up.py", ""),
             ("prompts/one.txt", ""),
         ];
-        let others = [("server.py", ""), ("notes.txt", "")];
+        let suite = json!({
+            "prompts": ["file://prompts/*.txt"],
+            "providers": [{"id": reference("Provider"), "config": {"sandbox": "data", "mcp": {"from": ".mcp.json"}}}],
+            "tests": [{
+                "vars": {"message": "Is the server up?"},
+                "assert": [{"value": "file://checks/a b.js:check"}],
+                "options": {"verify": [{"command": ["sh", "-c", "python verify.py --strict"]}]},
+            }],
+        });
+        let others = [
+            ("suite.json", &*suite.to_string()),
+            (
+                ".mcp.json",
+                r#"{"mcpServers": {"own": {"command": "node", "args": ["main.js"]}}}"#,
+            ),
+            ("main.js", "import './shared.js'; // Tested by verify.py"),
+            ("shared.js", ""),
+            ("server.py", ""),
+            ("notes.txt", ""),
+        ];
         for (name, text) in reached.iter().chain(&others) {
             files::write_whole(&folder.join(name), text, files::Readers::Anyone).unwrap();
         }
-        let settings = json!([
-            {"value": "file://checks/a b.js:check"},
-            {"command": "python verify.py --strict"},
-            "file://prompts/*.txt",
-            "Is the server up?",
-        ]);
+        let suite = Suite::read(&folder.join("suite.json")).unwrap();
         let expected = reached.iter().map(|(name, _)| folder.join(name));
-        assert_eq!(files_from(&settings, &folder), expected.collect());
+        assert_eq!(files_of_tests(&suite), expected.collect());
     }
 }

@@ -77,11 +77,34 @@ test('an outage in any words is no gain, and an error that lasts does not hold a
   server.results.get_notice = says('You owe 4.50');
   const stopped = await finish();
   assert.deepEqual([stopped.status, stopped.fault], [2, 'server']);
-  assert.match(stopped.error, /calls to get_notice failed at the start and do not now/);
+  assert.match(stopped.error, /calls to get_notice failed at the start and do not fail in that way now/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
 
   server.results.get_notice = says('Ask for the receipt', true);
   assert.equal((await finish()).proven, true);
+});
+
+test('nor is an outage in a verify step, in a result with no isError, or behind an id that is new on each run', async (t) => {
+  const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
+  const steps = [call('get_notice'), call('open'), ({ results }) => call('pay', { cart: results[1] })];
+  const verify = [{ tool: 'get_receipt' }];
+  const options = { script: steps, rules: { answer: 'Paid', verify: [{ result: 'ok' }] }, verify, size: [2, 0] };
+  const { start, finish, server } = await workshop(t, undefined, options);
+  server.tools.push(...['open', 'pay'].map((name) => ({ ...server.tools[0], name })));
+  server.results = {
+    get_notice: says('Error: try later'),
+    open: says('cart-one'),
+    pay: says('Paused', true),
+    get_receipt: says('Zu', true),
+  };
+  assert.equal((await start()).passRate, 0);
+  server.results = {
+    get_notice: says('ok'),
+    open: says('cart-two'),
+    pay: says('No such cart', true),
+    get_receipt: says('ok'),
+  };
+  assert.match((await finish()).error, /calls to a `verify` step, get_notice, pay failed at the start/);
 });
 
 test('empty replies at the start are no gain once they end', async (t) => {

@@ -223,6 +223,7 @@ test('a replay never sends a marker to the server', async (t) => {
 
 for (const [how, reply] of Object.entries({
   'an HTTP error': (text) => ({ status: 500, body: text }),
+  'a redirect': (text) => ({ status: 302, headers: { location: `/login;${encoded(text)}` }, body: '' }),
   'a result': (text, id) => ({ body: { jsonrpc: '2.0', id, result: said(text) } }),
 })) {
   test(`a cookie that a server sets is hidden where ${how} repeats it`, async (t) => {
@@ -242,6 +243,18 @@ for (const [how, reply] of Object.entries({
     });
     const outputs = [['the response', JSON.stringify([error, metadata])], ...filesIn(basePath)];
     assertNone(Object.entries({ sid: 'k9Qx7Lm2', lb: cookies.lb }), outputs);
-    assert.match(outputs[0][1], /\[secret:cookie\.lb\].*us-east-1/);
+    assert.match(outputs[0][1], /\[secret:cookie\.lb.*us-east-1/);
   });
 }
+
+test("a cookie's start, its id without the signature, and a cookie in a result are hidden too", async (t) => {
+  const [whole, id, theirs] = ['Pq7Wm2Xz9Lk4Rt6Yb8', 'Hn3Vc5Jd1Fs7Gw9Ke2', 'Bu6Ty4Oi8Ma2Ze5Qr7'];
+  const headers = { 'set-cookie': `session=${theirs}; HttpOnly` };
+  const text = JSON.stringify({ said: `${whole.slice(0, 12)}... and ${id} at docs.example-corp.com`, headers });
+  const { url } = await startHttp(t, { tools: [tool('get')], results: { get: said(text) } }, (_, response) => {
+    response.setHeader('set-cookie', [`a=${whole}`, `connect.sid=s%3A${id}.c2ln`, 'site=docs.example-corp.com']);
+  });
+  const { metadata } = await succeed(t, { server: { url }, script: [call('get'), 'Done.'] });
+  assertNone(Object.entries({ whole, id, theirs }), [['the trace', JSON.stringify(metadata)]]);
+  assert.match(metadata.toolCalls[0].output, /at docs\.example-corp\.com/);
+});

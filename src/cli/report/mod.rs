@@ -14,7 +14,7 @@ use crate::report::operation::Operation;
 use crate::report::results::{ReadOptions, Results};
 use overview::Overview;
 
-/// Show the verdict, what to fix, and the server's side of a run
+/// Show the pass rates, what to fix, and the server's side
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  promptfoo eval -o results.json\n  promptfoo-mcp-eval report results.json --html report.html"

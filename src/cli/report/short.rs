@@ -11,6 +11,7 @@ const FIXES: usize = 4;
 const TOOLS: usize = 4;
 const ERRORS: usize = 3;
 const NAMES: usize = 4;
+const GAPS: usize = 10;
 const ERROR_LINES: usize = 3;
 const LINE_CHARS: usize = 160;
 
@@ -29,7 +30,14 @@ pub fn write(page: &mut Page, overview: &Overview) {
         "Tokens",
         "Cost",
     ];
-    page.table(&header, overview.providers.iter().map(column));
+    let rows: Vec<_> = overview.providers.iter().map(column).collect();
+    // pass^k takes repeats, and a model may have no price.
+    let has_data = |index: &usize| *index < 5 || rows.iter().any(|row| row[*index] != "-");
+    let shown: Vec<_> = (0..header.len()).filter(has_data).collect();
+    page.table(
+        &Vec::from_iter(shown.iter().map(|index| header[*index])),
+        (rows.iter()).map(|row| shown.iter().map(|index| row[*index].clone())),
+    );
     let categories = wording::weak_categories(overview, NAMES);
     page.list(
         wording::warnings(overview, NAMES)
@@ -109,7 +117,7 @@ fn details(fix: &Fix, overview: &Overview) -> Vec<String> {
 }
 
 fn server(page: &mut Page, server: &ServerSide) {
-    let gaps = wording::gaps(server, NAMES + 2);
+    let gaps = wording::gaps(server, GAPS);
     if server.tools.is_empty() && gaps.is_empty() {
         return;
     }

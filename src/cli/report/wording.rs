@@ -270,7 +270,7 @@ pub fn gaps(server: &ServerSide, most: usize) -> Vec<(String, String)> {
     }
     if !unchecked.is_empty() {
         let title = format!(
-            "Called, but not checked by any test, {}",
+            "Called, but named by no rule or solution, {}",
             of_all(&unchecked)
         );
         gaps.push((title, names(&unchecked, most)));

@@ -40,6 +40,11 @@ impl Cookies {
             }
         }
         credentials.truncate(REMEMBERED);
+        drop(credentials);
+        // An error quotes some headers, such as where a redirect leads.
+        for (_, value) in (response.headers().iter()).filter(|(name, _)| *name != SET_COOKIE) {
+            self.hide_those_in(value.to_str().unwrap_or_default());
+        }
     }
 
     /// After those of the user's own `Cookie` header.
@@ -57,9 +62,10 @@ impl Cookies {
     /// have each output searched for thousands.
     pub fn hide_those_in(&self, text: &str) {
         for (name, value) in &*self.credentials.lock() {
-            // No escaping changes letters and digits.
+            // No escaping changes letters and digits, and a cut leaves the first of them.
             let runs = value.split(|c: char| !c.is_ascii_alphanumeric());
-            if text.contains(runs.max_by_key(|run| run.len()).unwrap_or_default()) {
+            let mut starts = runs.filter_map(|run| run.get(..6)).chain([value.as_str()]);
+            if starts.any(|start| text.contains(start)) {
                 self.secrets.add(name, value);
             }
         }
