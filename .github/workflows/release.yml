@@ -46,7 +46,7 @@ jobs:
       - run: npm ci --ignore-scripts
       - name: Build
         run: >-
-          npx napi build --release --platform --binary-only --output-dir npm --target "$TARGET"
+          npx napi build --profile dist --platform --binary-only --output-dir npm --target "$TARGET"
           --package promptfoo-mcp-eval-binding ${IMAGE:+--cross-compile} -- --locked
       - name: Run the loop, and start and stop servers, on this addon
         run: ${IMAGE:+docker run --rm --volume "$PWD:/package" --workdir /package "$IMAGE"} node --test tests/mcp/prestart.test.js

@@ -227,7 +227,7 @@ test('plan notes a missing key, with the next step on its own line', async (t) =
 test('plan finds no problem in the suites that we ship', async (t) => {
   const env = { MCP_URL: await startLibrary(t), MCP_TOKEN: 'demo-member-token' };
   const examples = readdirSync(join(ROOT, 'examples')).filter((name) => name.startsWith('promptfooconfig'));
-  for (const path of ['promptfooconfig.yaml', ...examples.map((name) => `examples/${name}`)]) {
+  for (const path of ['examples/shop/demo.yaml', ...examples.map((name) => `examples/${name}`)]) {
     const { status, stdout, stderr } = await command(['plan', '-c', path], { cwd: ROOT, env });
     assert.equal(status, 0, path + stdout + stderr);
   }

@@ -347,7 +347,7 @@ test('gate wants all that the suite lists, however the run was split or copied',
   };
   const critical = 'every test of the suite ran';
   assert.deepEqual(await gate('a'), [critical, critical]);
-  assert.deepEqual(await gate('b'), ['every column of the suite ran', critical]);
+  assert.deepEqual(await gate('b'), ['every provider of the suite ran', critical]);
   assert.deepEqual(await gate('a', 'b'), [critical]);
   assert.deepEqual([await gate('a', 'b2'), await gate('b', '--partial')], [[], []]);
   const [{ passed, passK }] = JSON.parse(

@@ -145,7 +145,6 @@ test('without --allow-writes nothing writes, and what it met is listed with its 
     [
       'reported list_notes',
       'never-worked count_notes',
-      'never-worked get_note',
       'useless-error count_notes',
       'too-large dump_notes',
       'refused get_note',

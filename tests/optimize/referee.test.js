@@ -30,8 +30,8 @@ test("an edit to the server's code is tried and proven, and nothing shows a held
   const asked = model.requests.length;
   const copied = await tryIt();
   assert.deepEqual([copied.status, copied.keep, copied.after, model.requests.length], [1, false, null, asked]);
-  assert.match(copied.why, /copy "show my late paper number"/);
-  assert.match((await finish()).objection, /copy "show my late paper number"/);
+  assert.match(copied.why, /copies "show my late paper number"/);
+  assert.match((await finish()).objection, /copies "show my late paper number"/);
   assert.match((await start()).error, /was started on other tools/);
 
   server.tools[0].description = GOOD;

@@ -44,7 +44,7 @@ test('a rewrite that quotes, invents, bloats or renames is refused, and the held
   ];
   const { optimize, rewriter, read } = await workshop(t, () => undefined, { rewrites, size: [4, 2] });
   const { status, proven, stop, providers, objection, stderr } = await optimize('--keep-names');
-  assert.match(rewriter.requests[2].said.slice(1).join(), /copy "show my late.*names `get_invoice`/s);
+  assert.match(rewriter.requests[2].said.slice(1).join(), /copies "show my late.*names `get_invoice`/s);
   assert.match(stderr, /iteration 1: .*refused, since it bloats.*iteration 2: .*it renames a tool/s);
   assert.deepEqual([status, proven, stop, providers, objection], [0, false, 'plateau', [], 'no rewrite was kept']);
   assert.deepEqual(JSON.parse(read('overlay.json')).tools, {});

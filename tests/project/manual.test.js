@@ -60,7 +60,7 @@ test('every flag that the manual gives a command is in its help', () => {
   assert.ok(found.length > 50);
   for (const [line, command, rest] of found) {
     const help = helps.find((own) => own.startsWith(`${command}\n`));
-    for (const [flag] of rest.split(' -- ')[0].matchAll(/--[a-z-]+/g)) assert.ok(help.includes(`${flag} `), line);
+    for (const [flag] of rest.split(/(?:^| )-- /)[0].matchAll(/--[a-z-]+/g)) assert.ok(help.includes(`${flag} `), line);
   }
 });
 

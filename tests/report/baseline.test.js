@@ -73,7 +73,7 @@ test('compare --baseline gives each change an interval, and names the cheapest c
   assert.match(stdout, /^Against forty: broken is worse; <b>shaky is perhaps worse\n/);
   assert.match(stdout, /ten +3.0 → 1.5 \(-2.0 to -1.0\).*not worse: ten\./s);
   for (const [args, pattern] of [
-    [['--baseline', 'forth'], /no model's column has the label `forth`.*Did you mean `forty`/s],
+    [['--baseline', 'forth'], /no provider with a model has the label `forth`.*Did you mean `forty`/s],
     [[], /BEFORE and AFTER, or one run and --baseline/],
   ]) {
     const refused = await ask('compare', file, ...args);

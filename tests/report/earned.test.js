@@ -56,7 +56,7 @@ test('gate says what was shown, and wants a live server that answers in its own 
   const healthy = await run(t, shipping(20), { config: { recording } });
   assert.equal(
     (await ask('gate', healthy)).verdict,
-    'This may ship: these 20 tests, all that the suite lists, were checked in 1 column, against the live server in its own words, and passed at 100.0% in m',
+    'This may ship: these 20 tests, all that the suite lists, were checked on 1 provider, against the live server with its own descriptions, and passed at 100.0% on m',
   );
   const spec = { results: { ship: says('500 Internal Server Error', true) } };
   const down = await run(t, shipping(20), { spec });
@@ -72,7 +72,7 @@ test('gate says what was shown, and wants a live server that answers in its own 
     [{ spec, config: { recording: { ...recording, mode: 'offline' } } }, 'the server was live', /offline/i],
     [
       { config: { overlay: { tools: { ship: { description: 'New.' } } } } },
-      "the server's own words were read",
+      "the server's own descriptions were read",
       /overlay/,
     ],
     [{ keep: (rows) => rows.slice(0, 1) }, 'every test of the suite ran', /missing/i],

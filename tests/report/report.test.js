@@ -43,7 +43,9 @@ test('four models on twenty tests', async (t) => {
     await t.test(name, async (own) => {
       const { stdout, stderr, ...ended } = await command(args);
       assert.equal(ended.status, status, stderr);
-      own.assert.fileSnapshot(stdout, join(ROOT, 'tests/snapshots', name), { serializers: [String] });
+      own.assert.fileSnapshot(stdout.replaceAll(before, 'results.json'), join(ROOT, 'tests/snapshots', name), {
+        serializers: [String],
+      });
       assert.ok(stdout.split('\n').length <= 65, `${stdout.split('\n').length} lines`);
     });
   }
@@ -119,7 +121,7 @@ test('four models on twenty tests', async (t) => {
   await t.test('the page needs no network, and fits a phone in dark mode', needsBrowser, async (own) => {
     const page = await openPage(own, before, { viewport: { width: 360, height: 740 }, colorScheme: 'dark' });
     const textOf = async (selector) => (await page.locator(selector).first().innerText()).replace(/\s+/g, ' ').trim();
-    assert.equal(await textOf('h1'), '✗ 49 of 80 runs failed, and 1 was lost');
+    assert.equal(await textOf('h1'), '✗ 49 of 80 runs failed, and 1 ended in an error');
     assert.match(await textOf('#fixes li'), /^list_tickets was chosen over search_tickets 32 failures.*says Search\./);
     assert.match(await textOf('#rates .bar-row'), /^large 50.0% \(30-70%\)/);
     assert.equal(await textOf('#tests tr:has-text("due-1")'), 'due-1 model ✓ ✗ ✗ ✗');

@@ -13,7 +13,8 @@ export const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-o
 // `npm run` puts this clone's programs on PATH, and its settings in the environment.
 const paths = process.env.PATH.split(delimiter).filter((path) => !path.includes('node_modules/.bin'));
 process.env.PATH = paths.join(delimiter);
-for (const name of ['npm_config_local_prefix', 'npm_package_json', 'INIT_CWD']) delete process.env[name];
+for (const name of ['npm_config_local_prefix', 'npm_package_json', 'INIT_CWD', 'NODE_OPTIONS'])
+  delete process.env[name];
 export const noRust = { PATH: paths.filter((path) => !existsSync(join(path, 'cargo'))).join(delimiter) };
 
 export async function copyOfSource(t) {

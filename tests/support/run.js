@@ -39,6 +39,7 @@ Object.assign(process.env, {
   PROMPTFOO_DISABLE_TELEMETRY: '1',
   PROMPTFOO_DISABLE_UPDATE: '1',
   PROMPTFOO_DISABLE_REMOTE_GENERATION: '1',
+  NODE_OPTIONS: `--import=${new URL('quick-imports.js', import.meta.url)}`,
 });
 
 /** A temporary folder with these files in it. */
