@@ -11,6 +11,7 @@ use super::row::Row;
 use crate::config::SOLUTION;
 use crate::json;
 use crate::record::{as_step, without_particulars};
+use crate::redact::MARKER_START;
 use crate::trace::{Call, Outcome, Trace};
 
 /// The key in a test's `metadata` that has its place in the list that was run.
@@ -20,6 +21,8 @@ pub const PLACE: &str = "optimizePlace";
 pub struct Repeat {
     pub test: Value,
     column: Option<usize>,
+    /// How many the solution must make.
+    calls: usize,
     /// Its place in `verify`. Otherwise it is the solution's last call.
     verify_step: Option<usize>,
     name: String,
@@ -54,12 +57,16 @@ pub fn repeats(rows: &[Row], tests: &[Value]) -> Vec<Repeat> {
                     &mut test["options"],
                     json!({"model": SOLUTION, "toolOrder": "listed"}),
                 );
-                test["options"]["solution"] = steps.collect();
+                let steps = Vec::from_iter(steps);
+                // A secret is only a marker here, so such calls are not made, and are not shown to fail.
+                let has_secret = json::to_text(&steps).contains(MARKER_START);
+                test["options"]["solution"] = json!(if has_secret { &[] } else { &steps[..] });
                 let values = json::leaves(&call.input)
                     .into_iter()
                     .map(|(_, own)| json::as_text(own).into_owned());
                 let repeat = Repeat {
                     column: row.prompt_idx,
+                    calls: steps.len(),
                     name: if last.is_some() {
                         call.name.clone()
                     } else {
@@ -107,7 +114,7 @@ impl Repeat {
         // With an id of the old run, any call would fail. Then only the same error shows anything.
         let is_the_same_call =
             (self.learned.iter()).all(|value| earlier.iter().any(|own| own.output.contains(value)));
-        calls.len() == json::items(&self.test["options"]["solution"]).len()
+        calls.len() == self.calls
             && call.is_some_and(|call| {
                 has_failed(call) && (is_the_same_call || error_of(call, trace) == self.error)
             })

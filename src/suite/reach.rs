@@ -106,7 +106,7 @@ fn named_in(text: &str, folder: &Path) -> Vec<PathBuf> {
     let mut names = Vec::new();
     // A name with a space is the whole text. promptfoo's `check.js:name` names a function of a file.
     let whole = text.strip_prefix("file://").unwrap_or(text);
-    names.extend(whole.split(':').take(1).chain([whole]).map(String::from));
+    names.extend(whole.split(':').next().map(String::from));
     for line in text.lines() {
         let words = line.split(|c: char| c.is_whitespace() || "\"'`()[]{},;:=".contains(c));
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
@@ -120,11 +120,8 @@ fn named_in(text: &str, folder: &Path) -> Vec<PathBuf> {
         }
         names.extend(python_modules(&words));
     }
-    let paths = names.iter().flat_map(|name| match whole == name {
-        true => files::expand(&folder.join(name)).unwrap_or_default(),
-        false => vec![folder.join(name)],
-    });
-    real_files(paths)
+    let of_glob = files::expand(&folder.join(whole)).unwrap_or_default();
+    real_files(names.iter().map(|name| folder.join(name)).chain(of_glob))
 }
 
 /// The files that `import a.b` or `from ..a import b` may mean.
