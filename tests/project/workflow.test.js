@@ -68,7 +68,7 @@ test('the example workflow', { skip: process.platform === 'win32' }, async (t) =
     assert.match(summary, /4 errors of 4 tests.*the description of count changed.*may not ship.*status 1$/s);
     assert.equal(summary.replace(comparison, '').match(/Counts the visitors/g).length, 1, summary);
     const page = readFileSync(join(cwd, jobs.replay.steps.at(-1).with.path), 'utf8');
-    assert.match(page, /4 of 4 runs were lost/);
+    assert.match(page, /4 of 4 runs ended in an error/);
     assert.deepEqual(asked(), []);
   });
 });
