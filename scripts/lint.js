@@ -23,7 +23,9 @@ run(node, [biome, ...(writes ? ['check', '--write'] : ['ci']), '--error-on-warni
 if (python) run(python, ['-m', 'ruff', 'format', '--no-cache', ...check, ...pythonFolders]);
 
 if (!writes) {
-  run('cargo', ['clippy', '--locked', '--workspace', '--all-targets', '--', '--deny', 'warnings']);
+  const all = ['--locked', '--workspace', '--all-targets'];
+  const isClippyTheCompiler = process.env.RUSTC_WORKSPACE_WRAPPER === 'clippy-driver';
+  run('cargo', isClippyTheCompiler ? ['build', ...all] : ['clippy', ...all, '--', '--deny', 'warnings']);
   run(node, [join(root, 'node_modules/typescript/bin/tsc')]);
   if (setUpActionlint()) run('actionlint', [...filesIn('.github/workflows'), 'examples/github-workflow.yml']);
   if (python) run(python, ['-m', 'ruff', 'check', '--no-cache', ...pythonFolders]);
