@@ -161,6 +161,14 @@ test('plan checks solutions, and names the tests that doing nothing passes', asy
   );
 });
 
+test("plan's estimate has a request for each call of a solution, and one for the reply", async (t) => {
+  const config = { ...(await startModel(t, [])).config(), mcp: { server: desk() } };
+  const tests = [{ vars: { message: 'Hi', who: 'Ann' }, options: { solution } }];
+  const cwd = folder(t, { 'suite.json': { prompts: ['{{message}}'], providers: [{ id: PROVIDER, config }], tests } });
+  const { providers } = JSON.parse((await command(['plan', '-c', 'suite.json', '--json'], { cwd })).stdout);
+  assert.equal(providers[0].requests, 3);
+});
+
 test('the solutions of the examples pass', async (t) => {
   const small = readFileSync(join(ROOT, 'examples/promptfooconfig.small.yaml'), 'utf8');
   const library = small
