@@ -77,7 +77,6 @@ pub struct Seal {
     /// How many distinct requests they have that training has not.
     pub requests: usize,
     /// A digest of each file that those tests rest on.
-    #[serde(default)]
     pub files: BTreeMap<String, String>,
     results: String,
 }

@@ -281,7 +281,9 @@ impl<'a> Referee<'a> {
             outcome.objection = objection::to_critical_tests(&first, &now);
         }
         if outcome.objection.is_none() {
-            self.rule_out_outage(&seal).await?;
+            if !self.runner.counts_server_errors {
+                self.rule_out_outage(&seal).await?;
+            }
             let run = self.folder.out_of_sight("after")?;
             let after = self.run_held_out(&run, overlay, true).await?;
             self.folder.inner("held-out/after").take_in(&run)?;
@@ -342,9 +344,9 @@ impl<'a> Referee<'a> {
         seal.open(&run.0.join(RESULTS))?;
         let mut rows = Row::all_in(&run.0.join(RESULTS))?;
         rows.retain(|row| !row.success || self.claim.goal != Goal::PassRate);
-        let repeats = outage::repeats(&rows, &orders::in_each(&self.split.held_out));
+        let repeats = outage::repeats(&rows, &orders::in_each(&self.split.held_out))?;
         let mut ruled_out = Ok(());
-        if !repeats.is_empty() && !self.runner.counts_server_errors {
+        if !repeats.is_empty() {
             (self.say)(format!(
                 "Repeating {} that failed at the start.",
                 text::count(repeats.len(), "call")

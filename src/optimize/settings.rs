@@ -49,7 +49,10 @@ pub fn digests(suite: &Suite) -> BTreeMap<String, String> {
 /// A digest of each file that the tests rest on. One that was written since `began`, while they ran, is
 /// their state, and may change.
 pub fn watched_files(suite: &Suite, began: SystemTime) -> BTreeMap<String, String> {
-    let modified = |path: &PathBuf| path.metadata().and_then(|own| own.modified());
+    let is_state = |path: &PathBuf| {
+        let modified = path.metadata().and_then(|own| own.modified());
+        modified.is_ok_and(|at| (began..=SystemTime::now()).contains(&at))
+    };
     let folder = dunce::canonicalize(&suite.folder).unwrap_or_default();
     let entry = |path: PathBuf| {
         Some((
@@ -58,7 +61,7 @@ pub fn watched_files(suite: &Suite, began: SystemTime) -> BTreeMap<String, Strin
         ))
     };
     let all = reach::files_of_tests(suite).into_iter();
-    all.filter(|path| modified(path).is_ok_and(|at| at < began))
+    all.filter(|path| !is_state(path))
         .filter_map(entry)
         .collect()
 }

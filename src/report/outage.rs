@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::row::Row;
 use crate::config::SOLUTION;
+use crate::failure::{Failure, Result};
 use crate::json;
 use crate::record::{as_step, without_particulars};
 use crate::redact::MARKER_START;
@@ -32,12 +33,13 @@ pub struct Repeat {
 }
 
 /// `rows` are from a run of `tests`.
-pub fn repeats(rows: &[Row], tests: &[Value]) -> Vec<Repeat> {
+pub fn repeats(rows: &[Row], tests: &[Value]) -> Result<Vec<Repeat>> {
     let mut repeats = BTreeMap::new();
     for row in rows {
-        let Some(test) = place(row).and_then(|own| tests.get(own)) else {
-            continue;
-        };
+        let test = place(row).and_then(|own| tests.get(own)).ok_or_else(|| {
+            Failure::config("a result of the start does not say which test it is from")
+                .hint("Start in another folder.")
+        })?;
         let trace = row.record().trace;
         let calls = trace.tool_calls.iter().map(|call| (call, None));
         let checks = (0..)
@@ -87,7 +89,7 @@ pub fn repeats(rows: &[Row], tests: &[Value]) -> Vec<Repeat> {
             done.extend(last.filter(|call| call.outcome == Outcome::Ok));
         }
     }
-    repeats.into_values().collect()
+    Ok(repeats.into_values().collect())
 }
 
 /// The names of those `repeats` that `rows` do not show to fail again.
@@ -114,10 +116,12 @@ impl Repeat {
         // With an id of the old run, any call would fail. Then only the same error shows anything.
         let is_the_same_call =
             (self.learned.iter()).all(|value| earlier.iter().any(|own| own.output.contains(value)));
-        calls.len() == self.calls
-            && call.is_some_and(|call| {
-                has_failed(call) && (is_the_same_call || error_of(call, trace) == self.error)
-            })
+        // That a result reads like an error is a guess, so it too must be the same one.
+        let fails = |call: &Call| {
+            (call.met_server_error() && is_the_same_call)
+                || (has_failed(call) && error_of(call, trace) == self.error)
+        };
+        calls.len() == self.calls && call.is_some_and(fails)
     }
 }
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call } from '../support/model.js';
@@ -80,6 +80,9 @@ test('an outage in any words is no gain, and an error that lasts does not hold a
   assert.match(stopped.error, /calls to get_notice failed at the start and do not fail in that way now/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
 
+  server.results.get_notice = says('Failed payments: you owe 4.50');
+  assert.match((await finish()).error, /calls to get_notice failed at the start/);
+
   server.results.get_notice = says('Ask for the receipt', true);
   assert.equal((await finish()).proven, true);
 });
@@ -123,6 +126,8 @@ test("the code that a check imports must stay as it was, unlike the tests' own s
     exports.check = () => { appendFileSync(__dirname + '/' + 'seen.log', '.'); return require('./lib.cjs'); };`;
   writeFileSync(join(cwd, 'check.cjs'), check);
   writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = false;');
+  // As from a machine whose clock is ahead.
+  utimesSync(join(cwd, 'lib.cjs'), new Date(), new Date(Date.now() + 3_600_000));
   write('suite.json', { ...suite, defaultTest: { assert: [{ type: 'javascript', value: 'file://check.cjs:check' }] } });
   assert.equal((await start()).passRate, 0);
   appendFileSync(join(cwd, 'seen.log'), '.');
