@@ -168,7 +168,7 @@ pub fn resolve(mut raw: Object, vars: &Object, late: &LateVars, env: &Env) -> Re
         ..decode("", raw.into())?
     };
     config.is_proxied = config.client.is_some();
-    config.skills = Skill::all_in(&config.skill_folders, &base)?;
+    config.skills = Skill::all_in(&config.skill_folders, &base, config.past())?;
     config.mcp = config.mcp.filter(|mcp| mcp.enabled != Some(false));
     for stub in &mut config.stubs {
         stub.fill(strict)

@@ -17,7 +17,7 @@ mod solution;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -324,6 +324,16 @@ pub struct Recording {
     /// group.
     #[serde(default)]
     pub volatile: Vec<String>,
+    /// Set by `optimize` for its control run. The catalog is then the recorded one, and servers and
+    /// skills come from this mirror of the disk, as far as it has them.
+    #[schemars(skip)]
+    pub past: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn past(&self) -> Option<&Path> {
+        self.recording.as_ref()?.past.as_deref()
+    }
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]

@@ -20,10 +20,13 @@ pub struct Skill {
 
 impl Skill {
     /// Each entry of `skills` is a skill's folder, or a folder of those.
-    pub(super) fn all_in(given: &[PathBuf], base: &Path) -> Result<Vec<Self>> {
+    pub(super) fn all_in(given: &[PathBuf], base: &Path, past: Option<&Path>) -> Result<Vec<Self>> {
         let mut all: Vec<Self> = Vec::new();
         for given in given {
             let folder = base.join(given.strip_prefix("file://").unwrap_or(given));
+            let folder = past
+                .and_then(|root| files::mirrored(root, &folder))
+                .unwrap_or(folder);
             let mut folders = vec![folder.clone()];
             if !folder.join(MAIN).exists() {
                 folders = files::matching(&folder, "*").unwrap_or_default();

@@ -50,12 +50,27 @@ pub fn json_files(path: &Path) -> Result<Vec<PathBuf>> {
 pub fn under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_its_own = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
+        let is_named_so = name.starts_with('.') || text::is_among("node_modules target", &name);
         entry.depth() == 0
-            || !(name.starts_with('.') || text::is_among("node_modules target venv", &name))
+            || !(is_named_so || (entry.file_type().is_dir() && is_built(entry.path())))
     };
     let entries = walkdir::WalkDir::new(folder).into_iter();
     entries
         .filter_entry(is_its_own)
         .flatten()
         .map(walkdir::DirEntry::into_path)
+}
+
+/// Whether a tool has marked this folder as its own, as Cargo and Python's environments do.
+pub(super) fn is_built(folder: &Path) -> bool {
+    ["CACHEDIR.TAG", "pyvenv.cfg"]
+        .iter()
+        .any(|mark| folder.join(mark).exists())
+}
+
+/// Whether a command may name this folder as the place of its code.
+pub fn is_a_project(folder: &Path) -> bool {
+    ["package.json", "pyproject.toml"]
+        .iter()
+        .any(|mark| folder.join(mark).is_file())
 }

@@ -56,6 +56,8 @@ pub struct ServerOptions {
     /// Whether processes may be started ahead of their tests.
     pub prestart: bool,
     pub wanted: Wanted,
+    /// The recording's catalogs stand in for those that the live servers list.
+    pub lists_as_recorded: bool,
 }
 
 impl ServerOptions {
@@ -70,6 +72,7 @@ impl ServerOptions {
             needs_state,
             // A server that resets its data as it starts would undo what those steps rely on.
             prestart: mcp.prestart && !needs_state && !shares_data,
+            lists_as_recorded: config.past().is_some(),
             wanted: Wanted {
                 resources: config.resources || config.is_proxied,
                 prompts: config.prompts || config.is_proxied,
@@ -86,6 +89,8 @@ pub struct Servers {
     sent: Vec<SentRequest>,
     /// In the order of `connections`.
     catalogs: Vec<Arc<ServerCatalog>>,
+    /// What stands in for them, under `lists_as_recorded`.
+    recorded: Option<Vec<Arc<ServerCatalog>>>,
     warnings: Vec<Warning>,
 }
 
@@ -98,6 +103,7 @@ impl Servers {
             connections: Vec::new(),
             sent: Vec::new(),
             catalogs: Vec::new(),
+            recorded: None,
             warnings: Vec::new(),
         }
     }
@@ -150,7 +156,7 @@ impl Servers {
     }
 
     pub fn catalogs(&self) -> &[Arc<ServerCatalog>] {
-        &self.catalogs
+        self.recorded.as_ref().unwrap_or(&self.catalogs)
     }
 
     /// What this server answered to the handshake. Offline, that is not known.
@@ -194,10 +200,15 @@ impl Servers {
             catalogs.push(listed.map_err(|error| self.call_error(index, error).failure)?);
         }
         let changed = catalogs != self.catalogs;
-        if changed {
-            self.recorder.record_listing(&catalogs);
-        }
         self.catalogs = catalogs;
+        if changed {
+            let recorder = Some(&self.recorder).filter(|_| self.options.lists_as_recorded);
+            let listing = recorder
+                .and_then(Recorder::next_listing)
+                .unwrap_or_default();
+            self.recorded = serde_json::from_value(listing).map_err(damaged)?;
+            self.recorder.record_listing(self.catalogs());
+        }
         Ok(changed)
     }
 

@@ -14,7 +14,7 @@ use crate::config::{Env, Mcp, Server};
 use crate::failure::{Failure, Result};
 use crate::process::Program;
 use crate::redact::{Secrets, named_arguments, names_a_secret};
-use crate::{http, json, text};
+use crate::{files, http, json, text};
 
 #[derive(Serialize)]
 pub struct Spec {
@@ -77,6 +77,8 @@ pub struct Settings {
     pub base: PathBuf,
     pub env: Env,
     pub dump: Option<PathBuf>,
+    /// A mirror of the disk with the servers' earlier code.
+    pub past: Option<PathBuf>,
     /// Variables that no server inherits.
     pub withheld: Vec<String>,
 }
@@ -218,7 +220,7 @@ fn program(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) 
         own.keys().cloned().collect(),
         of_other_servers(name, settings),
     ];
-    Ok(Program {
+    let program = Program {
         cwd: server.cwd.as_ref().map_or_else(
             || default_folder(base, command, &args),
             |cwd| base.join(cwd),
@@ -230,7 +232,29 @@ fn program(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) 
             .collect(),
         command: command.to_owned(),
         args,
+    };
+    Ok(match &settings.past {
+        Some(root) => in_mirror(program, root),
+        None => program,
     })
+}
+
+/// The same program, on the files that the mirror at `root` has copies of.
+fn in_mirror(mut program: Program, root: &Path) -> Program {
+    // The mirror lacks what was built, such as a Python environment.
+    let named = program.cwd.join(&program.command);
+    if Path::new(&program.command).components().count() > 1 && named.is_file() {
+        program.command = named.to_string_lossy().into_owned();
+    }
+    for word in program.args.iter_mut().chain([&mut program.command]) {
+        let path = Some(Path::new(word))
+            .filter(|path| path.is_absolute() && (!path.is_dir() || files::is_a_project(path)));
+        if let Some(copy) = path.and_then(|path| files::mirrored(root, path)) {
+            *word = copy.to_string_lossy().into_owned();
+        }
+    }
+    program.cwd = files::mirrored(root, &program.cwd).unwrap_or(program.cwd);
+    program
 }
 
 /// The variables with credentials that only other servers' settings name.

@@ -1,9 +1,8 @@
 //! The output folder: where each thing is kept.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,7 +10,7 @@ use serde_json::Value;
 use super::goal::{Goal, Saving};
 use crate::config::decode;
 use crate::failure::{Failure, Result};
-use crate::files::{self, Readers};
+use crate::files::{self, Readers, Snapshot};
 
 /// Of folders in format 1 and 2, only outcome.json is read.
 pub const VERSION: u32 = 3;
@@ -20,7 +19,7 @@ pub const RESULTS: &str = "results.json";
 pub const OVERLAY: &str = "overlay.json";
 pub const OUTCOME: &str = "outcome.json";
 pub const TRIAL: &str = "trial.json";
-const SEAL: &str = "held-out/sealed.json";
+pub const SEAL: &str = "held-out/sealed.json";
 
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
@@ -71,14 +70,15 @@ impl std::fmt::Display for Trial {
     }
 }
 
-/// The held-out tests' first results, in a form that no search of the project's files will show.
+/// The held-out tests' first run, in a form that no search of the project's files will show.
 #[derive(Serialize, Deserialize)]
 pub struct Seal {
     /// How many distinct requests they have that training has not.
     pub requests: usize,
     /// A digest of each file that those tests rest on.
     pub files: BTreeMap<String, String>,
-    results: String,
+    /// Its results and recordings.
+    pub run: Snapshot,
 }
 
 impl Folder {
@@ -169,51 +169,17 @@ impl Folder {
         Ok(Self(made.keep()))
     }
 
-    /// Moves the files of `other` into this folder.
-    pub fn take_in(&self, other: &Self) -> Result<()> {
-        for path in files::under(&other.0).filter(|path| path.is_file()) {
-            let name = path.strip_prefix(&other.0).unwrap_or(&path);
-            files::write_whole(
-                &self.0.join(name),
-                &files::read_text(&path)?,
-                Readers::Anyone,
-            )?;
-        }
-        other.remove()
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::of(&self.0, files::under(&self.0))
     }
 
     pub fn remove(&self) -> Result<()> {
-        std::fs::remove_dir_all(&self.0).map_err(|error| {
-            Failure::config(format!("cannot remove {}: {error}", self.0.display()))
-        })
-    }
-
-    /// Takes the results from `run`, and removes that with its recordings.
-    pub fn write_seal(
-        &self,
-        run: &Self,
-        requests: usize,
-        files: BTreeMap<String, String>,
-    ) -> Result<()> {
-        let results = BASE64_STANDARD.encode(files::read_text(&run.0.join(RESULTS))?);
-        self.write(
-            SEAL,
-            Seal {
-                requests,
-                files,
-                results,
-            },
-        )?;
-        run.remove()
-    }
-}
-
-impl Seal {
-    pub fn open(&self, path: &Path) -> Result<()> {
-        let bytes = BASE64_STANDARD.decode(&self.results);
-        let bytes = bytes.map_err(|error| {
-            Failure::config(format!("{SEAL} is damaged: {error}")).hint("Start in another folder.")
-        })?;
-        files::write_whole(path, &String::from_utf8_lossy(&bytes), Readers::Anyone)
+        match std::fs::remove_dir_all(&self.0) {
+            Err(error) if self.0.exists() => Err(Failure::config(format!(
+                "cannot remove {}: {error}",
+                self.0.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 }

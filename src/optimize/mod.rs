@@ -3,6 +3,7 @@
 //!
 //! Each step is in the output folder once it is done, so any command can go on from there.
 
+mod control;
 mod evidence;
 mod folder;
 mod goal;
@@ -18,7 +19,7 @@ mod statements;
 mod trial;
 mod words;
 
-pub use folder::{Claim, Folder};
+pub use folder::{Claim, Folder, OUTCOME};
 pub use goal::{Goal, Saving};
 pub use outcome::{Method, Outcome, Stop};
 pub use referee::Referee;

@@ -55,6 +55,12 @@ pub struct Outcome {
     pub catalog_tokens: [usize; 2],
     #[serde(flatten)]
     pub proof: Proof,
+    /// Against the start, when `proof` is against the control because that shows less.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since_start: Option<Proof>,
+    /// The user vouches that nothing but their change differs since the start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_control: bool,
     pub more_tests_needed: Option<usize>,
     /// From the server's words to the overlay's.
     pub changes: Vec<Suggestion>,

@@ -79,6 +79,14 @@ impl Proof {
         is_better && !self.is_worse_anywhere()
     }
 
+    /// Only for telling the smaller of two.
+    pub fn gain(&self) -> f64 {
+        let saved = self.savings.iter().map(|own| own.before - own.after);
+        saved
+            .chain(self.providers.iter().map(|own| own.delta))
+            .sum()
+    }
+
     pub fn has_a_lower_rate(&self) -> bool {
         self.providers.iter().any(|one| one.delta < -1e-9)
     }

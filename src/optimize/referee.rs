@@ -5,23 +5,23 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::evidence::{self, Evidence};
-use super::folder::{self, CLAIM, Claim, Folder, OUTCOME, OVERLAY, RESULTS, TRIAL, Trial};
+use super::folder::{
+    self, CLAIM, Claim, Folder, OUTCOME, OVERLAY, RESULTS, SEAL, Seal, TRIAL, Trial,
+};
 use super::outcome::{self, Outcome};
 use super::proof::{self, Proof};
 use super::split::{self, Split};
 use super::trial::{self, Part, Runner};
 use super::words::Words;
-use super::{Goal, objection, orders, settings, statements};
+use super::{Goal, control, objection, orders, settings, statements};
 use crate::config::Overlay;
 use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::record::TestInfo;
-use crate::report::outage;
 use crate::report::pairing::Paired;
 use crate::report::results::Results;
-use crate::report::row::Row;
-use crate::suite::Suite;
 use crate::suite::promptfoo::Promptfoo;
+use crate::suite::{Suite, reach};
 use crate::{json, text};
 
 const WORDS: &str = "tools.json";
@@ -79,12 +79,8 @@ impl Claim {
             ("--allow-writes", self.allow_writes != now.allow_writes),
         ];
         let keys = self.settings.keys().chain(now.settings.keys());
-        let settings = keys.map(|key| {
-            (
-                key.as_str(),
-                self.settings.get(key) != now.settings.get(key),
-            )
-        });
+        let differs = |key: &String| self.settings.get(key) != now.settings.get(key);
+        let settings = keys.map(|key| (key.as_str(), differs(key)));
         flags
             .into_iter()
             .chain(settings)
@@ -124,6 +120,7 @@ impl<'a> Referee<'a> {
         let runner = Runner {
             suite,
             promptfoo: Promptfoo::find(&suite.folder)?,
+            first: folder.iteration(0),
             allow_writes: claim.allow_writes,
             counts_server_errors,
         };
@@ -139,29 +136,22 @@ impl<'a> Referee<'a> {
 
     /// Runs both parts on the server as it is. `overlay` is the suite's own.
     pub async fn start(&self, overlay: &Overlay) -> Result<Start> {
-        if self
-            .folder
-            .read::<Words>(WORDS)?
-            .is_some_and(|first| first != self.words)
-        {
+        let earlier: Option<Words> = self.folder.read(WORDS)?;
+        if earlier.is_some_and(|words| words != self.words) {
             return Err(Failure::config(format!("{} was started on other tools or instructions", self.folder.0.display()))
                 .hint("To try your change, use `optimize try`. To measure from it, start in another folder."));
         }
         let began = std::time::SystemTime::now();
         self.folder.write(CLAIM, &self.claim)?;
         self.folder.write(WORDS, &self.words)?;
-        let first = self.folder.iteration(0);
+        let first = &self.runner.first;
         if !first.0.join(RESULTS).exists() {
-            self.train(&first, overlay, false).await?;
+            self.train(first, overlay, Part::FirstTraining).await?;
         }
-        let training = trial::results_in(&first)?;
+        let training = trial::results_in(first)?;
         let passed = training.runs().filter(|run| run.has_passed() == Some(true));
-        if self
-            .claim
-            .goal
-            .measure()
-            .is_some_and(|measure| passed.filter_map(measure).count() == 0)
-        {
+        let measure = self.claim.goal.measure();
+        if measure.is_some_and(|measure| passed.filter_map(measure).count() == 0) {
             return Err(Failure::config(format!(
                 "no training test passed with a count of its {}, so none can be saved",
                 json::name_of(self.claim.goal)
@@ -172,13 +162,19 @@ impl<'a> Referee<'a> {
             Some(seal) => seal.requests,
             None => {
                 let run = self.folder.out_of_sight("before")?;
-                let results = self
-                    .run_held_out(&run, &first.read(OVERLAY)?.unwrap_or_default(), false)
-                    .await?;
+                control::keep_code(self.runner.suite, &self.folder)?;
+                let tests = self.announce_held_out("in both orders of the tools");
+                let results = self.runner.run(&run, &tests, Part::FirstHeldOut).await?;
                 let requests = proof::keep_new_requests(&mut [results], &training)?;
                 let files = settings::watched_files(self.runner.suite, began);
-                self.folder.write_seal(&run, requests, files)?;
-                self.write_evidence(&first, &training)?;
+                let seal = Seal {
+                    requests,
+                    files,
+                    run: run.snapshot(),
+                };
+                self.folder.write(SEAL, seal)?;
+                run.remove()?;
+                self.write_evidence(first, &training)?;
                 requests
             }
         };
@@ -203,7 +199,7 @@ impl<'a> Referee<'a> {
         if let Some(why) = self.objection_to_words(overlay)? {
             return self.refuse(why);
         }
-        let after = self.train(&own, overlay, true).await?;
+        let after = self.train(&own, overlay, Part::Training).await?;
         let goal = self.claim.goal;
         let savings: Vec<_> = Paired::runs(&before, &after)
             .columns
@@ -257,39 +253,19 @@ impl<'a> Referee<'a> {
     ) -> Result<Outcome> {
         let seal = self.require_start()?;
         self.words.check(overlay)?;
-        let (goal, first) = (
-            self.claim.goal,
-            trial::results_in(&self.folder.iteration(0))?,
-        );
+        let goal = self.claim.goal;
+        let first = trial::results_in(&self.runner.first)?;
         outcome.objection = outcome.objection.or(self.objection_to_words(overlay)?);
         let mut critical = self.split.training.clone();
         critical.retain(|test| TestInfo::of(test).critical);
         if outcome.objection.is_none() && !critical.is_empty() {
-            let part = Part {
-                is_held_out: false,
-                is_changed: true,
-            };
-            let now = self
-                .runner
-                .run(
-                    &self.folder.inner("critical"),
-                    &orders::in_each(&critical),
-                    overlay,
-                    part,
-                )
-                .await?;
+            let (own, tests) = (self.folder.inner("critical"), orders::in_each(&critical));
+            own.write(OVERLAY, overlay)?;
+            let now = self.runner.run(&own, &tests, Part::Training).await?;
             outcome.objection = objection::to_critical_tests(&first, &now);
         }
         if outcome.objection.is_none() {
-            if !self.runner.counts_server_errors {
-                self.rule_out_outage(&seal).await?;
-            }
-            let run = self.folder.out_of_sight("after")?;
-            let after = self.run_held_out(&run, overlay, true).await?;
-            self.folder.inner("held-out/after").take_in(&run)?;
-            let before = self.folder.inner("held-out/before");
-            seal.open(&before.0.join(RESULTS))?;
-            outcome.proof = Proof::of(goal, [trial::results_in(&before)?, after], &first)?;
+            self.prove(overlay, &seal, &first, &mut outcome).await?;
         }
         let best = trial::results_in(&self.best()?)?;
         let mut changes = self.words.changes(overlay, reason);
@@ -305,7 +281,6 @@ impl<'a> Referee<'a> {
         };
         let outcome = Outcome {
             version: outcome::VERSION,
-            proven: outcome.proof.is_proven(goal),
             more_tests_needed: outcome.proof.more_tests_needed(goal),
             iterations: self.folder.trials()?.len(),
             training_tests: self.split.training.len(),
@@ -339,21 +314,43 @@ impl<'a> Referee<'a> {
         Ok(outcome)
     }
 
-    async fn rule_out_outage(&self, seal: &folder::Seal) -> Result<()> {
-        let run = self.folder.out_of_sight("repeats")?;
-        seal.open(&run.0.join(RESULTS))?;
-        let mut rows = Row::all_in(&run.0.join(RESULTS))?;
-        rows.retain(|row| !row.success || self.claim.goal != Goal::PassRate);
-        let repeats = outage::repeats(&rows, &orders::in_each(&self.split.held_out))?;
-        let mut ruled_out = Ok(());
-        if !repeats.is_empty() {
-            (self.say)(format!(
-                "Repeating {} that failed at the start.",
-                text::count(repeats.len(), "call")
-            ));
-            ruled_out = self.runner.rule_out_outage(&run, &repeats).await;
+    /// Nothing of the held-out tests comes into the folder until the verdict stands.
+    async fn prove(
+        &self,
+        overlay: &Overlay,
+        seal: &Seal,
+        training: &Results,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let goal = self.claim.goal;
+        let before = self.folder.out_of_sight("before")?;
+        let after = self.folder.out_of_sight("after")?;
+        after.write(OVERLAY, overlay)?;
+        let tests = self.announce_held_out("in both orders of the tools");
+        self.runner.run(&after, &tests, Part::HeldOut).await?;
+        let against = |side| Proof::of(goal, [side, trial::results_in(&after)?], training);
+        seal.run.unpack(&before.0)?;
+        outcome.proof = against(trial::results_in(&before)?)?;
+        outcome.proven = outcome.proof.is_proven(goal);
+        if outcome.proven && !outcome.no_control && reach::has_servers(self.runner.suite) {
+            self.announce_held_out("on the server as it was");
+            let (control, void) = control::run(&self.runner, &self.folder, &before, &tests).await?;
+            let proof = against(control);
+            outcome.proven = proof.as_ref().is_ok_and(|own| own.is_proven(goal));
+            if !outcome.proven && void > 0 {
+                return Err(Failure::server(format!("in {} on the server as it was, there were errors that the start did not meet, so no gain can be shown", text::count(void, "run")))
+                    .hint("If that is an outage, run this again once it is over. If your edit explains it, run `optimize finish` with --no-control."));
+            }
+            let proof = proof?;
+            if !outcome.proven || proof.gain() < outcome.proof.gain() {
+                outcome.since_start = Some(std::mem::replace(&mut outcome.proof, proof));
+            }
         }
-        run.remove().and(ruled_out)
+        for (name, run) in [("held-out/before", before), ("held-out/after", after)] {
+            run.snapshot().unpack(&self.folder.inner(name).0)?;
+            run.remove()?;
+        }
+        self.folder.inner("held-out/code").remove()
     }
 
     /// The held-out tests run once, so they must not be spent on a server that lacks the change.
@@ -399,7 +396,7 @@ impl<'a> Referee<'a> {
         Ok([own, shown])
     }
 
-    fn require_start(&self) -> Result<folder::Seal> {
+    fn require_start(&self) -> Result<Seal> {
         self.folder.seal()?.ok_or_else(|| {
             Failure::config(format!(
                 "`optimize start` has not ended in {}",
@@ -413,50 +410,21 @@ impl<'a> Referee<'a> {
         &self,
         iteration: &Folder,
         overlay: &Overlay,
-        is_changed: bool,
+        part: Part<'_>,
     ) -> Result<Results> {
-        (self.say)(format!(
-            "Running {}.",
-            text::count(self.split.training.len(), "training test")
-        ));
+        let count = text::count(self.split.training.len(), "training test");
+        (self.say)(format!("Running {count}."));
         iteration.write(WORDS, &self.words)?;
         iteration.write("lint.json", self.words.under(overlay).lint()?)?;
-        let part = Part {
-            is_held_out: false,
-            is_changed,
-        };
-        self.runner
-            .run(
-                iteration,
-                &orders::in_turn(&self.split.training),
-                overlay,
-                part,
-            )
-            .await
+        iteration.write(OVERLAY, overlay)?;
+        let tests = orders::in_turn(&self.split.training);
+        self.runner.run(iteration, &tests, part).await
     }
 
-    async fn run_held_out(
-        &self,
-        folder: &Folder,
-        overlay: &Overlay,
-        is_changed: bool,
-    ) -> Result<Results> {
-        (self.say)(format!(
-            "Running {}, in both orders of the tools.",
-            text::count(self.split.held_out.len(), "held-out test")
-        ));
-        let part = Part {
-            is_held_out: true,
-            is_changed,
-        };
-        self.runner
-            .run(
-                folder,
-                &orders::in_each(&self.split.held_out),
-                overlay,
-                part,
-            )
-            .await
+    fn announce_held_out(&self, how: &str) -> Vec<serde_json::Value> {
+        let count = text::count(self.split.held_out.len(), "held-out test");
+        (self.say)(format!("Running {count}, {how}."));
+        orders::in_each(&self.split.held_out)
     }
 
     pub(super) fn write_evidence(&self, iteration: &Folder, results: &Results) -> Result<String> {

@@ -53,7 +53,7 @@ pub fn watched_files(suite: &Suite, began: SystemTime) -> BTreeMap<String, Strin
         let modified = path.metadata().and_then(|own| own.modified());
         modified.is_ok_and(|at| (began..=SystemTime::now()).contains(&at))
     };
-    let folder = dunce::canonicalize(&suite.folder).unwrap_or_default();
+    let folder = suite.real_folder();
     let entry = |path: PathBuf| {
         Some((
             pathdiff::diff_paths(&path, &folder)?.to_str()?.to_owned(),

@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 
 use super::folder::{Folder, OVERLAY, RESULTS};
-use crate::config::Overlay;
 use crate::failure::{Failure, Fault, Result};
 use crate::record::{Loss, Verdict};
-use crate::report::outage::{self, Repeat};
 use crate::report::results::{ReadOptions, Results};
-use crate::report::row::Row;
 use crate::report::run::Run;
 use crate::suite::Suite;
 use crate::suite::promptfoo::Promptfoo;
@@ -19,27 +16,42 @@ const RESUME: &str = "Run the same command again to go on from here.";
 pub struct Runner<'a> {
     pub suite: &'a Suite,
     pub promptfoo: Promptfoo,
+    /// The folder of the first training run, whose overlay every unchanged run has.
+    pub first: Folder,
     pub allow_writes: bool,
     /// The server's own failures are a fault to mend, and no outage.
     pub counts_server_errors: bool,
 }
 
+/// Held-out tests are in no message, and not in promptfoo's database.
 #[derive(Clone, Copy)]
-pub struct Part {
-    /// Its tests are in no message, and not in promptfoo's database.
-    pub is_held_out: bool,
-    /// It runs on a changed server, and so a run that the change may have lost has failed.
-    pub is_changed: bool,
+pub enum Part<'a> {
+    FirstTraining,
+    Training,
+    FirstHeldOut,
+    HeldOut,
+    /// The held-out tests, on the mirror in this folder.
+    Control(&'a Folder),
+}
+
+impl Part<'_> {
+    fn is_held_out(self) -> bool {
+        !matches!(self, Self::FirstTraining | Self::Training)
+    }
 }
 
 /// The results of a run that has ended.
 pub fn results_in(folder: &Folder) -> Result<Results> {
-    let mut results = read(folder, RESULTS)?;
-    count_as_failed(&mut results, may_be_by_a_change);
-    Ok(results)
+    read(folder, RESULTS).map(counting_losses)
 }
 
-fn read(folder: &Folder, name: &str) -> Result<Results> {
+/// A run that a change may have lost has failed.
+pub fn counting_losses(mut results: Results) -> Results {
+    count_as_failed(&mut results, may_be_by_a_change);
+    results
+}
+
+pub fn read(folder: &Folder, name: &str) -> Result<Results> {
     let options = ReadOptions {
         counts_tokens: true,
         test: Some(String::new()),
@@ -68,24 +80,17 @@ fn count_as_failed(results: &mut Results, counts: impl Fn(Loss) -> bool) {
 }
 
 impl Runner<'_> {
-    /// Replies are recorded as they come, so an interrupted run is not paid for twice.
-    pub async fn run(
-        &self,
-        folder: &Folder,
-        tests: &[Value],
-        overlay: &Overlay,
-        part: Part,
-    ) -> Result<Results> {
+    /// A changed server runs under the overlay in `folder`. Replies are recorded as they come, so an interrupted run is not paid for twice.
+    pub async fn run(&self, folder: &Folder, tests: &[Value], part: Part<'_>) -> Result<Results> {
         const DRAFT: &str = "unfinished.json";
-        folder.write(OVERLAY, overlay)?;
         let flags = ["--no-cache", "--no-write"];
         let (flags, draft) = (
-            &flags[..1 + usize::from(part.is_held_out)],
+            &flags[..1 + usize::from(part.is_held_out())],
             folder.0.join(DRAFT),
         );
         let ran = self
             .promptfoo
-            .eval(self.config(&folder.0, tests), flags, &draft)
+            .eval(self.config(folder, tests, part), flags, &draft)
             .await;
         ran.map_err(|failure| failure.hint(RESUME))?;
         let mut results = read(folder, DRAFT)?;
@@ -100,27 +105,11 @@ impl Runner<'_> {
         Ok(results)
     }
 
-    /// Stops unless each of these calls still fails.
-    pub async fn rule_out_outage(&self, folder: &Folder, repeats: &[Repeat]) -> Result<()> {
-        folder.write(OVERLAY, Overlay::default())?;
-        let tests: Vec<_> = repeats.iter().map(|own| own.test.clone()).collect();
-        let (config, out) = (self.config(&folder.0, &tests), folder.0.join(RESULTS));
-        self.promptfoo
-            .eval(config, &["--no-cache", "--no-write"], &out)
-            .await?;
-        let names = outage::not_lasting(&Row::all_in(&out)?, repeats);
-        if names.is_empty() {
-            return Ok(());
-        }
-        let names = text::list(names, 5);
-        Err(Failure::server(format!("calls to {names} failed at the start and do not fail in that way now, which is also how the end of an outage looks"))
-        .hint("If your change explains that, add --count-server-errors. If not, start in another folder. The held-out tests are unspent."))
-    }
-
-    /// An outage on one side of a proof would pass for the effect of the change, so it stops the step.
+    /// An outage would spoil the evidence or waste the held-out tests, so it stops the step.
     fn accept(&self, results: &mut Results, folder: &Folder, part: Part) -> Result<()> {
+        let is_first = matches!(part, Part::FirstTraining | Part::FirstHeldOut);
         let name = |run: &Run| {
-            if part.is_held_out {
+            if part.is_held_out() {
                 "a held-out test".to_owned()
             } else {
                 format!("the test {}", run.test.name)
@@ -128,17 +117,17 @@ impl Runner<'_> {
         };
         // A held-out test's own reason could give its request away.
         let why = |run: &Run| match run.cause() {
-            Some(cause) if part.is_held_out => cause.to_string(),
+            Some(cause) if part.is_held_out() => cause.to_string(),
             _ => run.reason.clone(),
         };
-        let is_a_trial = part.is_changed && !part.is_held_out;
+        let may_meet_trouble = matches!(part, Part::Training | Part::Control(_));
         let troubled: Vec<_> = results
             .runs()
             .filter(|run| run.met_server_trouble())
             .collect();
         if let Some(first) = troubled
             .first()
-            .filter(|_| !is_a_trial && !self.counts_server_errors)
+            .filter(|_| !may_meet_trouble && !self.counts_server_errors)
         {
             let runs = text::count(troubled.len(), "run");
             return Err(Failure::server(format!("the server itself failed in {runs}, such as {}", name(first))).hint(
@@ -157,7 +146,7 @@ impl Runner<'_> {
             );
         }
         count_as_failed(results, |loss| {
-            loss == Loss::Fault(Fault::Server) || (part.is_changed && may_be_by_a_change(loss))
+            loss == Loss::Fault(Fault::Server) || (!is_first && may_be_by_a_change(loss))
         });
         if let Some(lost) = results.runs().find(|run| run.is_lost()) {
             let hint = match lost.verdict() {
@@ -186,7 +175,7 @@ impl Runner<'_> {
 
     /// The suite with only our providers and these tests. What we set goes into each test's
     /// options, where nothing can override it.
-    fn config(&self, folder: &std::path::Path, tests: &[Value]) -> Value {
+    fn config(&self, folder: &Folder, tests: &[Value], part: Part) -> Value {
         let replaced = [
             "providers",
             "targets",
@@ -202,21 +191,26 @@ impl Runner<'_> {
             entry["config"] = json::pick(&entry["config"], |key| key != "overlay");
             entry
         };
-        let test = |(place, test): (usize, &Value)| {
+        // The overlay's path is part of a recording's name, and the control replays the first run.
+        let (overlay, past) = match part {
+            Part::Training | Part::HeldOut => (folder, None),
+            Part::Control(past) => (&self.first, Some(&past.0)),
+            _ => (&self.first, None),
+        };
+        let test = |test: &Value| {
             let mut test = test.clone();
-            test["metadata"][outage::PLACE] = place.into();
             // In the config itself, promptfoo would fill in a description's `{{env.X}}`.
             test["options"]["overlay"] =
-                format!("file://{}", folder.join(OVERLAY).display()).into();
+                format!("file://{}", overlay.0.join(OVERLAY).display()).into();
             test["options"]["recording"] =
-                json!({"dir": folder.join("recordings"), "mode": "auto"});
+                json!({"dir": folder.0.join("recordings"), "mode": "auto", "past": past});
             if !self.allow_writes {
                 test["options"]["readOnly"] = true.into();
             }
             test
         };
         config["providers"] = self.suite.columns.iter().map(provider).collect();
-        config["tests"] = tests.iter().enumerate().map(test).collect();
+        config["tests"] = tests.iter().map(test).collect();
         config
     }
 }

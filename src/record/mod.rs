@@ -8,7 +8,6 @@ mod diagnose;
 mod findings;
 mod forbidden;
 mod masking;
-mod steps;
 mod test;
 mod verdict;
 
@@ -18,6 +17,5 @@ pub use diagnose::{Diagnosis, RunRecord, diagnose};
 pub use findings::{Findings, Selection};
 pub use forbidden::forbidden_strings;
 pub use masking::without_particulars;
-pub use steps::as_step;
 pub use test::{TestId, TestInfo, test_called};
 pub use verdict::{Loss, PromptfooStatus, Verdict};

@@ -339,6 +339,13 @@ impl Recorder {
         Some(listing)
     }
 
+    /// The same beside live servers, whose recorded answers are not taken.
+    pub fn next_listing(&self) -> Option<Value> {
+        let is_a_request = |entry: &mut Entry| matches!(entry, Entry::Request { .. });
+        while self.lock()?.old.pop_front_if(is_a_request).is_some() {}
+        self.replay_listing()
+    }
+
     pub fn record_request(&self, request: Value, answer: impl Serialize) {
         let Some(mut recording) = self.lock() else {
             return;

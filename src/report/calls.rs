@@ -1,7 +1,7 @@
 //! The model's calls to tools, cut down to what they say about the server.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -18,6 +18,8 @@ pub const PARAMETER_DEPTH: usize = 3;
 #[derive(Clone)]
 pub struct ToolCall {
     pub tool: Arc<String>,
+    /// Stands for this call and those before it, with their arguments but for ids.
+    pub route: u64,
     pub outcome: Outcome,
     /// The tool is of the user's other servers.
     pub is_elsewhere: bool,
@@ -70,13 +72,16 @@ impl CallReader {
     pub fn read(&mut self, trace: &Trace) -> Box<[ToolCall]> {
         // Another provider's calls have no times, and may have no results.
         let is_ours = trace.trace_version > 0;
-        let mut calls = Vec::new();
+        let (mut calls, mut route) = (Vec::new(), DefaultHasher::new());
         for (index, call) in trace.tool_calls.iter().enumerate() {
             let was_sent = PossibleOutcomes::SENT.contains(&call.outcome);
             let has_result =
                 was_sent && call.was_answered() && (is_ours || !call.output.is_empty());
             let error = is_error(call).then(|| self.error(call, trace));
+            let arguments = without_particulars(&json::as_text(&call.input), &Value::Null, trace);
+            (&call.name, arguments).hash(&mut route);
             calls.push(ToolCall {
+                route: route.finish(),
                 tool: shared(&mut self.tools, call.name.clone()),
                 outcome: call.outcome,
                 is_elsewhere: trace.catalog.neighbours.contains(&call.name),

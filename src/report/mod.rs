@@ -16,7 +16,7 @@ mod listed;
 pub mod notices;
 pub mod operation;
 pub mod order;
-pub mod outage;
+mod outage;
 pub mod pairing;
 mod permutation;
 mod reader;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Serialize;
 
 use super::compare::{self, Change, Comparison, Question, change_of, names, scores_of};
+use super::outage::Outage;
 use super::pairing::{self, Pair, Paired};
 use super::permutation;
 use super::results::Column;
@@ -123,13 +124,9 @@ impl<'a> Decision<'a> {
             column.broken_critical_tests =
                 names(tests[index].iter().filter(|pair| has_broken_critical(pair)));
             column.not_shown = not_shown(&tests[index], policy).map(str::to_owned);
-            // Columns run side by side, so an outage that only the baseline met is no merit of another.
-            let rose_past_trouble = |([old, _], scores): &(&Pair, [Score; 2])| {
-                change_of(scores) > 0.0 && old.iter().any(|run| run.met_server_trouble())
-            };
             if !is_pooled
                 && column.verdict == Change::Better
-                && seen[index].iter().any(rose_past_trouble)
+                && rests_on_an_outage(&tests[index], &seen[index], seen.len())
             {
                 column.not_shown.get_or_insert(
                     "The server itself failed in the baseline, which may explain the gain".into(),
@@ -198,6 +195,17 @@ impl<'a> Decision<'a> {
     pub fn passes(&self) -> bool {
         !matches!(self.verdict, Change::Worse | Change::Undecided)
     }
+}
+
+/// Whether a gain over a baseline is significant only with the tests in which that met an outage.
+fn rests_on_an_outage(pairs: &[Pair], tests: &Scores, columns: usize) -> bool {
+    let outage = Outage::in_baseline(pairs);
+    let mut rest = tests.clone();
+    rest.retain(|([old, _], scores)| {
+        change_of(scores) <= 0.0 || !old.iter().any(|run| outage.was_met_by(run))
+    });
+    let stands = delta(&rest) > 0.0 && p_value(&rest) * (columns as f64) < SIGNIFICANT;
+    rest.len() < tests.len() && !stands
 }
 
 fn refuse_too_little(sides: &[[&Column; 2]], unmatched: &[String], has_a_pair: bool) -> Result<()> {

@@ -1,16 +1,12 @@
 //! The one adapter from a row of promptfoo's export to the record of a run, whichever provider and
 //! assertions made the row.
 
-use std::path::Path;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::decode;
-use crate::failure::Result;
 use crate::record::{Check, CheckState, Findings, Mistake, PromptfooStatus, RunRecord, TestInfo};
 use crate::trace::Trace;
-use crate::{files, json, text};
+use crate::{json, text};
 
 /// promptfoo's `failureReason` for an error, as against a failed assertion.
 const ERROR_ROW: u8 = 2;
@@ -73,14 +69,6 @@ impl Labelled {
 }
 
 impl Row {
-    /// Holds the whole file in memory, which `Results` does not.
-    pub fn all_in(results: &Path) -> Result<Vec<Self>> {
-        decode(
-            "results",
-            files::read_data(results)?["results"]["results"].take(),
-        )
-    }
-
     pub fn record(&self) -> RunRecord {
         let metadata = self
             .response

@@ -82,6 +82,11 @@ impl Suite {
         Self::open(path, None)
     }
 
+    /// With no link or `..` in it.
+    pub fn real_folder(&self) -> PathBuf {
+        dunce::canonicalize(&self.folder).unwrap_or_else(|_| self.folder.clone())
+    }
+
     /// Whether it takes tests from this file.
     pub fn reads(&self, file: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().ok();

@@ -1,4 +1,5 @@
-//! Which files a suite's tests rest on: those that they name, and those that such code names in turn.
+//! Which files a suite's tests and its servers rest on: those that the suite names, and those that
+//! such code names in turn.
 //!
 //! No language is parsed. A word counts if a file has that name, so this may find a file too many.
 
@@ -14,36 +15,13 @@ use crate::{files, json, text};
 const CODE: &str = "js cjs mjs ts cts mts py rb sh";
 /// What an import may leave off a file's name.
 const ENDINGS: &str = ".js .cjs .mjs .ts .json .rb /index.js /index.ts";
+/// A bound on the search, for a suite that lies in a folder such as the user's home.
+const MOST_FILES: usize = 20_000;
 
 /// What the tests lead to, with their sandboxes' files, less the server's own code.
 pub fn files_of_tests(suite: &Suite) -> BTreeSet<PathBuf> {
-    let folder = &suite.folder;
-    let configs = suite
-        .columns
-        .iter()
-        .map(|own| Value::from(own.config.clone()));
-    let layers: Vec<_> = configs
-        .chain(suite.tests.iter().map(|test| test["options"].clone()))
-        .collect();
-    let is_of_server = |key: &str| text::is_among("mcp tools skills", key);
-    let sandboxes = BTreeSet::from_iter(layers.iter().filter_map(|own| own["sandbox"].as_str()));
-
-    let mut server = Vec::from_iter(layers.iter().map(|own| json::pick(own, is_of_server)));
-    // The server may be named only in a client's config, or as `npm start`.
-    let configs = layers.iter().filter_map(|own| own["mcp"]["from"].as_str());
-    server.extend(configs.flat_map(|name| files::read_settings(&folder.join(name))));
-    let package = files::read_data(&folder.join("package.json")).unwrap_or_default();
-    server.push(json!([
-        package["main"],
-        package["bin"],
-        package["scripts"]["start"]
-    ]));
-    let mut server = Value::from(server);
-    json::rewrite_strings(&mut server, &mut |text| {
-        Some(text.replace("{{sandbox}}", sandboxes.first()?))
-    });
-    let server = named_by(&server, folder);
-
+    let (folder, layers) = (&suite.folder, layers(suite));
+    let server = named_by(&settings_of_servers(suite), folder);
     let is_of_tests = |key: &str| !is_of_server(key) && !Role::Plumbing.is_of(key);
     let settings = Value::from_iter(layers.iter().map(|own| json::pick(own, is_of_tests)));
     let tests = Value::from_iter(
@@ -60,12 +38,98 @@ pub fn files_of_tests(suite: &Suite) -> BTreeSet<PathBuf> {
     // The server's code may mention a check, and that does not make the check its own.
     let of_server = followed(server.clone(), folder, &(&named - &server));
     let mut all = followed(named, folder, &BTreeSet::new());
-    all.extend(real_files(
-        sandboxes
-            .iter()
-            .flat_map(|name| files::under(&folder.join(name))),
-    ));
+    all.extend(files_under(folder, sandboxes(&layers)));
     &all - &of_server
+}
+
+/// The code in the servers' folders, all that their commands lead to, and the skills. Data is left
+/// out, and so is a program from elsewhere, such as `node`.
+pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
+    let (settings, mut code) = (settings_of_servers(suite), BTreeSet::new());
+    for folder in folders_of_servers(suite) {
+        let named = named_by(&settings, &folder);
+        let is_a_program =
+            |path: &&PathBuf| path.starts_with(&folder) && which::which(path).is_ok();
+        code.extend(named.iter().filter(is_a_program).cloned());
+        let near = real_files(files::under(&folder).take(MOST_FILES));
+        let reached = followed(named, &folder, &BTreeSet::new());
+        code.extend(reached.into_iter().chain(near).filter(|path| is_code(path)));
+    }
+    let layers = layers(suite);
+    let skills = layers.iter().flat_map(|own| json::strings(&own["skills"]));
+    code.extend(files_under(&suite.folder, skills));
+    code
+}
+
+/// Those that a server may run in: the suite's, each `cwd`, and each project that a command names.
+pub fn folders_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
+    let settings = settings_of_servers(suite);
+    let named = json::leaves(&settings)
+        .into_iter()
+        .filter_map(|(key, name)| {
+            Some(suite.folder.join(name.as_str()?))
+                .filter(|folder| key == "cwd" || files::is_a_project(folder))
+        });
+    let here = std::env::current_dir()
+        .ok()
+        .filter(|own| files::is_a_project(own));
+    let all = named.chain(here).chain([suite.folder.clone()]);
+    all.flat_map(dunce::canonicalize).collect()
+}
+
+pub fn has_servers(suite: &Suite) -> bool {
+    layers(suite).iter().any(|own| own["mcp"].is_object())
+}
+
+/// Each provider's config, and each test's options.
+fn layers(suite: &Suite) -> Vec<Value> {
+    let configs = suite.columns.iter().map(|own| own.config.clone().into());
+    configs
+        .chain(suite.tests.iter().map(|test| test["options"].clone()))
+        .collect()
+}
+
+fn sandboxes(layers: &[Value]) -> impl Iterator<Item = &str> {
+    layers.iter().filter_map(|own| own["sandbox"].as_str())
+}
+
+fn is_of_server(key: &str) -> bool {
+    text::is_among("mcp tools skills", key)
+}
+
+fn settings_of_servers(suite: &Suite) -> Value {
+    let (folder, layers) = (&suite.folder, layers(suite));
+    let mut server = Vec::from_iter(layers.iter().map(|own| json::pick(own, is_of_server)));
+    // The server may be named only in a client's config, or as `npm start`.
+    let configs = layers.iter().filter_map(|own| own["mcp"]["from"].as_str());
+    server.extend(configs.flat_map(|name| files::read_settings(&folder.join(name))));
+    let package = files::read_data(&folder.join("package.json")).unwrap_or_default();
+    server.push(json!([
+        package["main"],
+        package["bin"],
+        package["scripts"]["start"]
+    ]));
+    let mut server = Value::from(server);
+    json::rewrite_strings(&mut server, &mut |text| {
+        Some(text.replace("{{sandbox}}", sandboxes(&layers).next()?))
+    });
+    server
+}
+
+fn files_under<'a>(base: &Path, folders: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+    let folders = BTreeSet::from_iter(folders.map(|name| name.trim_start_matches("file://")));
+    real_files(
+        folders
+            .iter()
+            .flat_map(|name| files::under(&base.join(name))),
+    )
+}
+
+fn is_code(path: &Path) -> bool {
+    text::is_among(
+        CODE,
+        &path.extension().unwrap_or_default().to_string_lossy(),
+    )
 }
 
 fn named_by(settings: &Value, folder: &Path) -> BTreeSet<PathBuf> {
@@ -84,8 +148,7 @@ fn followed(
 ) -> BTreeSet<PathBuf> {
     let (mut pending, mut found) = (Vec::from_iter(start), BTreeSet::new());
     while let Some(path) = pending.pop() {
-        let ending = path.extension().unwrap_or_default().to_string_lossy();
-        if !except.contains(&path) && found.insert(path.clone()) && text::is_among(CODE, &ending) {
+        if !except.contains(&path) && found.insert(path.clone()) && is_code(&path) {
             let code = files::read_text(&path).unwrap_or_default();
             for base in path.parent().into_iter().chain([folder]) {
                 pending.extend(named_in(&code, base));

@@ -1,20 +1,12 @@
 import assert from 'node:assert/strict';
-import { appendFileSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
+import { appendFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call } from '../support/model.js';
-import { GOOD, late, numbersIn, workshop } from '../support/optimize.js';
+import { foundIn, GOOD, LOCAL, late, numbersIn, workshop } from '../support/optimize.js';
 
 const understands = (request, words) => (words === GOOD && late(request) ? call('get_notice') : undefined);
 const describing = (description) => ({ tools: { get_notice: { description } } });
-
-/** The numbers of the requests that a search of these folders would show. */
-function foundIn(...folders) {
-  const files = folders.flatMap((path) => readdirSync(path, { recursive: true, withFileTypes: true }));
-  return numbersIn(
-    files.filter((one) => one.isFile()).map((one) => readFileSync(join(one.parentPath, one.name), 'latin1')),
-  );
-}
 
 test("an edit to the server's code is tried and proven, and nothing shows a held-out test before", async (t) => {
   const { start, tryIt, finish, read, server, cwd, model } = await workshop(t, understands);
@@ -48,7 +40,7 @@ test("an edit to the server's code is tried and proven, and nothing shows a held
   assert.match((await tryIt()).error, /its held-out tests are spent/);
 });
 
-test('an outage on one side is no gain, and the held-out run that it stops is out of sight', async (t) => {
+test('an outage stops a step, and the held-out run that it stops is out of sight', async (t) => {
   const says = (text, isError) => ({ get_notice: { content: [{ type: 'text', text }], isError } });
   const script = ({ results }) => results[0] ?? call('get_notice');
   const options = { script, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
@@ -62,52 +54,8 @@ test('an outage on one side is no gain, and the held-out run that it stops is ou
   assert.match((await finish()).error, /failed in 12 runs, such as a held-out test/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
   server.results = says('You owe 4.50', false);
-  assert.equal((await finish('--count-server-errors')).proven, true);
-});
-
-test('an outage in any words is no gain, and an error that lasts does not hold a proof back', async (t) => {
-  const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
-  const script = ({ results }) =>
-    results.at(-1)?.includes('receipt') ? call('get_receipt') : (results.at(-1) ?? call('get_notice', { a: '{{b}}' }));
-  const options = { script, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
-  const { start, finish, read, server, cwd } = await workshop(t, undefined, options);
-  server.results = { get_notice: says('Gleich wieder da', true), get_receipt: says('You owe 4.50') };
-  assert.equal((await start()).passRate, 0);
-
-  server.results.get_notice = says('You owe 4.50');
-  const stopped = await finish();
-  assert.deepEqual([stopped.status, stopped.fault], [2, 'server']);
-  assert.match(stopped.error, /calls to get_notice failed at the start and do not fail in that way now/);
-  assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
-
-  server.results.get_notice = says('Failed payments: you owe 4.50');
-  assert.match((await finish()).error, /calls to get_notice failed at the start/);
-
-  server.results.get_notice = says('Ask for the receipt', true);
-  assert.equal((await finish()).proven, true);
-});
-
-test('nor is an outage in a verify step, in a result with no isError, or behind an id that is new on each run', async (t) => {
-  const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
-  const steps = [call('get_notice'), call('open'), ({ results }) => call('pay', { cart: results[1] })];
-  const verify = [{ tool: 'get_receipt' }];
-  const options = { script: steps, rules: { answer: 'Paid', verify: [{ result: 'ok' }] }, verify, size: [2, 0] };
-  const { start, finish, server } = await workshop(t, undefined, options);
-  server.tools.push(...['open', 'pay'].map((name) => ({ ...server.tools[0], name })));
-  server.results = {
-    get_notice: says('Error: try later'),
-    open: says('cart-one'),
-    pay: says('Paused', true),
-    get_receipt: says('Zu', true),
-  };
-  assert.equal((await start()).passRate, 0);
-  server.results = {
-    get_notice: says('ok'),
-    open: says('cart-two'),
-    pay: says('No such cart', true),
-    get_receipt: says('ok'),
-  };
-  assert.match((await finish()).error, /calls to a `verify` step, get_notice, pay failed at the start/);
+  const { status, proven, sinceStart } = await finish();
+  assert.deepEqual([status, proven, sinceStart.providers[0].fixed], [1, false, 6]);
 });
 
 test('empty replies at the start are no gain once they end', async (t) => {
@@ -219,17 +167,19 @@ for (const goal of ['calls', 'tokens']) {
       if (results.length === 0) return call('get_notice');
       return results.at(-1).includes('Ask again') ? call('get_receipt') : `The desk says: ${results.at(-1)}`;
     };
-    const options = { script, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
-    const { start, tryIt, finish, read, server } = await workshop(t, undefined, options);
-    server.results = { get_notice: says('Ask again'), get_receipt: says('You owe 4.50') };
+    const options = { script, rules: { answer: { $mentions: '4.50' } }, size: [12, 0], mcp: LOCAL };
+    const { start, tryIt, finish, read, edit, server } = await workshop(t, undefined, options);
+    const answer = (text) =>
+      edit({ ...server, results: { get_notice: says(text), get_receipt: says('You owe 4.50') } });
+    answer('Ask again');
     const started = await start('--goal', goal);
     assert.equal(started.passRate, 1, started.stdout);
     assert.ok(read('evidence.md').includes(`## The passes with the most ${goal}`));
     if (goal === 'calls') {
-      server.results.get_notice = says('Closed');
+      answer('Closed');
       assert.match((await tryIt()).why, /the pass rate falls/);
     }
-    server.results.get_notice = says('You owe 4.50');
+    answer('You owe 4.50');
     const { proven, savings, stderr } = await finish();
     assert.deepEqual([proven, savings?.[0].fewer, savings?.[0].more], [true, 6, 0], stderr);
     assert.equal(savings[0].before / savings[0].after, goal === 'calls' ? 2 : 1.5);

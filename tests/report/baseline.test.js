@@ -103,14 +103,27 @@ test('the cheapest column is none that another beats, and none that is known to 
   assert.equal(await cheapestOf({ base: column(() => 2, 0.001), unpriced: column(() => 3), pricey }), 'base');
 });
 
-test('a column is not better for an outage that only the baseline met', async (t) => {
-  const results = { ship: { content: [{ type: 'text', text: '503 Service Unavailable' }], isError: true } };
-  const base = { ...column(() => 1, 0.001, 8), mcp: { server: stdio({ tools, results }) } };
-  const file = await run(t, { base, lucky: column(() => 1, 0.001) }, testsOf(8));
-  const { status, providers } = await ask('compare', file, '--baseline', 'base');
+test('a column is not better for an outage that only the baseline met, whatever its words', async (t) => {
+  const against = async (text, base, lucky, count = 8) => {
+    const results = { ship: { content: [{ type: 'text', text }], isError: true } };
+    const columns = { base: { script: base, mcp: { server: stdio({ tools, results }) } }, lucky: { script: lucky } };
+    const file = await run(t, columns, testsOf(count, { must_call: ['ship'] }));
+    return { file, ...(await ask('compare', file, '--baseline', 'base')) };
+  };
+  const ships = (to) => [call('ship', { to })];
+  const [same, other] = [() => ships('Ann'), () => ships('Bo')];
+  const { file, status, providers } = await against('503 Service Unavailable', same, other);
   assert.deepEqual([status, providers[0].verdict], [1, 'undecided']);
   const { stdout } = await command(['compare', file, '--baseline', 'base']);
   assert.match(stdout, /the server itself failed in the baseline/i);
+
+  const verdict = async (...given) => (await against('Gleich wieder da', ...given)).providers[0].verdict;
+  assert.equal(await verdict(same, (number) => (number === 0 ? same() : other())), 'undecided');
+  // Another argument, or a step before the call, explains the error.
+  assert.equal(await verdict(same, other), 'better');
+  assert.equal(await verdict(same, () => [call('find'), ...same()]), 'better');
+  // The gain stands without the one test that met the error.
+  assert.equal(await verdict((number) => (number === 0 ? same() : []), same), 'better');
 });
 
 test('report names the needed tools that searches missed, and the tools of other servers that were chosen', async (t) => {

@@ -1,8 +1,9 @@
 // A project for `optimize`: a server that a test can edit, a scripted model, and a scripted rewriter.
 
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { startHttp, tool } from './mcp.js';
+import { pathToFileURL } from 'node:url';
+import { STDIO_SERVER, startHttp, tool } from './mcp.js';
 import { call, KEY, startModel } from './model.js';
 import { command, ours, PROVIDER, project, ROOT } from './run.js';
 
@@ -12,6 +13,22 @@ export const late = (request) => request.includes('late');
 export const wordsIn = ({ tools }) => tools.find(({ name }) => name === 'get_notice')?.description;
 /** Each request has a number of its own. */
 export const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
+
+/** The numbers of the requests that a search of these folders would show. */
+export function foundIn(...folders) {
+  const files = folders.flatMap((path) => readdirSync(path, { recursive: true, withFileTypes: true }));
+  return numbersIn(
+    files.filter((one) => one.isFile()).map((one) => readFileSync(join(one.parentPath, one.name), 'latin1')),
+  );
+}
+
+/** A server whose code is in the project, where `edit` writes it. */
+export const LOCAL = { server: { command: process.execPath, args: ['server.mjs'] } };
+const codeOf = (spec, more = '') => `import { readFileSync } from 'node:fs';
+  const spec = ${JSON.stringify(spec)};
+  ${more}
+  process.argv[2] = JSON.stringify(spec);
+  await import(${JSON.stringify(pathToFileURL(STDIO_SERVER))});`;
 
 /**
  * The model picks get_receipt, unless `understands` has a reply. The suite has `size` tests of get_notice and
@@ -51,6 +68,7 @@ export async function workshop(t, understands, options = {}) {
     optimize: (...more) => run('-c', 'suite.json', '--model', 'openai:rewriter', ...more),
     read: (name) => readFileSync(join(cwd, 'optimized', name), 'utf8'),
     write: (name, value) => writeFileSync(join(cwd, name), JSON.stringify(value)),
+    edit: (spec, more) => writeFileSync(join(cwd, 'server.mjs'), codeOf(spec, more)),
     suite,
     server,
     cwd,

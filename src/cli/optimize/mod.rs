@@ -10,9 +10,9 @@ use super::{Status, note};
 use crate::config::{Budget, ModelConfig, Overlay, decode};
 use crate::failure::{Failure, Result};
 use crate::optimize::rewrite::Rewriter;
-use crate::optimize::{Claim, Folder, Goal, Method, Outcome, Referee};
+use crate::optimize::{Claim, Folder, Goal, Method, OUTCOME, Outcome, Referee};
 use crate::suite::Suite;
-use crate::{files, text};
+use crate::{files, json, text};
 use subject::Subject;
 
 /// Prove a change on held-out tests: your own with start, try and finish, or a model's rewrite
@@ -66,6 +66,9 @@ enum Step {
         /// The server's errors come from its code, and from no outage: count them as failed tests
         #[arg(long)]
         count_server_errors: bool,
+        /// Vouch that only your change differs since the start, for a server that cannot be run as it was
+        #[arg(long)]
+        no_control: bool,
     },
 }
 
@@ -116,11 +119,12 @@ impl Args {
     pub(super) async fn run(self) -> Result<Status> {
         match self.step {
             Some(Step::Start(start)) => start.run().await,
-            Some(Step::Try(change)) => change.run(false, true).await,
+            Some(Step::Try(change)) => change.run(false, true, false).await,
             Some(Step::Finish {
                 change,
                 count_server_errors,
-            }) => change.run(true, count_server_errors).await,
+                no_control,
+            }) => change.run(true, count_server_errors, no_control).await,
             None => self.rewrite().await.map(|()| Status::Fine),
         }
     }
@@ -197,10 +201,20 @@ impl Start {
 }
 
 impl Change {
-    async fn run(self, is_last: bool, counts_server_errors: bool) -> Result<Status> {
+    async fn run(
+        self,
+        is_last: bool,
+        counts_server_errors: bool,
+        no_control: bool,
+    ) -> Result<Status> {
         let (folder, out) = (folder_at(&self.folder)?, self.folder.display());
         match folder.final_outcome()? {
-            Some(stored) if is_last => return print_again(stored, &self.folder, &self.output),
+            Some(mut stored) if is_last => {
+                if no_control && stored["proven"] == false && stored["sinceStart"].is_object() {
+                    stored = without_control(stored, &folder)?;
+                }
+                return print_again(stored, &self.folder, &self.output);
+            }
             Some(_) => {
                 return Err(Failure::config(format!(
                     "{out} is finished, and its held-out tests are spent"
@@ -233,7 +247,11 @@ impl Change {
         }
         let overlay = given.unwrap_or_else(|| subject.overlay());
         if is_last {
-            let outcome = referee.finish(&overlay, "", Outcome::default()).await?;
+            let outcome = Outcome {
+                no_control,
+                ..Outcome::default()
+            };
+            let outcome = referee.finish(&overlay, "", outcome).await?;
             self.output.print(&outcome, |page| {
                 outcome::write(page, &outcome, &self.folder)
             })?;
@@ -290,12 +308,25 @@ async fn referee(
     Ok((subject, referee))
 }
 
+/// The outcome that `--no-control` would have given. The control runs only once that is a proof.
+fn without_control(stored: Value, folder: &Folder) -> Result<Value> {
+    let mut outcome: Outcome = decode(OUTCOME, stored)?;
+    outcome.proof = outcome.since_start.take().unwrap_or_default();
+    (
+        outcome.proven,
+        outcome.no_control,
+        outcome.more_tests_needed,
+    ) = (true, true, None);
+    folder.write(OUTCOME, &outcome)?;
+    Ok(json::to_value(outcome))
+}
+
 fn print_again(stored: Value, folder: &Path, output: &Format) -> Result<Status> {
     note(format!(
         "{} is finished, so nothing ran. This is its outcome.",
         folder.display()
     ));
-    let outcome: Outcome = decode("outcome.json", stored.clone())?;
+    let outcome: Outcome = decode(OUTCOME, stored.clone())?;
     output.print(stored, |page| outcome::write(page, &outcome, folder))?;
     Ok(Status::of(outcome.proven))
 }

@@ -11,6 +11,7 @@ const STATEMENTS: usize = 10;
 
 pub fn write(page: &mut Page, outcome: &Outcome, out: &Path) {
     page.heading(verdict(outcome));
+    write_control(page, outcome, out);
     write_savings(page, &outcome.proof.savings, outcome.goal);
     write_held_out(page, outcome);
     let [before, after] = outcome.training_accuracy.map(|rate| percent(Some(rate)));
@@ -69,6 +70,7 @@ fn verdict(outcome: &Outcome) -> String {
                 .as_deref()
                 .unwrap_or("no rewrite was kept")
         ),
+        _ if outcome.since_start.is_some() => "the server as it was does better now too".into(),
         _ if proof.is_worse_anywhere() => {
             "a model does worse, in one order of the tools or in both".into()
         }
@@ -83,6 +85,22 @@ fn verdict(outcome: &Outcome) -> String {
         }
     };
     format!("No proven gain: {why}")
+}
+
+fn write_control(page: &mut Page, outcome: &Outcome, out: &Path) {
+    if outcome.no_control {
+        page.say("With --no-control, this is against the start alone. It holds only if nothing but your change differs since then.");
+    }
+    if outcome.since_start.is_none() {
+        return;
+    }
+    page.say("The figures are against a control: the server as it was, run today. Against the start they look better, as they would after an outage, with other data, or with an easier check.");
+    if !outcome.proven {
+        page.entry(
+            "The control cannot undo every edit, such as one to a data file or to the code behind a URL. If such an edit is the only cause, you can vouch for that:",
+            format!("npx promptfoo-mcp-eval optimize finish {} --no-control", out.display()),
+        );
+    }
 }
 
 pub fn write_savings(page: &mut Page, savings: &[Saving], goal: Goal) {
