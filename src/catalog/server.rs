@@ -20,3 +20,20 @@ pub struct ServerCatalog {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
 }
+
+impl ServerCatalog {
+    /// Which tools there are stays as it is, since a server may list fewer during an outage.
+    pub fn in_words_of(&self, old: Self) -> Self {
+        let as_it_was = |tool: &Tool| {
+            let mut all = old.tools.iter();
+            all.find(|own| own.name() == tool.name())
+                .unwrap_or(tool)
+                .clone()
+        };
+        Self {
+            tools: self.tools.iter().map(as_it_was).collect(),
+            instructions: old.instructions,
+            ..self.clone()
+        }
+    }
+}

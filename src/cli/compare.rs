@@ -240,13 +240,17 @@ fn labels_of<'a>(all: impl IntoIterator<Item = &'a Comparison>, change: Change) 
 }
 
 fn describe_rivals(baseline: &str, compared: &[Comparison]) -> String {
-    let kinds = [
-        (Change::Better, "better"),
-        (Change::Worse, "worse"),
-        (Change::Undecided, "perhaps worse"),
-    ];
-    let found = kinds.into_iter().filter_map(|(change, words)| {
-        let labels = labels_of(compared, change);
+    let words_for = |one: &Comparison| match one.verdict {
+        Change::Better => "better",
+        Change::Worse => "worse",
+        Change::Undecided if one.delta > 0.0 => "undecided",
+        Change::Undecided => "perhaps worse",
+        _ => "",
+    };
+    let kinds = ["better", "worse", "perhaps worse", "undecided"];
+    let found = kinds.into_iter().filter_map(|words| {
+        let alike = compared.iter().filter(|one| words_for(one) == words);
+        let labels = Vec::from_iter(alike.map(|one| &one.label));
         let verb = if labels.len() == 1 { "is" } else { "are" };
         (!labels.is_empty()).then(|| format!("{} {verb} {words}", text::list(labels, 3)))
     });

@@ -9,6 +9,7 @@ mod layers;
 mod mcp;
 mod merge;
 mod model;
+mod past;
 pub(crate) mod roles;
 pub(crate) mod sampling;
 mod scenario;
@@ -17,7 +18,7 @@ mod solution;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,7 @@ pub use layers::{ignored_options, is_of_the_model, own_options, resolve};
 pub use mcp::{Auth, AuthKind, Grant, Mcp, Placement, Server};
 pub use merge::{merged, shared_lists, with_options};
 pub use model::ModelConfig;
+pub use past::Past;
 pub use roles::Role;
 pub use sampling::Sampling;
 pub use scenario::{Action, AllowedCall, Phase, Step, Steps, Stub, Today};
@@ -324,15 +326,13 @@ pub struct Recording {
     /// group.
     #[serde(default)]
     pub volatile: Vec<String>,
-    /// Set by `optimize` for its control run. The catalog is then the recorded one, and servers and
-    /// skills come from this mirror of the disk, as far as it has them.
     #[schemars(skip)]
-    pub past: Option<PathBuf>,
+    pub past: Option<Past>,
 }
 
 impl Config {
-    pub fn past(&self) -> Option<&Path> {
-        self.recording.as_ref()?.past.as_deref()
+    pub fn past(&self) -> Option<&Past> {
+        self.recording.as_ref()?.past.as_ref()
     }
 }
 

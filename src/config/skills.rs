@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::Past;
 use crate::failure::{Failure, Result};
 use crate::{files, json, text};
 
@@ -20,13 +21,11 @@ pub struct Skill {
 
 impl Skill {
     /// Each entry of `skills` is a skill's folder, or a folder of those.
-    pub(super) fn all_in(given: &[PathBuf], base: &Path, past: Option<&Path>) -> Result<Vec<Self>> {
+    pub(super) fn all_in(given: &[PathBuf], base: &Path, past: Option<&Past>) -> Result<Vec<Self>> {
         let mut all: Vec<Self> = Vec::new();
         for given in given {
             let folder = base.join(given.strip_prefix("file://").unwrap_or(given));
-            let folder = past
-                .and_then(|root| files::mirrored(root, &folder))
-                .unwrap_or(folder);
+            let folder = past.map_or(folder.clone(), |past| past.path(&folder));
             let mut folders = vec![folder.clone()];
             if !folder.join(MAIN).exists() {
                 folders = files::matching(&folder, "*").unwrap_or_default();

@@ -62,15 +62,8 @@ pub fn under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Whether a tool has marked this folder as its own, as Cargo and Python's environments do.
-pub(super) fn is_built(folder: &Path) -> bool {
+pub fn is_built(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "pyvenv.cfg"]
         .iter()
         .any(|mark| folder.join(mark).exists())
-}
-
-/// Whether a command may name this folder as the place of its code.
-pub fn is_a_project(folder: &Path) -> bool {
-    ["package.json", "pyproject.toml"]
-        .iter()
-        .any(|mark| folder.join(mark).is_file())
 }

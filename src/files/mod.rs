@@ -7,9 +7,9 @@ mod write;
 
 use std::time::Duration;
 
-pub use find::{expand, is_a_project, json_files, matching, under};
+pub use find::{expand, is_built, json_files, matching, under};
 pub use read::{parse_yaml, read_data, read_env_file, read_settings, read_text};
-pub use snapshot::{Snapshot, mirrored};
+pub use snapshot::Snapshot;
 pub use write::{Readers, refuse_to_replace, write_json, write_whole};
 
 /// Windows refuses a file for as long as another test, a dying process or a virus scanner has it

@@ -56,7 +56,7 @@ pub struct ServerOptions {
     /// Whether processes may be started ahead of their tests.
     pub prestart: bool,
     pub wanted: Wanted,
-    /// The recording's catalogs stand in for those that the live servers list.
+    /// The live tools and instructions are in the words of the recording.
     pub lists_as_recorded: bool,
 }
 
@@ -206,7 +206,14 @@ impl Servers {
             let listing = recorder
                 .and_then(Recorder::next_listing)
                 .unwrap_or_default();
-            self.recorded = serde_json::from_value(listing).map_err(damaged)?;
+            let recorded: Option<Vec<ServerCatalog>> =
+                serde_json::from_value(listing).map_err(damaged)?;
+            self.recorded = recorded.map(|all| {
+                let pairs = self.catalogs.iter().zip(all);
+                pairs
+                    .map(|(live, old)| Arc::new(live.in_words_of(old)))
+                    .collect()
+            });
             self.recorder.record_listing(self.catalogs());
         }
         Ok(changed)

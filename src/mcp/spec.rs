@@ -10,11 +10,11 @@ use url::Url;
 
 use super::auth::Login;
 use super::placeholders;
-use crate::config::{Env, Mcp, Server};
+use crate::config::{Env, Mcp, Past, Server};
 use crate::failure::{Failure, Result};
 use crate::process::Program;
 use crate::redact::{Secrets, named_arguments, names_a_secret};
-use crate::{files, http, json, text};
+use crate::{http, json, text};
 
 #[derive(Serialize)]
 pub struct Spec {
@@ -77,8 +77,7 @@ pub struct Settings {
     pub base: PathBuf,
     pub env: Env,
     pub dump: Option<PathBuf>,
-    /// A mirror of the disk with the servers' earlier code.
-    pub past: Option<PathBuf>,
+    pub past: Option<Past>,
     /// Variables that no server inherits.
     pub withheld: Vec<String>,
 }
@@ -233,27 +232,27 @@ fn program(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) 
         command: command.to_owned(),
         args,
     };
-    Ok(match &settings.past {
-        Some(root) => in_mirror(program, root),
-        None => program,
-    })
+    Ok(
+        match settings.past.as_ref().filter(|past| !past.0.is_empty()) {
+            Some(past) => in_copy(program, past),
+            None => program,
+        },
+    )
 }
 
-/// The same program, on the files that the mirror at `root` has copies of.
-fn in_mirror(mut program: Program, root: &Path) -> Program {
-    // The mirror lacks what was built, such as a Python environment.
-    let named = program.cwd.join(&program.command);
-    if Path::new(&program.command).components().count() > 1 && named.is_file() {
-        program.command = named.to_string_lossy().into_owned();
+fn in_copy(mut program: Program, past: &Past) -> Program {
+    let values = program.env.values_mut();
+    for word in values
+        .chain(&mut program.args)
+        .chain([&mut program.command])
+    {
+        *word = past.text(word);
     }
-    for word in program.args.iter_mut().chain([&mut program.command]) {
-        let path = Some(Path::new(word))
-            .filter(|path| path.is_absolute() && (!path.is_dir() || files::is_a_project(path)));
-        if let Some(copy) = path.and_then(|path| files::mirrored(root, path)) {
-            *word = copy.to_string_lossy().into_owned();
-        }
-    }
-    program.cwd = files::mirrored(root, &program.cwd).unwrap_or(program.cwd);
+    program.cwd = past.path(&program.cwd);
+    // The copy shares the user's .venv, into which `uv run` would install it.
+    program
+        .env
+        .insert("UV_PROJECT_ENVIRONMENT".into(), ".venv-of-the-copy".into());
     program
 }
 

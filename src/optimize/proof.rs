@@ -21,6 +21,8 @@ const GAIN_WORTH_PROVING: f64 = 0.15;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Proof {
+    #[serde(skip)]
+    pub holds: bool,
     /// A request's pass rate here is its mean over the orders.
     pub providers: Vec<Comparison>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -48,18 +50,21 @@ impl Proof {
             providers: compare(&only(order, before), &only(order, after)),
         };
         let columns = Paired::runs(before, after).columns;
-        Ok(Self {
+        let mut proof = Self {
+            holds: false,
             providers: compare(before, after),
             orders: ORDERS.map(in_order).into(),
             savings: columns
                 .into_iter()
                 .filter_map(|own| goal.saving(own))
                 .collect(),
-        })
+        };
+        proof.holds = proof.is_proven(goal);
+        Ok(proof)
     }
 
     /// Significantly better on some model, and worse on none in any order.
-    pub fn is_proven(&self, goal: Goal) -> bool {
+    fn is_proven(&self, goal: Goal) -> bool {
         let adjusted = stats::holm(&Vec::from_iter(self.savings.iter().map(|own| own.p_value)));
         let significant = self
             .savings
@@ -103,7 +108,7 @@ impl Proof {
         let needed = self.providers.iter().map(more_tests_needed);
         needed
             .min()
-            .filter(|_| goal == Goal::PassRate && !self.is_proven(goal))
+            .filter(|_| goal == Goal::PassRate && !self.holds)
     }
 }
 

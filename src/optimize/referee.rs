@@ -163,7 +163,7 @@ impl<'a> Referee<'a> {
             None => {
                 let run = self.folder.out_of_sight("before")?;
                 control::keep_code(self.runner.suite, &self.folder)?;
-                let tests = self.announce_held_out("in both orders of the tools");
+                let tests = self.announce_held_out();
                 let results = self.runner.run(&run, &tests, Part::FirstHeldOut).await?;
                 let requests = proof::keep_new_requests(&mut [results], &training)?;
                 let files = settings::watched_files(self.runner.suite, began);
@@ -281,6 +281,7 @@ impl<'a> Referee<'a> {
         };
         let outcome = Outcome {
             version: outcome::VERSION,
+            proven: outcome.proof.holds,
             more_tests_needed: outcome.proof.more_tests_needed(goal),
             iterations: self.folder.trials()?.len(),
             training_tests: self.split.training.len(),
@@ -326,23 +327,16 @@ impl<'a> Referee<'a> {
         let before = self.folder.out_of_sight("before")?;
         let after = self.folder.out_of_sight("after")?;
         after.write(OVERLAY, overlay)?;
-        let tests = self.announce_held_out("in both orders of the tools");
+        let tests = self.announce_held_out();
         self.runner.run(&after, &tests, Part::HeldOut).await?;
-        let against = |side| Proof::of(goal, [side, trial::results_in(&after)?], training);
+        let judge = |sides| Proof::of(goal, sides, training);
         seal.run.unpack(&before.0)?;
-        outcome.proof = against(trial::results_in(&before)?)?;
-        outcome.proven = outcome.proof.is_proven(goal);
-        if outcome.proven && !outcome.no_control && reach::has_servers(self.runner.suite) {
-            self.announce_held_out("on the server as it was");
-            let (control, void) = control::run(&self.runner, &self.folder, &before, &tests).await?;
-            let proof = against(control);
-            outcome.proven = proof.as_ref().is_ok_and(|own| own.is_proven(goal));
-            if !outcome.proven && void > 0 {
-                return Err(Failure::server(format!("in {} on the server as it was, there were errors that the start did not meet, so no gain can be shown", text::count(void, "run")))
-                    .hint("If that is an outage, run this again once it is over. If your edit explains it, run `optimize finish` with --no-control."));
-            }
-            let proof = proof?;
-            if !outcome.proven || proof.gain() < outcome.proof.gain() {
+        outcome.proof = judge([trial::results_in(&before)?, trial::results_in(&after)?])?;
+        if outcome.proof.holds && !outcome.no_control && reach::has_servers(self.runner.suite) {
+            (self.say)("Checking the gain against a control.".into());
+            let (folders, gain) = ([&self.folder, &before, &after], outcome.proof.gain());
+            let proof = control::proof(&self.runner, folders, (&tests, gain), judge).await?;
+            if !proof.holds || proof.gain() < gain {
                 outcome.since_start = Some(std::mem::replace(&mut outcome.proof, proof));
             }
         }
@@ -421,9 +415,9 @@ impl<'a> Referee<'a> {
         self.runner.run(iteration, &tests, part).await
     }
 
-    fn announce_held_out(&self, how: &str) -> Vec<serde_json::Value> {
+    fn announce_held_out(&self) -> Vec<serde_json::Value> {
         let count = text::count(self.split.held_out.len(), "held-out test");
-        (self.say)(format!("Running {count}, {how}."));
+        (self.say)(format!("Running {count}, in both orders of the tools."));
         orders::in_each(&self.split.held_out)
     }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::folder::{Folder, OVERLAY, RESULTS};
+use crate::config::Past;
 use crate::failure::{Failure, Fault, Result};
 use crate::record::{Loss, Verdict};
 use crate::report::results::{ReadOptions, Results};
@@ -30,8 +31,8 @@ pub enum Part<'a> {
     Training,
     FirstHeldOut,
     HeldOut,
-    /// The held-out tests, on the mirror in this folder.
-    Control(&'a Folder),
+    /// The held-out tests again, under the overlay in this folder.
+    Control(&'a Folder, &'a Past),
 }
 
 impl Part<'_> {
@@ -68,11 +69,8 @@ fn may_be_by_a_change(loss: Loss) -> bool {
 }
 
 fn count_as_failed(results: &mut Results, counts: impl Fn(Loss) -> bool) {
-    for run in results
-        .columns
-        .iter_mut()
-        .flat_map(|column| &mut column.runs)
-    {
+    let columns = results.columns.iter_mut();
+    for run in columns.flat_map(|column| &mut column.runs) {
         if matches!(run.verdict(), Verdict::Lost(loss) if counts(loss)) {
             run.diagnosis.verdict = Verdict::Failed;
         }
@@ -80,18 +78,14 @@ fn count_as_failed(results: &mut Results, counts: impl Fn(Loss) -> bool) {
 }
 
 impl Runner<'_> {
-    /// A changed server runs under the overlay in `folder`. Replies are recorded as they come, so an interrupted run is not paid for twice.
+    /// A changed server runs under the overlay in `folder`. Replies are recorded as they come, so an
+    /// interrupted run is not paid for twice.
     pub async fn run(&self, folder: &Folder, tests: &[Value], part: Part<'_>) -> Result<Results> {
         const DRAFT: &str = "unfinished.json";
         let flags = ["--no-cache", "--no-write"];
-        let (flags, draft) = (
-            &flags[..1 + usize::from(part.is_held_out())],
-            folder.0.join(DRAFT),
-        );
-        let ran = self
-            .promptfoo
-            .eval(self.config(folder, tests, part), flags, &draft)
-            .await;
+        let flags = &flags[..1 + usize::from(part.is_held_out())];
+        let (config, draft) = (self.config(folder, tests, part), folder.0.join(DRAFT));
+        let ran = self.promptfoo.eval(config, flags, &draft).await;
         ran.map_err(|failure| failure.hint(RESUME))?;
         let mut results = read(folder, DRAFT)?;
         if let Err(failure) = self.accept(&mut results, folder, part) {
@@ -120,7 +114,7 @@ impl Runner<'_> {
             Some(cause) if part.is_held_out() => cause.to_string(),
             _ => run.reason.clone(),
         };
-        let may_meet_trouble = matches!(part, Part::Training | Part::Control(_));
+        let may_meet_trouble = matches!(part, Part::Training | Part::Control(..));
         let troubled: Vec<_> = results
             .runs()
             .filter(|run| run.met_server_trouble())
@@ -176,25 +170,17 @@ impl Runner<'_> {
     /// The suite with only our providers and these tests. What we set goes into each test's
     /// options, where nothing can override it.
     fn config(&self, folder: &Folder, tests: &[Value], part: Part) -> Value {
-        let replaced = [
-            "providers",
-            "targets",
-            "tests",
-            "scenarios",
-            "defaultTest",
-            "outputPath",
-            "sharing",
-        ];
-        let mut config = json::pick(&self.suite.raw, |key| !replaced.contains(&key));
+        let replaced = "providers targets tests scenarios defaultTest outputPath sharing";
+        let mut config = json::pick(&self.suite.raw, |key| !text::is_among(replaced, key));
         let provider = |column: &crate::suite::Column| {
             let mut entry = column.entry.clone();
             entry["config"] = json::pick(&entry["config"], |key| key != "overlay");
             entry
         };
-        // The overlay's path is part of a recording's name, and the control replays the first run.
+        // The overlay's path is part of a recording's name, and the control replays another run.
         let (overlay, past) = match part {
             Part::Training | Part::HeldOut => (folder, None),
-            Part::Control(past) => (&self.first, Some(&past.0)),
+            Part::Control(overlay, past) => (overlay, Some(past)),
             _ => (&self.first, None),
         };
         let test = |test: &Value| {

@@ -205,7 +205,7 @@ impl ResolvedTest {
             base: self.config.base_path.clone(),
             env: env.clone(),
             dump: self.config.dump.clone(),
-            past: self.config.past().map(Path::to_owned),
+            past: self.config.past().cloned(),
             withheld: self.key_variables(env),
         })
     }

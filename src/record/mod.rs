@@ -11,7 +11,7 @@ mod masking;
 mod test;
 mod verdict;
 
-pub use cause::{Cause, Handicap, Suspicion};
+pub use cause::{Cause, ErrorKind, Handicap, Suspicion};
 pub use check::{Check, CheckState, Mistake, Origin, WrongArgument};
 pub use diagnose::{Diagnosis, RunRecord, diagnose};
 pub use findings::{Findings, Selection};

@@ -31,6 +31,8 @@ pub struct Listed(BTreeMap<String, Suite>);
 struct Suite {
     labels: BTreeSet<String>,
     providers: usize,
+    /// A digest of each provider's `mcp`.
+    servers: BTreeSet<String>,
     prompts: usize,
     tests: Vec<ListedTest>,
     /// The indices of the columns that its files have.
@@ -65,6 +67,12 @@ impl Listed {
             let label = label
                 .and_then(Value::as_str)
                 .filter(|label| is_as_written(label));
+            let config = provider
+                .get("config")
+                .or(inner.and_then(|(_, inner)| inner.get("config")));
+            suite
+                .servers
+                .extend(config.and_then(|own| own.get("mcp")).map(json::digest));
             suite.labels.extend(label.map(str::to_owned));
         }
         suite.providers = suite.providers.max(providers.len());
@@ -75,6 +83,10 @@ impl Listed {
             let prompts: HashSet<_> = json::items(&config.prompts).iter().collect();
             suite.prompts = suite.prompts.max(prompts.len());
         }
+    }
+
+    pub fn has_several_servers(&self) -> bool {
+        BTreeSet::from_iter(self.0.values().flat_map(|suite| &suite.servers)).len() > 1
     }
 
     pub fn has_tests(&self) -> bool {

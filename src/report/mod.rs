@@ -16,7 +16,7 @@ mod listed;
 pub mod notices;
 pub mod operation;
 pub mod order;
-mod outage;
+pub mod outage;
 pub mod pairing;
 mod permutation;
 mod reader;

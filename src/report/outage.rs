@@ -1,17 +1,26 @@
-//! Which of a baseline's failures may come from an outage that its rival did not meet.
+//! Which failures may come from an outage that the other side of a comparison did not meet.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::calls::ToolCall;
+use super::listed::Listed;
 use super::pairing::Pair;
+use super::results::Results;
 use super::run::Run;
+use crate::record::{Cause, ErrorKind};
+use crate::text;
 
-/// The baseline's errors at calls that were answered when the rival made them, in the same test and
-/// after the same calls. Whatever their words, the model did not cause those.
-pub struct Outage<'a>(HashSet<&'a str>);
+/// Of a baseline, as against one rival.
+pub struct Outage<'a> {
+    /// At calls that succeeded for the rival, in the same test and after the same calls. Whatever
+    /// their words, the model did not cause those.
+    errors: HashSet<&'a str>,
+    /// Those that the rival passed with, and a baseline with another server never did.
+    tools: HashSet<&'a str>,
+}
 
 impl<'a> Outage<'a> {
-    pub fn in_baseline(tests: &[Pair<'a>]) -> Self {
+    pub fn in_baseline(tests: &[Pair<'a>], listed: &Listed) -> Self {
         let calls = |runs: &[&'a Run]| Vec::from_iter(runs.iter().flat_map(|run| &run.tool_calls));
         let mut errors = HashSet::new();
         for [baseline, rival] in tests {
@@ -22,13 +31,73 @@ impl<'a> Outage<'a> {
                 .filter(|call| answered.contains(&call.route));
             errors.extend(same.filter_map(error_of));
         }
-        Self(errors)
+        let working = |side: usize| -> HashSet<_> {
+            let runs = tests.iter().flat_map(|pair| &pair[side]).copied();
+            let passed = Vec::from_iter(runs.filter(|run| run.has_passed() == Some(true)));
+            calls(&passed)
+                .iter()
+                .map(|call| call.tool.as_str())
+                .collect()
+        };
+        let mut tools = &working(1) - &working(0);
+        tools.retain(|_| listed.has_several_servers());
+        Self { errors, tools }
     }
 
-    pub fn was_met_by(&self, run: &Run) -> bool {
-        let mut errors = run.tool_calls.iter().filter_map(error_of);
-        run.met_server_trouble() || errors.any(|error| self.0.contains(error))
+    pub fn was_met_in(&self, [baseline, rival]: &Pair) -> bool {
+        let is_dead = |tool: &String| {
+            // An error that the rival met too is no outage of one side.
+            let mut calls = rival.iter().flat_map(|run| &run.tool_calls);
+            self.tools.contains(tool.as_str())
+                && !calls.any(|call| *call.tool == *tool && call.error.is_some())
+        };
+        baseline.iter().any(|run| {
+            let mut errors = run.tool_calls.iter().filter_map(error_of);
+            run.met_server_trouble()
+                || errors.any(|error| self.errors.contains(error))
+                || matches!(run.cause(), Some(Cause::Error(ErrorKind::Refusal | ErrorKind::Unmarked, tool, _)) if is_dead(tool))
+        })
     }
+}
+
+/// Drops each run that did not pass and met an error which its test did not meet in `first`, since
+/// it shows nothing about that run. Describes one of them.
+pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String> {
+    let mut by_test: HashMap<_, Vec<_>> = HashMap::new();
+    for run in first.runs() {
+        by_test
+            .entry(run.test.id.family.clone())
+            .or_default()
+            .push(run);
+    }
+    let new_error = |run: &Run| {
+        let (cause, earlier) = (run.cause()?, by_test.get(&run.test.id.family)?);
+        if run.is_lost() {
+            let is_known = earlier.iter().any(|own| own.verdict() == run.verdict());
+            return (!is_known).then(|| cause.to_string());
+        }
+        let known = || {
+            earlier
+                .iter()
+                .flat_map(|own| &own.tool_calls)
+                .filter_map(error_of)
+        };
+        let mut errors = run.tool_calls.iter().filter_map(error_of);
+        errors
+            .find(|error| !known().any(|own| are_alike(own, error)))
+            .map(str::to_owned)
+    };
+    let found = results.runs().find_map(new_error);
+    for column in &mut results.columns {
+        column.runs.retain(|run| new_error(run).is_none());
+    }
+    found.map(|error| format!("it met a new error: {}", text::one_line(&error)))
+}
+
+/// A path or a request's id may differ between two tellings of one error.
+fn are_alike(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|own| HashSet::<_>::from_iter(own.split_whitespace()));
+    2 * a.intersection(&b).count() >= a.len().max(b.len())
 }
 
 fn error_of(call: &ToolCall) -> Option<&str> {

@@ -126,7 +126,11 @@ impl<'a> Decision<'a> {
             column.not_shown = not_shown(&tests[index], policy).map(str::to_owned);
             if !is_pooled
                 && column.verdict == Change::Better
-                && rests_on_an_outage(&tests[index], &seen[index], seen.len())
+                && rests_on(
+                    &Outage::in_baseline(&tests[index], &before.listed),
+                    &seen[index],
+                    seen.len(),
+                )
             {
                 column.not_shown.get_or_insert(
                     "The server itself failed in the baseline, which may explain the gain".into(),
@@ -198,12 +202,9 @@ impl<'a> Decision<'a> {
 }
 
 /// Whether a gain over a baseline is significant only with the tests in which that met an outage.
-fn rests_on_an_outage(pairs: &[Pair], tests: &Scores, columns: usize) -> bool {
-    let outage = Outage::in_baseline(pairs);
+fn rests_on(outage: &Outage, tests: &Scores, columns: usize) -> bool {
     let mut rest = tests.clone();
-    rest.retain(|([old, _], scores)| {
-        change_of(scores) <= 0.0 || !old.iter().any(|run| outage.was_met_by(run))
-    });
+    rest.retain(|(pair, scores)| change_of(scores) <= 0.0 || !outage.was_met_in(pair));
     let stands = delta(&rest) > 0.0 && p_value(&rest) * (columns as f64) < SIGNIFICANT;
     rest.len() < tests.len() && !stands
 }

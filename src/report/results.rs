@@ -89,6 +89,11 @@ impl Results {
     }
 
     /// Those of every column.
+    /// A digest of each set of descriptions that a model read.
+    pub fn words(&self) -> BTreeSet<&str> {
+        self.runs().map(|run| &*run.setting.words).collect()
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
         self.columns.iter().flat_map(|column| &column.runs)
     }

@@ -1,5 +1,6 @@
 //! Reads a promptfoo config file, for the commands that look at a suite without running it.
 
+pub mod copy;
 mod csv;
 pub mod promptfoo;
 pub mod reach;

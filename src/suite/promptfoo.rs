@@ -10,6 +10,7 @@ use crate::files::{self, Readers};
 use crate::{json, text};
 
 const CONNECTIONS: &str = "PROMPTFOO_FETCH_CONNECTIONS";
+const QUIET: [&str; 2] = ["PROMPTFOO_DISABLE_DEBUG_LOG", "PROMPTFOO_DISABLE_ERROR_LOG"];
 
 pub struct Promptfoo {
     program: PathBuf,
@@ -54,6 +55,13 @@ impl Promptfoo {
             .arg("-o")
             .arg(out)
             .envs(connections.map(|most| (CONNECTIONS, most.to_string())))
+            // Results that are kept out of promptfoo's database stay out of its logs too.
+            .envs(
+                QUIET
+                    .iter()
+                    .filter(|_| flags.contains(&"--no-write"))
+                    .map(|name| (name, "1")),
+            )
             .env_remove("MCP_EVAL_RECORDING")
             .stdin(Stdio::null())
             .kill_on_drop(true)

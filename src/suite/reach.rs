@@ -12,9 +12,11 @@ use super::Suite;
 use crate::config::Role;
 use crate::{files, json, text};
 
-const CODE: &str = "js cjs mjs ts cts mts py rb sh";
+const CODE: &str = "js cjs mjs jsx ts cts mts tsx py rb sh";
 /// What an import may leave off a file's name.
-const ENDINGS: &str = ".js .cjs .mjs .ts .json .rb /index.js /index.ts";
+const ENDINGS: &str = ".js .cjs .mjs .jsx .ts .tsx .json .rb /index.js /index.ts";
+/// What marks the top of a project.
+const MARKS: &str = "package.json pyproject.toml requirements.txt .mcp.json .git";
 /// A bound on the search, for a suite that lies in a folder such as the user's home.
 const MOST_FILES: usize = 20_000;
 
@@ -42,18 +44,22 @@ pub fn files_of_tests(suite: &Suite) -> BTreeSet<PathBuf> {
     &all - &of_server
 }
 
-/// The code in the servers' folders, all that their commands lead to, and the skills. Data is left
+/// The code in the servers' projects, all that their commands lead to, and the skills. Data is left
 /// out, and so is a program from elsewhere, such as `node`.
 pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
-    let (settings, mut code) = (settings_of_servers(suite), BTreeSet::new());
-    for folder in folders_of_servers(suite) {
-        let named = named_by(&settings, &folder);
-        let is_a_program =
-            |path: &&PathBuf| path.starts_with(&folder) && which::which(path).is_ok();
+    let (settings, projects) = (settings_of_servers(suite), projects_of_servers(suite));
+    let near = projects
+        .iter()
+        .flat_map(|own| files::under(own).take(MOST_FILES));
+    let mut code = BTreeSet::from_iter(real_files(near.filter(|path| is_code(path))));
+    for folder in projects.iter().chain([&suite.folder]) {
+        let named = named_by(&settings, folder);
+        let is_a_program = |path: &&PathBuf| {
+            projects.iter().any(|own| path.starts_with(own)) && which::which(path).is_ok()
+        };
         code.extend(named.iter().filter(is_a_program).cloned());
-        let near = real_files(files::under(&folder).take(MOST_FILES));
-        let reached = followed(named, &folder, &BTreeSet::new());
-        code.extend(reached.into_iter().chain(near).filter(|path| is_code(path)));
+        let reached = followed(named, folder, &BTreeSet::new());
+        code.extend(reached.into_iter().filter(|path| is_code(path)));
     }
     let layers = layers(suite);
     let skills = layers.iter().flat_map(|own| json::strings(&own["skills"]));
@@ -61,20 +67,32 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
     code
 }
 
-/// Those that a server may run in: the suite's, each `cwd`, and each project that a command names.
-pub fn folders_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
+/// Those of the suite, of each `cwd` and of the skills, and each that a command names.
+pub fn projects_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
     let settings = settings_of_servers(suite);
     let named = json::leaves(&settings)
         .into_iter()
         .filter_map(|(key, name)| {
-            Some(suite.folder.join(name.as_str()?))
-                .filter(|folder| key == "cwd" || files::is_a_project(folder))
+            let folder = suite
+                .folder
+                .join(name.as_str()?.trim_start_matches("file://"));
+            Some(folder).filter(|own| text::is_among("cwd skills", key) || is_a_project(own))
         });
-    let here = std::env::current_dir()
-        .ok()
-        .filter(|own| files::is_a_project(own));
-    let all = named.chain(here).chain([suite.folder.clone()]);
-    all.flat_map(dunce::canonicalize).collect()
+    let all = named
+        .chain([suite.folder.clone()])
+        .flat_map(dunce::canonicalize);
+    all.map(|folder| project_of(&folder)).collect()
+}
+
+/// The nearest that has this folder in it, or else the folder itself.
+pub fn project_of(folder: &Path) -> PathBuf {
+    let top = folder.ancestors().find(|own| is_a_project(own));
+    top.unwrap_or(folder).to_owned()
+}
+
+fn is_a_project(folder: &Path) -> bool {
+    MARKS.split(' ').any(|mark| folder.join(mark).exists())
+        && dirs::home_dir().as_deref() != Some(folder)
 }
 
 pub fn has_servers(suite: &Suite) -> bool {

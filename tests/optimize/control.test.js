@@ -1,7 +1,7 @@
-// A gain counts only if the server as it was, run today, does not have it too.
+// A gain counts only if the same tests, run today without the change, do not have it too.
 
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call } from '../support/model.js';
@@ -10,31 +10,33 @@ import { foundIn, GOOD, LOCAL, numbersIn, wordsIn, workshop } from '../support/o
 const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
 const repeats = ({ results }) => results[0] ?? call('get_notice');
 const OWED = { script: repeats, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
-const FROM_DATA = "spec.results = JSON.parse(readFileSync('data.json'));";
 
-test('data that comes back is no gain, though the code has changed too', async (t) => {
-  const { start, finish, write, edit, server } = await workshop(t, undefined, { ...OWED, mcp: LOCAL });
-  edit(server, FROM_DATA);
-  write('data.json', { get_notice: says('[]') });
+test('data that comes back is no gain, though the code has changed too, and its copy cannot see the data', async (t) => {
+  const { start, finish, write, edit, server, cwd } = await workshop(t, undefined, { ...OWED, mcp: LOCAL });
+  const code = "try { spec.results = JSON.parse(readFileSync('built/data.json')); } catch {}";
+  edit(server, code);
   assert.equal((await start()).passRate, 0);
 
-  write('data.json', { get_notice: says('You owe 4.50') });
-  server.tools[0].description = GOOD;
-  edit(server, FROM_DATA);
+  // A copy leaves such a folder out.
+  mkdirSync(join(cwd, 'built'));
+  write('built/CACHEDIR.TAG', '');
+  write('built/data.json', { get_notice: says('You owe 4.50') });
+  edit(server, `${code} // A comment`);
   const { status, proven, providers, sinceStart, stdout } = await finish();
   assert.deepEqual([status, proven, providers?.[0].fixed, sinceStart?.providers[0].fixed], [1, false, 0, 6], stdout);
 });
 
-test('a fix of an error in the code is proven with no flag, and the control pays for no reply', async (t) => {
+test('a fix in the code is proven, and the old code costs no reply and leaves no real file changed', async (t) => {
   const { start, finish, edit, server, model, cwd } = await workshop(t, undefined, { ...OWED, mcp: LOCAL });
-  edit({ ...server, results: { get_notice: says('Geht nicht', true) } });
+  const script = (age) => `appendFileSync('starts', '${age} ');`;
+  edit({ ...server, results: { get_notice: says('Geht nicht', true) } }, script('old'));
   await start();
-  edit({ ...server, results: { get_notice: says('You owe 4.50') } });
+  edit({ ...server, results: { get_notice: says('You owe 4.50') } }, script('new'));
   const asked = model.requests.length;
-  const { proven, sinceStart, stdout, stderr } = await finish();
+  const { proven, sinceStart, stdout } = await finish();
   assert.deepEqual([proven, sinceStart], [true, undefined], stdout);
-  assert.match(stderr, /6 held-out tests, on the server as it was/);
-  // Two replies a run, in two orders.
+  assert.match(readFileSync(join(cwd, 'starts'), 'utf8'), /^(old )+(new )+$/);
+  // Two replies after the change, in two orders.
   assert.equal(model.requests.length - asked, 6 * 2 * 2);
   assert.equal(existsSync(join(cwd, 'optimized/held-out/code')), false);
 });
@@ -51,11 +53,12 @@ test('an easier check is no gain, though the server shares its code', async (t) 
   assert.deepEqual([proven, sinceStart?.providers[0].fixed], [false, 6], stdout);
 });
 
-test('new answers from behind a URL prove nothing until the user vouches for them', async (t) => {
+test('a tool that comes back behind a URL proves nothing, until the user vouches for it', async (t) => {
   const { start, finish, read, server, model } = await workshop(t, undefined, OWED);
-  server.results = { get_notice: says('Gleich wieder da', true) };
-  await start();
   server.results = { get_notice: says('You owe 4.50') };
+  const missing = server.tools.shift();
+  assert.equal((await start()).passRate, 0);
+  server.tools.unshift(missing);
   assert.equal((await finish()).proven, false);
 
   const asked = model.requests.length;
@@ -64,28 +67,20 @@ test('new answers from behind a URL prove nothing until the user vouches for the
   assert.deepEqual(JSON.parse(read('outcome.json')), JSON.parse(stdout));
 });
 
-test('a control that meets new errors shows nothing, and one whose code cannot start is run on the new code', async (t) => {
+test('a control that meets a new error shows nothing, unlike one that meets the old one with another id', async (t) => {
   const script = (asked) => asked.results[0] ?? call(wordsIn(asked) === GOOD ? 'get_notice' : 'get_receipt');
-  const options = { ...OWED, script, mcp: LOCAL };
-  const { start, finish, read, write, edit, server, cwd } = await workshop(t, undefined, options);
-  // The mirror leaves such a folder out.
-  mkdirSync(join(cwd, 'built'));
-  write('built/CACHEDIR.TAG', '');
-  const code = `${FROM_DATA} readFileSync('built/CACHEDIR.TAG');`;
-  edit(server, code);
-  const answering = (receipt) => write('data.json', { get_notice: says('You owe 4.50'), get_receipt: receipt });
-  answering(says('None'));
+  const { start, finish, read, server, cwd } = await workshop(t, undefined, { ...OWED, script });
+  server.results = { get_notice: says('You owe 4.50'), get_receipt: says('No receipt, request qzx', true) };
   await start();
 
   server.tools[0].description = GOOD;
-  edit(server, code);
-  answering(says('Zu', true));
+  server.results.get_receipt = says('Gleich wieder da', true);
   const stopped = await finish();
   assert.deepEqual([stopped.status, stopped.fault], [2, 'server'], stopped.stdout);
-  assert.match(stopped.error, /in 12 runs on the server as it was, there were errors that the start did not meet/);
+  assert.match(stopped.error, /the control shows nothing, since it met a new error: Gleich wieder da/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
 
-  answering(says('None'));
+  server.results.get_receipt = says('No receipt, request wvk', true);
   assert.equal((await finish()).proven, true);
 });
 

@@ -104,26 +104,37 @@ test('the cheapest column is none that another beats, and none that is known to 
 });
 
 test('a column is not better for an outage that only the baseline met, whatever its words', async (t) => {
-  const against = async (text, base, lucky, count = 8) => {
-    const results = { ship: { content: [{ type: 'text', text }], isError: true } };
-    const columns = { base: { script: base, mcp: { server: stdio({ tools, results }) } }, lucky: { script: lucky } };
-    const file = await run(t, columns, testsOf(count, { must_call: ['ship'] }));
-    return { file, ...(await ask('compare', file, '--baseline', 'base')) };
+  const against = async (ship, base, lucky) => {
+    const mcp = { server: stdio({ tools, results: { ship } }) };
+    const file = await run(
+      t,
+      { base: { script: base, mcp }, lucky: { script: lucky } },
+      testsOf(8, { must_call: ['ship'] }),
+    );
+    return (await command(['compare', file, '--baseline', 'base'])).stdout;
   };
+  const error = (text) => ({ content: [{ type: 'text', text }], isError: true });
   const ships = (to) => [call('ship', { to })];
   const [same, other] = [() => ships('Ann'), () => ships('Bo')];
-  const { file, status, providers } = await against('503 Service Unavailable', same, other);
-  assert.deepEqual([status, providers[0].verdict], [1, 'undecided']);
-  const { stdout } = await command(['compare', file, '--baseline', 'base']);
-  assert.match(stdout, /the server itself failed in the baseline/i);
-
-  const verdict = async (...given) => (await against('Gleich wieder da', ...given)).providers[0].verdict;
-  assert.equal(await verdict(same, (number) => (number === 0 ? same() : other())), 'undecided');
-  // Another argument, or a step before the call, explains the error.
-  assert.equal(await verdict(same, other), 'better');
-  assert.equal(await verdict(same, () => [call('find'), ...same()]), 'better');
+  const down = await against(error('503 Service Unavailable'), same, other);
+  assert.match(down, /^Against base: lucky is undecided\n.*the server itself failed in the baseline/is);
+  assert.match(await against(error('Gleich wieder da'), same, other), /lucky is undecided/);
   // The gain stands without the one test that met the error.
-  assert.equal(await verdict((number) => (number === 0 ? same() : []), same), 'better');
+  assert.match(await against(error('Gleich wieder da'), (n) => (n === 0 ? same() : []), same), /lucky is better/);
+});
+
+test('on one server, an error is in doubt only if the same calls succeeded for the rival', async (t) => {
+  const verdict = async (script) => {
+    const base = {
+      script: () => [call('ship', { to: 'Ann' }), 'No.'],
+      stubs: [{ tool: 'ship', error: 'Gleich wieder da' }],
+    };
+    const file = await run(t, { base, rival: { script } }, testsOf(8));
+    return (await ask('compare', file, '--baseline', 'base')).providers[0].verdict;
+  };
+  assert.equal(await verdict((number) => [call('ship', { to: number === 0 ? 'Ann' : 'Bo' })]), 'undecided');
+  assert.equal(await verdict(() => [call('ship', { to: 'Bo' })]), 'better');
+  assert.equal(await verdict(() => [call('find'), call('ship', { to: 'Ann' })]), 'better');
 });
 
 test('report names the needed tools that searches missed, and the tools of other servers that were chosen', async (t) => {

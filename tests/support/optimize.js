@@ -12,7 +12,7 @@ export const GOOD = 'Gets an overdue notice. For a receipt, use get_receipt inst
 export const late = (request) => request.includes('late');
 export const wordsIn = ({ tools }) => tools.find(({ name }) => name === 'get_notice')?.description;
 /** Each request has a number of its own. */
-export const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number )\d+/g));
+export const numbersIn = (value) => new Set(JSON.stringify(value).match(/(?<=number[ -])\d+\b/g));
 
 /** The numbers of the requests that a search of these folders would show. */
 export function foundIn(...folders) {
@@ -24,7 +24,7 @@ export function foundIn(...folders) {
 
 /** A server whose code is in the project, where `edit` writes it. */
 export const LOCAL = { server: { command: process.execPath, args: ['server.mjs'] } };
-const codeOf = (spec, more = '') => `import { readFileSync } from 'node:fs';
+const codeOf = (spec, more = '') => `import { appendFileSync, readFileSync } from 'node:fs';
   const spec = ${JSON.stringify(spec)};
   ${more}
   process.argv[2] = JSON.stringify(spec);
@@ -48,7 +48,7 @@ export async function workshop(t, understands, options = {}) {
   const listed = (name) => tool(name, {}, { description: 'Gets a paper.', annotations: { readOnlyHint: true } });
   const server = { instructions, tools: ['get_notice', 'get_receipt'].map(listed) };
   const mcp = { server: { url: (await startHttp(t, server)).url } };
-  const providers = [{ id: PROVIDER, config: { ...model.config(), isolation: 'shared', mcp, ...config } }];
+  const providers = [{ id: PROVIDER, label: 'm', config: { ...model.config(), isolation: 'shared', mcp, ...config } }];
   const suite = { prompts: ['{{message}}'], providers, defaultTest: { assert: [ours('expect')] }, tests };
   const cwd = project(t, { 'suite.json': suite });
   const env = {

@@ -70,7 +70,10 @@ fn verdict(outcome: &Outcome) -> String {
                 .as_deref()
                 .unwrap_or("no rewrite was kept")
         ),
-        _ if outcome.since_start.is_some() => "the server as it was does better now too".into(),
+        _ if outcome.since_start.is_some() => {
+            "the tests do better than at the start, but nothing shows that your change did that"
+                .into()
+        }
         _ if proof.is_worse_anywhere() => {
             "a model does worse, in one order of the tools or in both".into()
         }
@@ -94,7 +97,7 @@ fn write_control(page: &mut Page, outcome: &Outcome, out: &Path) {
     if outcome.since_start.is_none() {
         return;
     }
-    page.say("The figures are against a control: the server as it was, run today. Against the start they look better, as they would after an outage, with other data, or with an easier check.");
+    page.say("The figures are against a control: the same tests, run today with your change undone as far as we can. Against the start they look better, as they would after an outage, with other data, or with an easier check.");
     if !outcome.proven {
         page.entry(
             "The control cannot undo every edit, such as one to a data file or to the code behind a URL. If such an edit is the only cause, you can vouch for that:",

@@ -1,0 +1,50 @@
+//! `recording.past`, which only `optimize` sets, for a control run.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// Each project, with the copy that servers and skills come from in its place. Even with none, the
+/// live tools have their recorded descriptions.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Past(pub BTreeMap<PathBuf, PathBuf>);
+
+impl Past {
+    pub fn path(&self, path: &Path) -> PathBuf {
+        let real = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let mut all = self.0.iter();
+        let copy =
+            all.find_map(|(project, copy)| Some(copy.join(real.strip_prefix(project).ok()?)));
+        copy.unwrap_or(real)
+    }
+
+    /// For a word of a command, which may have a path anywhere in it.
+    pub fn text(&self, word: &str) -> String {
+        let mut word = word.to_owned();
+        for (project, copy) in &self.0 {
+            let project = regex::escape(&project.to_string_lossy());
+            let whole = text::regex(&format!(r"(^|[^\w./-]|://){project}($|[^\w.-])"));
+            let moved =
+                |found: &regex::Captures| format!("{}{}{}", &found[1], copy.display(), &found[2]);
+            word = whole.replace_all(&word, moved).into_owned();
+        }
+        word
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_path_is_moved() {
+        let past = Past([("/app".into(), "/$1/app".into())].into());
+        assert_eq!(
+            past.text("cd /app && run file:///app/a --in=/app /apps /srv/app ./app"),
+            "cd /$1/app && run file:///$1/app/a --in=/$1/app /apps /srv/app ./app"
+        );
+    }
+}
