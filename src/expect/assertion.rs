@@ -87,6 +87,7 @@ fn foreign_trace(response: &ForeignResponse, metadata: &Value) -> Result<Trace> 
         name: name_of(tool),
         description: tool.description().to_owned(),
         input_schema: tool.schema().clone(),
+        new_name: None,
     };
     trace.catalog.tools = tools.iter().map(name_of).collect();
     trace.tool_definitions = Some(Arc::new(tools.iter().map(definition).collect()));

@@ -147,6 +147,7 @@ impl Call {
             name: self.tool.clone(),
             description: String::new(),
             input_schema: json!({"type": "object"}),
+            new_name: None,
         }
     }
 }

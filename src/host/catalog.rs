@@ -394,6 +394,7 @@ impl ToolCatalog {
             name: tool.name().to_owned(),
             description: shown.description().to_owned(),
             input_schema: shown.schema().clone(),
+            new_name: (shown.name() != tool.name()).then(|| shown.name().to_owned()),
         });
         self.names.tools.push(tool.name().to_owned());
         self.names

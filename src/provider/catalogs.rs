@@ -62,8 +62,13 @@ impl MaskedCatalog {
             }
             json::rewrite_strings(&mut tool.input_schema, &mut mask);
         }
+        let new_names = Vec::from_iter(definitions.iter().map(|tool| &tool.new_name));
         Self {
-            hash: json::digest(&definitions),
+            hash: if new_names.iter().all(|name| name.is_none()) {
+                json::digest(&definitions)
+            } else {
+                json::digest((&definitions, new_names))
+            },
             schemas: Arc::new(definitions.iter().map(without_prose).collect()),
             definitions: Arc::new(definitions),
         }

@@ -126,6 +126,9 @@ pub struct ToolDefinition {
     pub name: String,
     pub description: String,
     pub input_schema: Value,
+    /// An overlay's. It is kept only in the catalog's hash.
+    #[serde(skip)]
+    pub new_name: Option<String>,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]

@@ -1,56 +1,77 @@
 // A gain counts only if the same tests, run today without the change, do not have it too.
 
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { call } from '../support/model.js';
 import { foundIn, GOOD, LOCAL, numbersIn, wordsIn, workshop } from '../support/optimize.js';
+import { folder } from '../support/run.js';
 
 const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
 const repeats = ({ results }) => results[0] ?? call('get_notice');
 const OWED = { script: repeats, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
 
-test('data that comes back is no gain, though the code has changed too, and its copy cannot see the data', async (t) => {
-  const { start, finish, write, edit, server, cwd } = await workshop(t, undefined, { ...OWED, mcp: LOCAL });
-  const code = "try { spec.results = JSON.parse(readFileSync('built/data.json')); } catch {}";
-  edit(server, code);
-  assert.equal((await start()).passRate, 0);
-
-  // A copy leaves such a folder out.
-  mkdirSync(join(cwd, 'built'));
-  write('built/CACHEDIR.TAG', '');
-  write('built/data.json', { get_notice: says('You owe 4.50') });
-  edit(server, `${code} // A comment`);
-  const { status, proven, providers, sinceStart, stdout } = await finish();
-  assert.deepEqual([status, proven, providers?.[0].fixed, sinceStart?.providers[0].fixed], [1, false, 0, 6], stdout);
-});
-
-test('a fix in the code is proven, and the old code costs no reply and leaves no real file changed', async (t) => {
-  const { start, finish, edit, server, model, cwd } = await workshop(t, undefined, { ...OWED, mcp: LOCAL });
-  const script = (age) => `appendFileSync('starts', '${age} ');`;
-  edit({ ...server, results: { get_notice: says('Geht nicht', true) } }, script('old'));
-  await start();
-  edit({ ...server, results: { get_notice: says('You owe 4.50') } }, script('new'));
-  const asked = model.requests.length;
-  const { proven, sinceStart, stdout } = await finish();
-  assert.deepEqual([proven, sinceStart], [true, undefined], stdout);
-  assert.match(readFileSync(join(cwd, 'starts'), 'utf8'), /^(old )+(new )+$/);
-  // Two replies after the change, in two orders.
-  assert.equal(model.requests.length - asked, 6 * 2 * 2);
-  assert.equal(existsSync(join(cwd, 'optimized/held-out/code')), false);
-});
-
-test('an easier check is no gain, though the server shares its code', async (t) => {
-  const { start, finish, write, edit, suite, server, cwd } = await workshop(t, () => {}, { size: [0, 12], mcp: LOCAL });
-  edit(server, "import './lib.cjs';");
-  writeFileSync(join(cwd, 'check.cjs'), "exports.check = () => require('./lib.cjs');");
-  writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = false;');
+test('a server whose code is in the project', async (t) => {
+  const { start, finish, write, edit, suite, server, model, cwd } = await workshop(t, undefined, {
+    ...OWED,
+    mcp: LOCAL,
+  });
+  const inProject = (name) => join(cwd, name);
+  const code = (age) => `import './lenient.cjs';
+    appendFileSync('starts', '${age} ');
+    try { spec.results = JSON.parse(readFileSync('built/data.json')); } catch {}`;
+  const check = "exports.check = (output) => require('./lenient.cjs') || output.includes('4.50');";
+  writeFileSync(inProject('check.cjs'), check);
   write('suite.json', { ...suite, defaultTest: { assert: [{ type: 'javascript', value: 'file://check.cjs:check' }] } });
+  const reset = () => {
+    edit({ ...server, results: { get_notice: says('Geht nicht', true) } }, code('old'));
+    writeFileSync(inProject('lenient.cjs'), 'module.exports = false;');
+    rmSync(inProject('built'), { recursive: true, force: true });
+  };
+  reset();
   assert.equal((await start()).passRate, 0);
-  writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = true;');
-  const { proven, sinceStart, stdout } = await finish();
-  assert.deepEqual([proven, sinceStart?.providers[0].fixed], [false, 6], stdout);
+  const started = folder(t);
+  cpSync(inProject('optimized'), started, { recursive: true });
+  t.afterEach(() => {
+    reset();
+    rmSync(inProject('optimized'), { recursive: true });
+    cpSync(started, inProject('optimized'), { recursive: true });
+  });
+
+  await t.test('has a fix proven, and its old code costs no reply and changes no real file', async () => {
+    edit({ ...server, results: { get_notice: says('You owe 4.50') } }, code('new'));
+    const asked = model.requests.length;
+    const { proven, sinceStart, stdout } = await finish();
+    assert.deepEqual([proven, sinceStart], [true, undefined], stdout);
+    assert.match(readFileSync(inProject('starts'), 'utf8'), /^(old )+(new )+$/);
+    // Two replies after the change, in two orders.
+    assert.equal(model.requests.length - asked, 6 * 2 * 2);
+    assert.equal(existsSync(inProject('optimized/held-out/code')), false);
+  });
+
+  await t.test(
+    'gains nothing from data that comes back beside an edit, though a copy cannot see the data',
+    async () => {
+      // A copy leaves such a folder out.
+      mkdirSync(inProject('built'));
+      write('built/CACHEDIR.TAG', '');
+      write('built/data.json', { get_notice: says('You owe 4.50') });
+      appendFileSync(inProject('server.mjs'), '// A comment');
+      const { status, proven, providers, sinceStart, stdout } = await finish();
+      assert.deepEqual(
+        [status, proven, providers?.[0].fixed, sinceStart?.providers[0].fixed],
+        [1, false, 0, 6],
+        stdout,
+      );
+    },
+  );
+
+  await t.test('gains nothing from an easier check whose code it shares', async () => {
+    writeFileSync(inProject('lenient.cjs'), 'module.exports = true;');
+    const { proven, sinceStart, stdout } = await finish();
+    assert.deepEqual([proven, sinceStart?.providers[0].fixed], [false, 6], stdout);
+  });
 });
 
 test('a tool that comes back behind a URL proves nothing, until the user vouches for it', async (t) => {

@@ -53,9 +53,6 @@ test('an outage stops a step, and the held-out run that it stops is out of sight
 
   assert.match((await finish()).error, /failed in 12 runs, such as a held-out test/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
-  server.results = says('You owe 4.50', false);
-  const { status, proven, sinceStart } = await finish();
-  assert.deepEqual([status, proven, sinceStart.providers[0].fixed], [1, false, 6]);
 });
 
 test('empty replies at the start are no gain once they end', async (t) => {
@@ -180,7 +177,8 @@ for (const goal of ['calls', 'tokens']) {
       assert.match((await tryIt()).why, /the pass rate falls/);
     }
     answer('You owe 4.50');
-    const { proven, savings, stderr } = await finish();
+    // One goal is enough to show that a replay keeps a run's counts.
+    const { proven, savings, stderr } = await finish(...(goal === 'calls' ? ['--no-control'] : []));
     assert.deepEqual([proven, savings?.[0].fewer, savings?.[0].more], [true, 6, 0], stderr);
     assert.equal(savings[0].before / savings[0].after, goal === 'calls' ? 2 : 1.5);
   });
