@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-/// Each project, with the copy that servers and skills come from in its place. Even with none, the
+/// Each project, with the copy that servers, steps and skills come from in its place. Even with none, the
 /// live tools have their recorded descriptions.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Past(pub BTreeMap<PathBuf, PathBuf>);
@@ -21,11 +21,15 @@ impl Past {
         copy.unwrap_or(real)
     }
 
-    /// For a word of a command, which may have a path anywhere in it.
+    /// For a text that may have paths anywhere in it.
     pub fn text(&self, word: &str) -> String {
         let mut word = word.to_owned();
         for (project, copy) in &self.0 {
-            let project = regex::escape(&project.to_string_lossy());
+            let project = project.to_string_lossy();
+            if !word.contains(&*project) {
+                continue;
+            }
+            let project = regex::escape(&project);
             let whole = text::regex(&format!(r"(^|[^\w./-]|://){project}($|[^\w.-])"));
             let moved =
                 |found: &regex::Captures| format!("{}{}{}", &found[1], copy.display(), &found[2]);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::config::{Text, decode};
+use crate::config::{Past, Text, decode};
 use crate::failure::{Failure, Result};
 use crate::process::{Output, Program};
 use crate::recording::Recorder;
@@ -19,6 +19,7 @@ const DEFAULT_TIMEOUT_MS: u64 = 60_000;
 pub struct Commands {
     /// Their folder and their environment.
     pub base: Program,
+    pub past: Past,
     pub recorder: Recorder,
 }
 
@@ -60,7 +61,8 @@ impl Commands {
             command: program.into(),
             args: args.iter().map(|arg| arg.to_string()).collect(),
             ..self.base.clone()
-        };
+        }
+        .in_copy(&self.past);
         let output = program.run(Duration::from_millis(timeout_ms)).await?;
         let Output {
             exit_code,

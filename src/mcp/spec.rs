@@ -232,28 +232,10 @@ fn program(server: &Server, name: &str, settings: &Settings, secrets: &Secrets) 
         command: command.to_owned(),
         args,
     };
-    Ok(
-        match settings.past.as_ref().filter(|past| !past.0.is_empty()) {
-            Some(past) => in_copy(program, past),
-            None => program,
-        },
-    )
-}
-
-fn in_copy(mut program: Program, past: &Past) -> Program {
-    let values = program.env.values_mut();
-    for word in values
-        .chain(&mut program.args)
-        .chain([&mut program.command])
-    {
-        *word = past.text(word);
-    }
-    program.cwd = past.path(&program.cwd);
-    // The copy shares the user's .venv, into which `uv run` would install it.
-    program
-        .env
-        .insert("UV_PROJECT_ENVIRONMENT".into(), ".venv-of-the-copy".into());
-    program
+    Ok(match &settings.past {
+        Some(past) => program.in_copy(past),
+        None => program,
+    })
 }
 
 /// The variables with credentials that only other servers' settings name.

@@ -26,14 +26,14 @@ pub fn keep_code(suite: &Suite, folder: &Folder) -> Result<()> {
     files::write_json(&path, code, Readers::Owner)
 }
 
-/// `before` and `after` have the runs of `tests`, which show `gain`.
+/// `before` and `after` have the runs of `tests`.
 pub async fn proof(
     runner: &Runner<'_>,
     [folder, before, after]: [&Folder; 3],
-    (tests, gain): (&[Value], f64),
+    tests: &[Value],
     judge: impl Fn([Results; 2]) -> Result<Proof>,
 ) -> Result<Proof> {
-    let (work, mut trouble) = (folder.out_of_sight("control")?, None);
+    let work = folder.out_of_sight("control")?;
     let replay = async |name, first: &Folder, overlay, past: Past| {
         let own = work.inner(name);
         if !own.0.join(RESULTS).exists() {
@@ -43,43 +43,49 @@ pub async fn proof(
         runner.run(&own, tests, part).await.map(|_| own)
     };
     // A control that cannot work fails every test, and so would agree with any gain.
-    let mut working = |own: Folder| -> Result<Results> {
-        let (mut results, first) = (trial::read(&own, RESULTS)?, trial::read(before, RESULTS)?);
-        trouble = outage::drop_new_errors(&mut results, &first);
-        Ok(trial::counting_losses(results))
+    let verdict = |control: &Folder, changed: &Folder| -> Result<Result<Proof, String>> {
+        let (mut results, first) = (
+            trial::read(control, RESULTS)?,
+            trial::read(before, RESULTS)?,
+        );
+        let error = outage::drop_new_errors(&mut results, &first);
+        let proof = judge([trial::counting_losses(results), trial::results_in(changed)?]);
+        match error.filter(|_| !proof.as_ref().is_ok_and(|own| own.holds)) {
+            Some(error) => Ok(Err(error)),
+            None => proof.map(Ok),
+        }
     };
-    // Today's server with the old descriptions needs no copy, and shows what new ones gained.
-    let (first, now) = (trial::results_in(before)?, trial::results_in(after)?);
-    let undescribed = if first.words() == now.words() {
-        trial::results_in(after)?
-    } else {
-        working(replay("words", before, &runner.first, Past::default()).await?)?
-    };
-    let mut best = judge([undescribed, now]);
-    let rank = |proof: &Result<Proof>| proof.as_ref().ok().map(|own| (own.holds, own.gain()));
-    let code: Option<Snapshot> = folder.read(CODE)?;
-    if let Some(code) = code.filter(|_| rank(&best) < Some((true, gain)))
+    let (first, code) = (trial::results_in(before)?, folder.read(CODE)?);
+    let is_reworded = first.words() != trial::results_in(after)?.words();
+    let mut of_code = None;
+    if let Some(code) = code
         && let Some(edit) = Edit::since(&code, runner.suite)?
     {
-        // The new code runs in a copy too, so whatever a copy breaks is broken on both sides.
-        let root = work.inner("copy");
-        let copy = |code| root.remove().and_then(|()| edit.copy_with(code, &root.0));
-        match copy(&edit.before) {
-            Ok(past) => {
-                let old = replay("old", before, &runner.first, past).await?;
-                let new = replay("new", after, after, copy(&edit.after)?).await?;
-                let of_code = judge([working(old)?, trial::results_in(&new)?]);
-                if rank(&of_code) > rank(&best) {
-                    best = of_code;
+        work.inner("copies").remove()?;
+        of_code = Some(match edit.copies(&work.inner("copies").0) {
+            Ok([old, new]) => {
+                let old = replay("old", before, &runner.first, old).await?;
+                let new = replay("new", after, after, new).await?;
+                if judge([first, trial::results_in(&new)?])?.holds {
+                    verdict(&old, &new)?
+                } else {
+                    Err("the new code does not gain in a copy of the project".into())
                 }
             }
-            Err(failure) => trouble = Some(failure.message),
-        }
+            Err(failure) => Err(failure.message),
+        });
     }
+    // Without the old code, today's server can still show what new descriptions gained.
+    let of_words = async || match is_reworded.then(Past::default) {
+        Some(past) => verdict(&replay("words", before, &runner.first, past).await?, after),
+        None => judge([trial::results_in(after)?, trial::results_in(after)?]).map(Ok),
+    };
+    let proof = match of_code {
+        Some(Ok(proof)) => Ok(proof),
+        Some(Err(why)) => of_words().await?.ok().filter(|own| own.holds).ok_or(why),
+        None => of_words().await?,
+    };
     work.remove()?;
-    match trouble.filter(|_| !best.as_ref().is_ok_and(|own| own.holds)) {
-        Some(why) => Err(Failure::server(format!("the control shows nothing, since {why}"))
-            .hint("If that is an outage, run this again once it is over. If your edit explains it, run `optimize finish` with --no-control.")),
-        None => best,
-    }
+    proof.map_err(|why| Failure::server(format!("the control shows nothing, since {why}"))
+        .hint("If that may pass, run this again. If you know that only your edit differs since the start, run `optimize finish` with --no-control."))
 }

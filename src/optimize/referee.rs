@@ -334,9 +334,9 @@ impl<'a> Referee<'a> {
         outcome.proof = judge([trial::results_in(&before)?, trial::results_in(&after)?])?;
         if outcome.proof.holds && !outcome.no_control && reach::has_servers(self.runner.suite) {
             (self.say)("Checking the gain against a control.".into());
-            let (folders, gain) = ([&self.folder, &before, &after], outcome.proof.gain());
-            let proof = control::proof(&self.runner, folders, (&tests, gain), judge).await?;
-            if !proof.holds || proof.gain() < gain {
+            let folders = [&self.folder, &before, &after];
+            let proof = control::proof(&self.runner, folders, &tests, judge).await?;
+            if !proof.holds || proof.gain() < outcome.proof.gain() {
                 outcome.since_start = Some(std::mem::replace(&mut outcome.proof, proof));
             }
         }

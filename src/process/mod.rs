@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
 use crate::config::Env;
+use crate::config::Past;
 use crate::failure::{Failure, Result};
 use crate::limits;
 use crate::runtime::deadline;
@@ -34,6 +35,25 @@ pub struct Output {
 }
 
 impl Program {
+    pub fn in_copy(mut self, past: &Past) -> Self {
+        if past.0.is_empty() {
+            return self;
+        }
+        for word in self
+            .env
+            .values_mut()
+            .chain(&mut self.args)
+            .chain([&mut self.command])
+        {
+            *word = past.text(word);
+        }
+        self.cwd = past.path(&self.cwd);
+        // The copy shares the user's .venv, into which `uv run` would install it.
+        self.env
+            .insert("UV_PROJECT_ENVIRONMENT".into(), ".venv-of-the-copy".into());
+        self
+    }
+
     pub fn find(&self) -> Result<PathBuf> {
         let Self { command, cwd, .. } = self;
         if !cwd.is_dir() {

@@ -222,7 +222,20 @@ impl ResolvedTest {
             env: test.env.without(&self.key_variables(&test.env)),
             ..Program::default()
         };
-        Commands { base, recorder }
+        // A step must work on the data that its server does.
+        let mut servers = self.config.mcp.iter().flat_map(|mcp| mcp.servers());
+        let is_local = servers.any(|own| own.command.is_some() || own.path.is_some());
+        let past = self
+            .config
+            .past()
+            .filter(|_| is_local)
+            .cloned()
+            .unwrap_or_default();
+        Commands {
+            base,
+            past,
+            recorder,
+        }
     }
 
     /// The variables that hold a model's key. No server or command inherits them.

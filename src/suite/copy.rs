@@ -1,7 +1,7 @@
-//! A copy of the servers' projects, in which their earlier code can run and harm no real file.
+//! Copies of the servers' projects, in which their code can run as it was and as it is.
 
-use std::collections::BTreeSet;
-use std::io::{Error, Result as IoResult};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Error, ErrorKind, Result as IoResult};
 use std::path::{Component, Path, PathBuf};
 
 use super::{Suite, reach};
@@ -12,109 +12,155 @@ use crate::files::{self, Snapshot};
 const MOST_BYTES: u64 = 2 << 30;
 /// So that a great many small files reach the bound too.
 const LEAST_BYTES_A_FILE: u64 = 20_000;
+/// A file up to this size may be settings or code.
+const MOST_BYTES_OF_TEXT: u64 = 1 << 20;
 
-type Code = Vec<(PathBuf, Vec<u8>)>;
+type Code = BTreeMap<PathBuf, Vec<u8>>;
 
 /// An edit to the code of a suite's servers.
 pub struct Edit {
-    pub before: Code,
-    /// The same files, as far as they are still there.
-    pub after: Code,
+    /// Before and after.
+    code: [Code; 2],
     /// None is inside another.
     projects: BTreeSet<PathBuf>,
 }
 
 impl Edit {
-    /// `None` if no file of `code` has changed.
-    pub fn since(code: &Snapshot, suite: &Suite) -> Result<Option<Self>> {
-        let before = code.files(&suite.real_folder())?;
-        let (mut after, mut changed) = (Vec::new(), Vec::new());
-        for (path, was) in &before {
-            let now = std::fs::read(path).ok();
-            changed.extend(path.parent().filter(|_| now.as_ref() != Some(was)));
-            after.extend(now.map(|now| (path.clone(), now)));
-        }
-        if changed.is_empty() {
-            return Ok(None);
-        }
+    /// `None` if the code is as `snapshot` has it.
+    pub fn since(snapshot: &Snapshot, suite: &Suite) -> Result<Option<Self>> {
+        let before = Code::from_iter(snapshot.files(&suite.real_folder())?);
+        let mut paths = reach::code_of_servers(suite);
+        paths.extend(before.keys().cloned());
+        let read = |path: &PathBuf| Some((path.clone(), std::fs::read(path).ok()?));
+        let after = Code::from_iter(paths.iter().filter_map(read));
+        paths.retain(|path| before.get(path) != after.get(path));
+
         let mut all = reach::projects_of_servers(suite);
-        all.extend(changed.into_iter().map(reach::project_of));
+        all.extend(
+            paths
+                .iter()
+                .filter_map(|path| path.parent())
+                .map(reach::project_of),
+        );
         let is_outermost =
             |own: &&PathBuf| !own.ancestors().skip(1).any(|outer| all.contains(outer));
         let projects = all.iter().filter(is_outermost).cloned().collect();
-        Ok(Some(Self {
-            before,
-            after,
+        Ok((!paths.is_empty()).then_some(Self {
+            code: [before, after],
             projects,
         }))
     }
 
-    /// Copies today's projects into the new folder `root`, and lays `code` over them.
-    pub fn copy_with(&self, code: &Code, root: &Path) -> Result<Past> {
-        let make = || -> IoResult<()> {
-            let mut bytes = 0;
-            for project in self.projects.iter().filter(|own| own.exists()) {
-                copy(project, &within(root, project), &mut bytes)?;
-            }
-            let outer = self.projects.iter().flat_map(|own| own.ancestors().skip(1));
-            for packages in BTreeSet::from_iter(outer.map(|own| own.join("node_modules"))) {
-                if packages.is_dir() && !within(root, &packages).exists() {
-                    link(&packages, &within(root, &packages))?;
-                }
-            }
-            for (real, content) in code {
-                let path = within(root, real);
-                // Behind a link is a real file.
-                if path
-                    .ancestors()
-                    .take_while(|own| *own != root)
-                    .all(|own| !own.is_symlink())
-                {
-                    std::fs::create_dir_all(path.parent().unwrap_or(root))?;
-                    // The copy may be read-only, as the real one is.
-                    let _ = std::fs::remove_file(&path);
-                    std::fs::write(&path, content)?;
-                    if let Ok(now) = real.metadata() {
-                        std::fs::set_permissions(path, now.permissions())?;
-                    }
-                }
-            }
-            Ok(())
+    /// Makes two copies of today's projects in the new folder `root`: with the old code, and the new.
+    pub fn copies(&self, root: &Path) -> Result<[Past; 2]> {
+        let make = |name: &str, code: &Code| -> Result<Past> {
+            let root = root.join(name);
+            let places = self
+                .projects
+                .iter()
+                .map(|own| (own.clone(), within(&root, own)));
+            let mut copy = Copy {
+                past: Past(places.collect()),
+                edit: self,
+                root,
+                bytes: 0,
+            };
+            copy.make(code).map_err(|error| {
+                Failure::config(format!("the project cannot be copied: {error}"))
+            })?;
+            Ok(copy.past)
         };
-        make()
-            .map_err(|error| Failure::config(format!("the project cannot be copied: {error}")))?;
-        let places = self
-            .projects
-            .iter()
-            .map(|own| (own.clone(), within(root, own)));
-        Ok(Past(places.collect()))
+        Ok([
+            make("before", &self.code[0])?,
+            make("after", &self.code[1])?,
+        ])
     }
 }
 
-/// Installed packages are linked. What was built is left out, and so is git's store.
-fn copy(from: &Path, to: &Path, bytes: &mut u64) -> IoResult<()> {
-    std::fs::create_dir_all(to)?;
-    for entry in std::fs::read_dir(from)? {
-        let entry = entry?;
-        let (real, own, about) = (entry.path(), to.join(entry.file_name()), entry.metadata()?);
-        *bytes += about.len().max(LEAST_BYTES_A_FILE);
-        if *bytes > MOST_BYTES {
-            return Err(Error::other(format!(
-                "it is too large, at {}",
-                real.display()
-            )));
-        } else if about.is_symlink() {
-            // A relative one then leads to the copy, as a workspace's package must.
-            link(&std::fs::read_link(&real)?, &own)?;
-        } else if about.is_file() {
-            std::fs::copy(&real, &own)?;
-        } else if about.is_dir() && is_installed(&real) {
-            link(&real, &own)?;
-        } else if about.is_dir() && entry.file_name() != ".git" && !files::is_built(&real) {
-            copy(&real, &own, bytes)?;
+struct Copy<'a> {
+    edit: &'a Edit,
+    root: PathBuf,
+    past: Past,
+    bytes: u64,
+}
+
+impl Copy<'_> {
+    fn make(&mut self, code: &Code) -> IoResult<()> {
+        let projects = &self.edit.projects;
+        for project in projects.iter().filter(|own| own.exists()) {
+            self.folder(project)?;
         }
+        let outer = projects.iter().flat_map(|own| own.ancestors().skip(1));
+        for packages in BTreeSet::from_iter(outer.map(|own| own.join("node_modules"))) {
+            let own = within(&self.root, &packages);
+            if packages.is_dir() && !own.exists() {
+                link(&packages, &own)?;
+            }
+        }
+        for (real, content) in code {
+            self.write(real, content)?;
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Installed packages are linked. What was built is left out, and so are git's store and the code.
+    fn folder(&mut self, from: &Path) -> IoResult<()> {
+        std::fs::create_dir_all(within(&self.root, from))?;
+        for entry in std::fs::read_dir(from)? {
+            let entry = entry?;
+            let (real, about) = (entry.path(), entry.metadata()?);
+            let own = within(&self.root, &real);
+            self.bytes += about.len().max(LEAST_BYTES_A_FILE);
+            let copied = if self.bytes > MOST_BYTES {
+                Err(Error::other(format!(
+                    "it is too large, at {}",
+                    real.display()
+                )))
+            } else if self.edit.code[1].contains_key(&real) {
+                Ok(())
+            } else if about.is_symlink() && real.exists() {
+                link(&self.past.path(&real), &own)
+            } else if about.is_file() && about.len() <= MOST_BYTES_OF_TEXT {
+                std::fs::read(&real).and_then(|content| self.write(&real, &content))
+            } else if about.is_file() {
+                std::fs::copy(&real, &own).map(drop)
+            } else if about.is_dir() && is_installed(&real) {
+                link(&real, &own)
+            } else if about.is_dir() && entry.file_name() != ".git" && !files::is_built(&real) {
+                self.folder(&real)
+            } else {
+                Ok(())
+            };
+            match copied {
+                // No server of this user could read it either.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a text has the path of a project, it gets that of the copy.
+    fn write(&self, real: &Path, content: &[u8]) -> IoResult<()> {
+        let path = within(&self.root, real);
+        // Behind a link is a real file.
+        if path
+            .ancestors()
+            .take_while(|own| *own != self.root)
+            .any(Path::is_symlink)
+        {
+            return Ok(());
+        }
+        let text = str::from_utf8(content)
+            .ok()
+            .filter(|text| !text.contains('\0'));
+        let moved = text.map(|text| self.past.text(text));
+        std::fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+        std::fs::write(&path, moved.as_ref().map_or(content, String::as_bytes))?;
+        real.metadata().map_or(Ok(()), |now| {
+            std::fs::set_permissions(path, now.permissions())
+        })
+    }
 }
 
 /// A Python environment, or one package of Node's, which may be in a scope.
@@ -142,7 +188,7 @@ fn link(target: &Path, link: &Path) -> IoResult<()> {
 
 #[cfg(windows)]
 fn link(target: &Path, link: &Path) -> IoResult<()> {
-    if link.with_file_name(target).is_file() {
+    if target.is_file() {
         std::os::windows::fs::symlink_file(target, link)
     } else {
         std::os::windows::fs::symlink_dir(target, link)
@@ -178,7 +224,7 @@ mod tests {
             ".venv/pyvenv.cfg",
         ];
         std::fs::create_dir_all(base.join("node_modules/@own")).unwrap();
-        link(Path::new("../../app"), &base.join("node_modules/@own/app")).unwrap();
+        link(&base.join("app"), &base.join("node_modules/@own/app")).unwrap();
         for name in names.iter().chain(&["build/CACHEDIR.TAG"]) {
             write(name, "old");
         }
@@ -190,12 +236,18 @@ mod tests {
             write(name, "new");
         }
         std::fs::remove_file(base.join("app/gone.py")).unwrap();
+        write("app/added.py", "new");
+        write("settings.ini", &format!("db={}/data", base.display()));
 
         let edit = Edit::since(&code, &suite).unwrap().unwrap();
-        let copy = edit
-            .copy_with(&edit.before, root.path())
-            .unwrap()
-            .path(&base);
+        let [copy, new] = edit.copies(root.path()).unwrap().map(|own| own.path(&base));
+        let has = |name| [&copy, &new].map(|own| own.join(name).exists());
+        assert_eq!(
+            [has("app/gone.py"), has("app/added.py")],
+            [[true, false], [false, true]]
+        );
+        let settings = files::read_text(&copy.join("settings.ini")).unwrap();
+        assert_eq!(settings, format!("db={}", copy.join("data").display()));
         let read = |name| files::read_text(&copy.join(name)).unwrap();
         assert_eq!(names.map(read), ["old", "old", "old", "new", "new", "new"]);
         let is_shared = |name| {

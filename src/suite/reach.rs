@@ -45,13 +45,25 @@ pub fn files_of_tests(suite: &Suite) -> BTreeSet<PathBuf> {
 }
 
 /// The code in the servers' projects, all that their commands lead to, and the skills. Data is left
-/// out, and so is a program from elsewhere, such as `node`.
+/// out, and so are a program from elsewhere, such as `node`, and what `verify` runs, which is a check.
 pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
     let (settings, projects) = (settings_of_servers(suite), projects_of_servers(suite));
+    let layers = layers(suite);
+    let verify = Value::from_iter(layers.iter().map(|own| own["verify"].clone()));
+    let has = |value: &Value, keys| {
+        json::leaves(value)
+            .iter()
+            .any(|(key, _)| text::is_among(keys, key))
+    };
+    let runs_a_check = has(&verify, "command");
     let near = projects
         .iter()
         .flat_map(|own| files::under(own).take(MOST_FILES));
-    let mut code = BTreeSet::from_iter(real_files(near.filter(|path| is_code(path))));
+    // A check's command may run any of those.
+    let near = near
+        .filter(|path| is_code(path))
+        .take_while(|_| !runs_a_check);
+    let mut code = BTreeSet::from_iter(real_files(near));
     for folder in projects.iter().chain([&suite.folder]) {
         let named = named_by(&settings, folder);
         let is_a_program = |path: &&PathBuf| {
@@ -61,7 +73,13 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
         let reached = followed(named, folder, &BTreeSet::new());
         code.extend(reached.into_iter().filter(|path| is_code(path)));
     }
-    let layers = layers(suite);
+    let checks = followed(
+        named_by(&verify, &suite.folder),
+        &suite.folder,
+        &BTreeSet::new(),
+    );
+    let starts_one = has(&settings, "command path");
+    code.retain(|path| starts_one && !checks.contains(path));
     let skills = layers.iter().flat_map(|own| json::strings(&own["skills"]));
     code.extend(files_under(&suite.folder, skills));
     code
@@ -151,7 +169,12 @@ fn is_code(path: &Path) -> bool {
 }
 
 fn named_by(settings: &Value, folder: &Path) -> BTreeSet<PathBuf> {
-    let texts = BTreeSet::from_iter(json::strings(settings));
+    let all = json::strings(settings);
+    let modules = all
+        .windows(2)
+        .filter(|pair| pair[0] == "-m")
+        .map(|pair| pair.join(" "));
+    let texts = BTreeSet::from_iter(modules.chain(all.iter().map(|own| (*own).to_owned())));
     texts
         .iter()
         .flat_map(|text| named_in(text, folder))
@@ -200,6 +223,9 @@ fn named_in(text: &str, folder: &Path) -> Vec<PathBuf> {
             }
         }
         names.extend(python_modules(&words));
+        for pair in words.windows(2).filter(|pair| pair[0] == "-m") {
+            names.extend(python_modules(&["from", pair[1], "import", "__main__"]));
+        }
     }
     let of_glob = files::expand(&folder.join(whole)).unwrap_or_default();
     real_files(names.iter().map(|name| folder.join(name)).chain(of_glob))
@@ -253,6 +279,7 @@ mod tests {
             ("pkg/__init__.py", ""),
             ("pkg/inner.py", "from ..up import thing"),
             ("top.py", ""),
+            ("audit/__main__.py", ""),
             ("data/seed.db", ""),
             ("up.py", ""),
             ("prompts/one.txt", ""),
@@ -263,7 +290,7 @@ mod tests {
             "tests": [{
                 "vars": {"message": "Is the server up?"},
                 "assert": [{"value": "file://checks/a b.js:check"}],
-                "options": {"verify": [{"command": ["sh", "-c", "python verify.py --strict"]}]},
+                "options": {"verify": [{"command": ["sh", "-c", "python verify.py --strict"]}, {"command": ["python", "-m", "audit"]}]},
             }],
         });
         let others = [
@@ -283,5 +310,7 @@ mod tests {
         let suite = Suite::read(&folder.join("suite.json")).unwrap();
         let expected = reached.iter().map(|(name, _)| folder.join(name));
         assert_eq!(files_of_tests(&suite), expected.collect());
+        let code = ["main.js", "shared.js"].map(|name| folder.join(name));
+        assert_eq!(code_of_servers(&suite), code.into());
     }
 }

@@ -50,22 +50,14 @@ test('a server whose code is in the project', async (t) => {
     assert.equal(existsSync(inProject('optimized/held-out/code')), false);
   });
 
-  await t.test(
-    'gains nothing from data that comes back beside an edit, though a copy cannot see the data',
-    async () => {
-      // A copy leaves such a folder out.
-      mkdirSync(inProject('built'));
-      write('built/CACHEDIR.TAG', '');
-      write('built/data.json', { get_notice: says('You owe 4.50') });
-      appendFileSync(inProject('server.mjs'), '// A comment');
-      const { status, proven, providers, sinceStart, stdout } = await finish();
-      assert.deepEqual(
-        [status, proven, providers?.[0].fixed, sinceStart?.providers[0].fixed],
-        [1, false, 0, 6],
-        stdout,
-      );
-    },
-  );
+  await t.test('gains nothing from data that comes back where a copy cannot see it', async () => {
+    // A copy leaves such a folder out.
+    mkdirSync(inProject('built'));
+    write('built/CACHEDIR.TAG', '');
+    write('built/data.json', { get_notice: says('You owe 4.50') });
+    appendFileSync(inProject('server.mjs'), '// A comment');
+    assert.match((await finish()).error, /the new code does not gain in a copy of the project/);
+  });
 
   await t.test('gains nothing from an easier check whose code it shares', async () => {
     writeFileSync(inProject('lenient.cjs'), 'module.exports = true;');
@@ -103,6 +95,31 @@ test('a control that meets a new error shows nothing, unlike one that meets the 
 
   server.results.get_receipt = says('No receipt, request wvk', true);
   assert.equal((await finish()).proven, true);
+});
+
+test('the old code refutes a gain that its descriptions would not, and its steps run in its copy', async (t) => {
+  const script = (asked) => asked.results[0] ?? call(wordsIn(asked) === GOOD ? 'get_notice' : 'get_receipt');
+  const setup = [{ command: [process.execPath, '-e', "fs.appendFileSync('steps', '.')"] }];
+  const { start, finish, write, edit, server, cwd } = await workshop(t, undefined, {
+    ...OWED,
+    script,
+    setup,
+    mcp: LOCAL,
+  });
+  const answering = (name) => `spec.results = { ${name}: JSON.parse(readFileSync('data.json')) };`;
+  edit(server, answering('get_receipt'));
+  write('data.json', says('[]'));
+  await start('--allow-writes');
+
+  // The old description does not fit the new code, but the old code would pass today.
+  server.tools[0].description = GOOD;
+  edit(server, answering('get_notice'));
+  write('data.json', says('You owe 4.50'));
+  write('steps', 0);
+  const { status, proven, providers, sinceStart, stdout } = await finish();
+  assert.deepEqual([status, proven, providers?.[0].fixed, sinceStart?.providers[0].fixed], [1, false, 0, 6], stdout);
+  // One for the look at the catalog, and one for each held-out run. None is the control's.
+  assert.equal(readFileSync(join(cwd, 'steps'), 'utf8'), `0${'.'.repeat(1 + 6 * 2)}`);
 });
 
 test("the control has a skill's earlier text", async (t) => {

@@ -97,8 +97,10 @@ fn write_control(page: &mut Page, outcome: &Outcome, out: &Path) {
     if outcome.since_start.is_none() {
         return;
     }
-    page.say("The figures are against a control: the same tests, run today with your change undone as far as we can. Against the start they look better, as they would after an outage, with other data, or with an easier check.");
-    if !outcome.proven {
+    if outcome.proven {
+        page.say("The gain since the start is larger. This is the part that a control shows to come from your change.");
+    } else {
+        page.say("The figures are against a control: the same tests, run today with your change undone as far as we can. Against the start they look better, as they would after an outage, with other data, or with an easier check.");
         page.entry(
             "The control cannot undo every edit, such as one to a data file or to the code behind a URL. If such an edit is the only cause, you can vouch for that:",
             format!("npx promptfoo-mcp-eval optimize finish {} --no-control", out.display()),
