@@ -7,15 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-/// Each project, with the copy that servers, steps and skills come from in its place. Even with none, the
-/// live tools have their recorded descriptions.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Past(pub BTreeMap<PathBuf, PathBuf>);
+pub struct Past {
+    /// Each project, with the copy that servers, steps and skills come from in its place.
+    pub copies: BTreeMap<PathBuf, PathBuf>,
+    /// The live tools have their recorded descriptions.
+    pub words: bool,
+}
 
 impl Past {
     pub fn path(&self, path: &Path) -> PathBuf {
         let real = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let mut all = self.0.iter();
+        let mut all = self.copies.iter();
         let copy =
             all.find_map(|(project, copy)| Some(copy.join(real.strip_prefix(project).ok()?)));
         copy.unwrap_or(real)
@@ -24,7 +27,7 @@ impl Past {
     /// For a text that may have paths anywhere in it.
     pub fn text(&self, word: &str) -> String {
         let mut word = word.to_owned();
-        for (project, copy) in &self.0 {
+        for (project, copy) in &self.copies {
             let project = project.to_string_lossy();
             if !word.contains(&*project) {
                 continue;
@@ -45,7 +48,10 @@ mod tests {
 
     #[test]
     fn only_a_whole_path_is_moved() {
-        let past = Past([("/app".into(), "/$1/app".into())].into());
+        let past = Past {
+            copies: [("/app".into(), "/$1/app".into())].into(),
+            words: false,
+        };
         assert_eq!(
             past.text("cd /app && run file:///app/a --in=/app /apps /srv/app ./app"),
             "cd /$1/app && run file:///$1/app/a --in=/$1/app /apps /srv/app ./app"

@@ -72,7 +72,7 @@ impl ServerOptions {
             needs_state,
             // A server that resets its data as it starts would undo what those steps rely on.
             prestart: mcp.prestart && !needs_state && !shares_data,
-            lists_as_recorded: config.past().is_some(),
+            lists_as_recorded: config.past().is_some_and(|past| past.words),
             wanted: Wanted {
                 resources: config.resources || config.is_proxied,
                 prompts: config.prompts || config.is_proxied,

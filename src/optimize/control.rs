@@ -26,11 +26,11 @@ pub fn keep_code(suite: &Suite, folder: &Folder) -> Result<()> {
     files::write_json(&path, code, Readers::Owner)
 }
 
-/// `before` and `after` have the runs of `tests`.
+/// `before` and `after` have the runs of `tests`. With `words`, the old descriptions are put back.
 pub async fn proof(
     runner: &Runner<'_>,
     [folder, before, after]: [&Folder; 3],
-    tests: &[Value],
+    (tests, words): (&[Value], bool),
     judge: impl Fn([Results; 2]) -> Result<Proof>,
 ) -> Result<Proof> {
     let work = folder.out_of_sight("control")?;
@@ -39,16 +39,13 @@ pub async fn proof(
         if !own.0.join(RESULTS).exists() {
             first.snapshot().unpack(&own.0)?;
         }
-        let part = Part::Control(overlay, &past);
+        let part = Part::Control(overlay, &Past { words, ..past });
         runner.run(&own, tests, part).await.map(|_| own)
     };
     // A control that cannot work fails every test, and so would agree with any gain.
     let verdict = |control: &Folder, changed: &Folder| -> Result<Result<Proof, String>> {
-        let (mut results, first) = (
-            trial::read(control, RESULTS)?,
-            trial::read(before, RESULTS)?,
-        );
-        let error = outage::drop_new_errors(&mut results, &first);
+        let mut results = trial::read(control, RESULTS)?;
+        let error = outage::drop_new_errors(&mut results, &trial::read(before, RESULTS)?);
         let proof = judge([trial::counting_losses(results), trial::results_in(changed)?]);
         match error.filter(|_| !proof.as_ref().is_ok_and(|own| own.holds)) {
             Some(error) => Ok(Err(error)),
@@ -87,5 +84,5 @@ pub async fn proof(
     };
     work.remove()?;
     proof.map_err(|why| Failure::server(format!("the control shows nothing, since {why}"))
-        .hint("If that may pass, run this again. If you know that only your edit differs since the start, run `optimize finish` with --no-control."))
+        .hint("If that is an outage, run this again once it is over. If you know that only your edit differs since the start, run `optimize finish` with --no-control."))
 }

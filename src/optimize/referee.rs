@@ -21,7 +21,7 @@ use crate::record::TestInfo;
 use crate::report::pairing::Paired;
 use crate::report::results::Results;
 use crate::suite::promptfoo::Promptfoo;
-use crate::suite::{Suite, reach};
+use crate::suite::{Suite, reach, wording};
 use crate::{json, text};
 
 const WORDS: &str = "tools.json";
@@ -335,7 +335,10 @@ impl<'a> Referee<'a> {
         if outcome.proof.holds && !outcome.no_control && reach::has_servers(self.runner.suite) {
             (self.say)("Checking the gain against a control.".into());
             let folders = [&self.folder, &before, &after];
-            let proof = control::proof(&self.runner, folders, &tests, judge).await?;
+            let (suite, out) = (self.runner.suite, &self.folder.0);
+            let texts = [&self.words_in(&self.runner.first)?[0], &self.words].map(Words::text);
+            let words = wording::is_edited(suite, texts, &out.join(SEAL), out);
+            let proof = control::proof(&self.runner, folders, (&tests, words), judge).await?;
             if !proof.holds || proof.gain() < outcome.proof.gain() {
                 outcome.since_start = Some(std::mem::replace(&mut outcome.proof, proof));
             }

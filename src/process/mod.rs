@@ -36,7 +36,7 @@ pub struct Output {
 
 impl Program {
     pub fn in_copy(mut self, past: &Past) -> Self {
-        if past.0.is_empty() {
+        if past.copies.is_empty() {
             return self;
         }
         for word in self

@@ -60,7 +60,10 @@ impl Edit {
                 .iter()
                 .map(|own| (own.clone(), within(&root, own)));
             let mut copy = Copy {
-                past: Past(places.collect()),
+                past: Past {
+                    copies: places.collect(),
+                    words: false,
+                },
                 edit: self,
                 root,
                 bytes: 0,

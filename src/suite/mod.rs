@@ -5,6 +5,7 @@ mod csv;
 pub mod promptfoo;
 pub mod reach;
 pub mod whole_run;
+pub mod wording;
 
 use std::path::{Path, PathBuf};
 

@@ -50,20 +50,13 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
     let (settings, projects) = (settings_of_servers(suite), projects_of_servers(suite));
     let layers = layers(suite);
     let verify = Value::from_iter(layers.iter().map(|own| own["verify"].clone()));
-    let has = |value: &Value, keys| {
-        json::leaves(value)
-            .iter()
-            .any(|(key, _)| text::is_among(keys, key))
+    // A check's command may run any file that is near.
+    let mut code = if has_key(&verify, "command") {
+        BTreeSet::new()
+    } else {
+        files_of_projects(suite)
     };
-    let runs_a_check = has(&verify, "command");
-    let near = projects
-        .iter()
-        .flat_map(|own| files::under(own).take(MOST_FILES));
-    // A check's command may run any of those.
-    let near = near
-        .filter(|path| is_code(path))
-        .take_while(|_| !runs_a_check);
-    let mut code = BTreeSet::from_iter(real_files(near));
+    code.retain(|path| is_code(path));
     for folder in projects.iter().chain([&suite.folder]) {
         let named = named_by(&settings, folder);
         let is_a_program = |path: &&PathBuf| {
@@ -78,7 +71,7 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
         &suite.folder,
         &BTreeSet::new(),
     );
-    let starts_one = has(&settings, "command path");
+    let starts_one = has_key(&settings, "command path");
     code.retain(|path| starts_one && !checks.contains(path));
     let skills = layers.iter().flat_map(|own| json::strings(&own["skills"]));
     code.extend(files_under(&suite.folder, skills));
@@ -111,6 +104,27 @@ pub fn project_of(folder: &Path) -> PathBuf {
 fn is_a_project(folder: &Path) -> bool {
     MARKS.split(' ').any(|mark| folder.join(mark).exists())
         && dirs::home_dir().as_deref() != Some(folder)
+}
+
+pub fn files_of_projects(suite: &Suite) -> BTreeSet<PathBuf> {
+    let projects = projects_of_servers(suite);
+    let all = projects
+        .iter()
+        .flat_map(|own| files::under(own).take(MOST_FILES));
+    real_files(all).into_iter().collect()
+}
+
+pub fn has_a_remote_server(suite: &Suite) -> bool {
+    has_key(
+        &settings_of_servers(suite),
+        "url urlEnvar serverUrl httpUrl",
+    )
+}
+
+fn has_key(value: &Value, keys: &str) -> bool {
+    json::leaves(value)
+        .iter()
+        .any(|(key, _)| text::is_among(keys, key))
 }
 
 pub fn has_servers(suite: &Suite) -> bool {

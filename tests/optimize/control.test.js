@@ -122,6 +122,31 @@ test('the old code refutes a gain that its descriptions would not, and its steps
   assert.equal(readFileSync(join(cwd, 'steps'), 'utf8'), `0${'.'.repeat(1 + 6 * 2)}`);
 });
 
+test('a description counts as an edit if a file has its new text, and not if it is made from live data', async (t) => {
+  const script = (asked) => asked.results[0] ?? call(wordsIn(asked).includes('notice') ? 'get_notice' : 'get_receipt');
+  const options = { script, size: [12, 0], mcp: LOCAL };
+  const { start, finish, write, edit, server, cwd } = await workshop(t, undefined, options);
+  const describe = (intro, kind) => write('data.json', { kind, intro });
+  edit(
+    server,
+    `const { intro, kind } = JSON.parse(readFileSync('data.json'));
+    spec.tools[0].description = intro + kind;`,
+  );
+  describe('Gets a ', 'paper');
+  await start();
+  const started = folder(t);
+  cpSync(join(cwd, 'optimized'), started, { recursive: true, preserveTimestamps: true });
+
+  describe('Gets a ', 'notice');
+  const { proven, sinceStart, stdout } = await finish();
+  assert.deepEqual([proven, sinceStart?.providers[0].fixed], [false, 6], stdout);
+
+  rmSync(join(cwd, 'optimized'), { recursive: true });
+  cpSync(started, join(cwd, 'optimized'), { recursive: true, preserveTimestamps: true });
+  describe('Gets a notice, which is a ', 'paper');
+  assert.equal((await finish()).proven, true);
+});
+
 test("the control has a skill's earlier text", async (t) => {
   const script = ({ results }) => results[0] ?? call('load_skill', { name: 'fees' });
   const { start, finish, cwd } = await workshop(t, undefined, { ...OWED, script, skills: ['fees'] });
