@@ -114,13 +114,6 @@ pub fn files_of_projects(suite: &Suite) -> BTreeSet<PathBuf> {
     real_files(all).into_iter().collect()
 }
 
-pub fn has_a_remote_server(suite: &Suite) -> bool {
-    has_key(
-        &settings_of_servers(suite),
-        "url urlEnvar serverUrl httpUrl",
-    )
-}
-
 fn has_key(value: &Value, keys: &str) -> bool {
     json::leaves(value)
         .iter()

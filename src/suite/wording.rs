@@ -11,9 +11,9 @@ use crate::{files, text};
 const PHRASE: usize = 3;
 
 /// Whether a file that is newer than `start` has a phrase that is new in the catalog. The files in
-/// `output` quote the server. One behind a URL has no files that we know, and is believed.
+/// `output` quote the server.
 pub fn is_edited(suite: &Suite, [old, new]: [String; 2], start: &Path, output: &Path) -> bool {
-    if old == new || reach::has_a_remote_server(suite) {
+    if old == new {
         return true;
     }
     let [old, new] = [old, new].map(|own| text::words(&own));

@@ -58,6 +58,8 @@ export async function workshop(t, understands, options = {}) {
     PATH,
   };
   const run = async (...words) => {
+    // Stands for the source of the server behind the URL.
+    if (!config.mcp) writeFileSync(join(cwd, 'source.json'), JSON.stringify(server.tools));
     const ended = await command(['optimize', ...words, '--json'], { cwd, env });
     return { ...ended, ...JSON.parse(ended.stdout) };
   };
