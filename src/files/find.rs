@@ -50,7 +50,8 @@ pub fn json_files(path: &Path) -> Result<Vec<PathBuf>> {
 pub fn under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_its_own = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        let is_named_so = name.starts_with('.') || text::is_among("node_modules target", &name);
+        let is_named_so =
+            name.starts_with('.') || text::is_among("node_modules target venv", &name);
         entry.depth() == 0
             || !(is_named_so || (entry.file_type().is_dir() && is_built(entry.path())))
     };

@@ -52,12 +52,14 @@ pub async fn proof(
             None => proof.map(Ok),
         }
     };
-    let (first, code) = (trial::results_in(before)?, folder.read(CODE)?);
+    let first = trial::results_in(before)?;
+    let code = folder.read(CODE)?.ok_or_else(|| {
+        Failure::config(format!("{CODE}, the start's copy of the code, is missing"))
+            .hint("Finish where you started, or add --no-control.")
+    })?;
     let is_reworded = first.words() != trial::results_in(after)?.words();
     let mut of_code = None;
-    if let Some(code) = code
-        && let Some(edit) = Edit::since(&code, runner.suite)?
-    {
+    if let Some(edit) = Edit::since(&code, runner.suite)? {
         work.inner("copies").remove()?;
         of_code = Some(match edit.copies(&work.inner("copies").0) {
             Ok([old, new]) => {

@@ -9,7 +9,7 @@ use crate::redact::PathMask;
 use crate::trace::Trace;
 use crate::{json, text};
 
-const MASK: &str = "…";
+pub const MASK: &str = "…";
 
 /// The message's start without its ids and times, the test's sandbox, and the arguments that it
 /// repeats.

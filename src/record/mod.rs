@@ -16,6 +16,6 @@ pub use check::{Check, CheckState, Mistake, Origin, WrongArgument};
 pub use diagnose::{Diagnosis, RunRecord, diagnose};
 pub use findings::{Findings, Selection};
 pub use forbidden::forbidden_strings;
-pub use masking::without_particulars;
+pub use masking::{MASK, without_particulars};
 pub use test::{TestId, TestInfo, test_called};
 pub use verdict::{Loss, PromptfooStatus, Verdict};

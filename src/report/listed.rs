@@ -85,8 +85,9 @@ impl Listed {
         }
     }
 
-    pub fn has_several_servers(&self) -> bool {
-        BTreeSet::from_iter(self.0.values().flat_map(|suite| &suite.servers)).len() > 1
+    /// Whether the config shows that all providers share their servers.
+    pub fn has_one_server(&self) -> bool {
+        BTreeSet::from_iter(self.0.values().flat_map(|suite| &suite.servers)).len() == 1
     }
 
     pub fn has_tests(&self) -> bool {

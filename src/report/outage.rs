@@ -7,7 +7,7 @@ use super::listed::Listed;
 use super::pairing::Pair;
 use super::results::Results;
 use super::run::Run;
-use crate::record::{Cause, ErrorKind};
+use crate::record::{Cause, ErrorKind, MASK};
 use crate::text;
 
 /// Of a baseline, as against one rival.
@@ -40,7 +40,7 @@ impl<'a> Outage<'a> {
                 .collect()
         };
         let mut tools = &working(1) - &working(0);
-        tools.retain(|_| listed.has_several_servers());
+        tools.retain(|_| !listed.has_one_server());
         Self { errors, tools }
     }
 
@@ -76,15 +76,15 @@ pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String>
             let is_known = earlier.iter().any(|own| own.verdict() == run.verdict());
             return (!is_known).then(|| cause.to_string());
         }
-        let known = || {
+        let known = Vec::from_iter(
             earlier
                 .iter()
                 .flat_map(|own| &own.tool_calls)
-                .filter_map(error_of)
-        };
+                .filter_map(error_of),
+        );
         let mut errors = run.tool_calls.iter().filter_map(error_of);
         errors
-            .find(|error| !known().any(|own| are_alike(own, error)))
+            .find(|error| !is_among(&known, error))
             .map(str::to_owned)
     };
     let found = results.runs().find_map(new_error);
@@ -94,12 +94,52 @@ pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String>
     found.map(|error| format!("it met a new error: {}", text::one_line(&error)))
 }
 
-/// A path or a request's id may differ between two tellings of one error.
-fn are_alike(a: &str, b: &str) -> bool {
-    let [a, b] = [a, b].map(|own| HashSet::<_>::from_iter(own.split_whitespace()));
-    2 * a.intersection(&b).count() >= a.len().max(b.len())
+/// Whether `error` is one of `known`, word for word. Only what is seen to vary may differ: a masked
+/// value, the one word in which two known errors differ, and the folder of a path, as in a copy.
+fn is_among(known: &[&str], error: &str) -> bool {
+    fn words(error: &str) -> Vec<&str> {
+        let all = error.split_whitespace();
+        all.filter_map(|word| word.rsplit(['/', '\\']).next())
+            .collect()
+    }
+    let known = Vec::from_iter(known.iter().map(|own| words(own)));
+    let differences = |a: &[&str], b: &[&str]| {
+        (a.len() == b.len()).then(|| Vec::from_iter((0..a.len()).filter(|at| a[*at] != b[*at])))
+    };
+    known.iter().any(|own| {
+        let varies = |at: &usize| {
+            own[*at].contains(MASK)
+                || known
+                    .iter()
+                    .any(|other| differences(own, other) == Some(vec![*at]))
+        };
+        differences(own, &words(error)).is_some_and(|all| all.iter().all(varies))
+    })
 }
 
 fn error_of(call: &ToolCall) -> Option<&str> {
     Some(&call.error.as_ref()?.pattern)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_known_only_if_it_differs_where_it_was_seen_to_vary() {
+        assert!(!is_among(
+            &["MCP error -32603: down"],
+            "MCP error -32603: invalid"
+        ));
+        let known = [
+            "No row, request qzx",
+            "No row, request abc",
+            "No file /app/a.txt",
+        ];
+        assert!(is_among(&known, "No row, request wvk"));
+        assert!(is_among(&known, "No file /copy/app/a.txt"));
+        assert!(!is_among(&known, "No access, request wvk"));
+        assert!(!is_among(&known, "No file /app/b.txt"));
+        assert!(is_among(&[&format!("Lost {MASK}")], "Lost wvk"));
+    }
 }

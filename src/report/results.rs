@@ -88,12 +88,12 @@ impl Results {
         }
     }
 
-    /// Those of every column.
     /// A digest of each set of descriptions that a model read.
     pub fn words(&self) -> BTreeSet<&str> {
         self.runs().map(|run| &*run.setting.words).collect()
     }
 
+    /// Those of every column.
     pub fn runs(&self) -> impl Iterator<Item = &Run> + Clone {
         self.columns.iter().flat_map(|column| &column.runs)
     }

@@ -59,7 +59,7 @@ impl Edit {
                 .projects
                 .iter()
                 .map(|own| (own.clone(), within(&root, own)));
-            let mut copy = Copy {
+            let mut copy = Copier {
                 past: Past {
                     copies: places.collect(),
                     words: false,
@@ -80,14 +80,14 @@ impl Edit {
     }
 }
 
-struct Copy<'a> {
+struct Copier<'a> {
     edit: &'a Edit,
     root: PathBuf,
     past: Past,
     bytes: u64,
 }
 
-impl Copy<'_> {
+impl Copier<'_> {
     fn make(&mut self, code: &Code) -> IoResult<()> {
         let projects = &self.edit.projects;
         for project in projects.iter().filter(|own| own.exists()) {

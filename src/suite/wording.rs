@@ -14,7 +14,7 @@ const PHRASE: usize = 3;
 /// `output` quote the server.
 pub fn is_edited(suite: &Suite, [old, new]: [String; 2], start: &Path, output: &Path) -> bool {
     if old == new {
-        return true;
+        return false;
     }
     let [old, new] = [old, new].map(|own| text::words(&own));
     let known: HashSet<_> = old.windows(PHRASE).collect();
@@ -36,4 +36,19 @@ pub fn is_edited(suite: &Suite, [old, new]: [String; 2], start: &Path, output: &
     all.iter()
         .filter(|path| !path.starts_with(&output) && modified(path) > began)
         .any(has_one)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_catalog_that_reads_the_same_is_no_evidence_of_an_edit() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("suite.json");
+        files::write_whole(&path, r#"{"providers": ["echo"]}"#, files::Readers::Anyone).unwrap();
+        let suite = Suite::read_with_any_providers(&path).unwrap();
+        let same = ["Gets a paper.".to_owned(), "Gets a paper.".to_owned()];
+        assert!(!is_edited(&suite, same, &path, &folder.path().join("out")));
+    }
 }

@@ -59,6 +59,12 @@ test('a server whose code is in the project', async (t) => {
     assert.match((await finish()).error, /the new code does not gain in a copy of the project/);
   });
 
+  await t.test('has nothing proven once the copy of its old code is gone', async () => {
+    edit({ ...server, results: { get_notice: says('You owe 4.50') } }, code('new'));
+    rmSync(inProject('optimized/held-out/code'), { recursive: true });
+    assert.match((await finish()).error, /the start's copy of the code, is missing/);
+  });
+
   await t.test('gains nothing from an easier check whose code it shares', async () => {
     writeFileSync(inProject('lenient.cjs'), 'module.exports = true;');
     const { proven, sinceStart, stdout } = await finish();
@@ -83,11 +89,18 @@ test('a tool that comes back behind a URL proves nothing, until the user vouches
 test('a control that meets a new error shows nothing, unlike one that meets the old one with another id', async (t) => {
   const script = (asked) => asked.results[0] ?? call(wordsIn(asked) === GOOD ? 'get_notice' : 'get_receipt');
   const { start, finish, read, server, cwd } = await workshop(t, undefined, { ...OWED, script });
-  server.results = { get_notice: says('You owe 4.50'), get_receipt: says('No receipt, request qzx', true) };
+  let requests = 0;
+  const withNewId = {
+    get get_receipt() {
+      return says(`No receipt, request q${requests++}`, true);
+    },
+    get_notice: says('You owe 4.50'),
+  };
+  server.results = withNewId;
   await start();
 
   server.tools[0].description = GOOD;
-  server.results.get_receipt = says('Gleich wieder da', true);
+  server.results = { get_notice: says('You owe 4.50'), get_receipt: says('Gleich wieder da', true) };
   const stopped = await finish();
   assert.deepEqual([stopped.status, stopped.fault], [2, 'server'], stopped.stdout);
   assert.match(stopped.error, /the control shows nothing, since it met a new error: Gleich wieder da/);

@@ -1,7 +1,7 @@
 // The columns of one run against each other, and what `report` says of searches, results and other servers.
 
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { stdio, tool } from '../support/mcp.js';
@@ -121,6 +121,16 @@ test('a column is not better for an outage that only the baseline met, whatever 
   assert.match(await against(error('Gleich wieder da'), same, other), /lucky is undecided/);
   // The gain stands without the one test that met the error.
   assert.match(await against(error('Gleich wieder da'), (n) => (n === 0 ? same() : []), same), /lucky is better/);
+});
+
+test('results with no config do not show that the providers share a server', async (t) => {
+  const mcp = {
+    server: stdio({ tools, results: { ship: { content: [{ type: 'text', text: 'Zu' }], isError: true } } }),
+  };
+  const [base, rival] = ['Ann', 'Bo'].map((to) => ({ script: () => [call('ship', { to })] }));
+  const file = await run(t, { base: { ...base, mcp }, rival }, testsOf(8, { must_call: ['ship'] }));
+  writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file)), config: {} }));
+  assert.equal((await ask('compare', file, '--baseline', 'base')).providers[0].verdict, 'undecided');
 });
 
 test('on one server, an error is in doubt only if the same calls succeeded for the rival', async (t) => {
