@@ -3,6 +3,7 @@
 mod find;
 mod read;
 mod snapshot;
+mod watch;
 mod write;
 
 use std::time::Duration;
@@ -10,7 +11,10 @@ use std::time::Duration;
 pub use find::{expand, is_built, json_files, matching, under};
 pub use read::{parse_yaml, read_data, read_env_file, read_settings, read_text};
 pub use snapshot::Snapshot;
-pub use write::{Readers, refuse_to_replace, write_json, write_whole};
+pub use watch::Watch;
+pub use write::{
+    Readers, make_private_folder, refuse_to_replace, remove_folder, write_json, write_whole,
+};
 
 /// Windows refuses a file for as long as another test, a dying process or a virus scanner has it
 /// open.

@@ -44,6 +44,26 @@ pub fn write_whole(path: &Path, text: &str, readers: Readers) -> Result<()> {
     })
 }
 
+/// A new one, which only its owner may open.
+pub fn make_private_folder(path: &Path) -> Result<()> {
+    let builder = &mut std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
+    let made = builder.create(path);
+    made.map_err(|error| Failure::config(format!("cannot make {}: {error}", path.display())))
+}
+
+/// With all that is in it, if it is there.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match retry_while_locked(|| std::fs::remove_dir_all(path)) {
+        Err(error) if path.exists() => Err(Failure::config(format!(
+            "cannot remove {}: {error}",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// For an output that the user names. `is_ours` is asked about the text of a file that is there already.
 pub fn refuse_to_replace(path: &Path, what: &str, is_ours: impl Fn(&str) -> bool) -> Result<()> {
     let is_empty = |text: &str| text.trim().is_empty();

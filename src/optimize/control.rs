@@ -3,88 +3,122 @@
 //! An outage that has ended, or a check that has become easier, looks just like a gain. It helps the
 //! control too, so a gain must hold against that.
 
+use std::time::SystemTime;
+
 use serde_json::Value;
 
-use super::folder::{Folder, RESULTS};
+use super::folder::{Folder, OVERLAY, RESULTS};
 use super::proof::Proof;
 use super::trial::{self, Part, Runner};
+use super::words::Words;
 use crate::config::Past;
 use crate::failure::{Failure, Result};
-use crate::files::{self, Readers, Snapshot};
+use crate::files::{self, Readers};
 use crate::report::outage;
 use crate::report::results::Results;
-use crate::suite::copy::Edit;
-use crate::suite::{Suite, reach};
+use crate::suite::Suite;
+use crate::suite::edit::{Edit, Original};
 
 const CODE: &str = "held-out/code/snapshot.json";
 
-pub fn keep_code(suite: &Suite, folder: &Folder) -> Result<()> {
-    let code = Snapshot::of(&suite.real_folder(), reach::code_of_servers(suite));
+pub fn keep_original(suite: &Suite, words: &Words, out: &Folder, began: SystemTime) -> Result<()> {
+    let original = Original::of(suite, &words.catalog(), &out.0, began);
     // The code may hold a secret, and be ignored for that.
-    let path = folder.0.join(CODE);
+    let path = out.0.join(CODE);
     files::write_whole(&path.with_file_name(".gitignore"), "*\n", Readers::Anyone)?;
-    files::write_json(&path, code, Readers::Owner)
+    files::write_json(&path, original, Readers::Owner)
 }
 
-/// `before` and `after` have the runs of `tests`. With `words`, the old descriptions are put back.
-pub async fn proof(
-    runner: &Runner<'_>,
-    [folder, before, after]: [&Folder; 3],
-    (tests, words): (&[Value], bool),
-    judge: impl Fn([Results; 2]) -> Result<Proof>,
-) -> Result<Proof> {
-    let work = folder.out_of_sight("control")?;
-    let replay = async |name, first: &Folder, overlay, past: Past| {
-        let own = work.inner(name);
-        if !own.0.join(RESULTS).exists() {
-            first.snapshot().unpack(&own.0)?;
+/// The verdict against one way to undo the change, or why that way shows nothing.
+type Finding = Result<Proof, String>;
+
+pub struct Control<'a> {
+    pub runner: &'a Runner<'a>,
+    pub tests: &'a [Value],
+    /// Where those ran at the start, and with the change.
+    pub runs: [&'a Folder; 2],
+    pub work: Folder,
+    pub judge: &'a (dyn Fn([Results; 2]) -> Result<Proof> + Sync),
+}
+
+impl Control<'_> {
+    /// `words` are the server's own, then and now. Each way undoes only a part of a change, so the
+    /// gain is proven if it holds against one.
+    pub async fn proof(&self, out: &Folder, words: [&Words; 2]) -> Result<Proof> {
+        let original: Original = out.read(CODE)?.ok_or_else(|| {
+            Failure::config(format!("{CODE}, the start's copy of the code, is missing"))
+                .hint("Finish where you started, or add --no-control.")
+        })?;
+        let (catalogs, [before, after]) = (words.map(Words::catalog), self.runs);
+        let edit = original.edit(self.runner.suite, catalogs.each_ref(), &out.0)?;
+        let mut found = Vec::new();
+        if !edit.files().is_empty() {
+            found.push(self.with_old_code(&edit).await?);
         }
-        let part = Part::Control(overlay, &Past { words, ..past });
-        runner.run(&own, tests, part).await.map(|_| own)
-    };
-    // A control that cannot work fails every test, and so would agree with any gain.
-    let verdict = |control: &Folder, changed: &Folder| -> Result<Result<Proof, String>> {
+        let today = trial::results_in(after)?;
+        let old_code = trial::results_in(&self.work.inner("old"));
+        let had_old_words = old_code.is_ok_and(|old| old.words() != today.words());
+        let is_settled = had_old_words && found.iter().any(Result::is_ok);
+        let is_reworded = edit.is_rewording && today.listed.has_one_server();
+        let has_overlay = self.runner.first.read::<Value>(OVERLAY)? != after.read(OVERLAY)?;
+        for (name, words, applies) in [("words", true, is_reworded), ("bare", false, has_overlay)] {
+            if applies && !is_settled && !found.iter().any(holds) {
+                let copies = Default::default();
+                let old = self.replay(name, before, Past { copies, words }).await?;
+                found.push(self.compare(&old, after)?);
+            }
+        }
+        files::remove_folder(&self.work.0)?;
+        if found.is_empty() {
+            return (self.judge)([today, trial::results_in(after)?]);
+        }
+        found.swap_remove(found.iter().position(holds).unwrap_or(0)).map_err(|why| {
+            Failure::server(format!("the control shows nothing, since {why}"))
+                .hint("If that is an outage, run this again once it is over. If you know that only your edit differs since the start, run `optimize finish` with --no-control.")
+        })
+    }
+
+    async fn with_old_code(&self, edit: &Edit) -> Result<Finding> {
+        let ([before, after], copies) = (self.runs, self.work.0.join("copies"));
+        files::remove_folder(&copies)?;
+        let [old, new] = match edit.copies(self.runner.suite, &copies) {
+            Ok(both) => both,
+            Err(failure) => return Ok(Err(failure.message)),
+        };
+        let old = self.replay("old", before, old).await?;
+        let finding = self.compare(&old, after)?;
+        if !holds(&finding) {
+            return Ok(finding);
+        }
+        // A copy that cannot work fails every test, and so would agree with any gain.
+        let new = self.replay("new", after, new).await?;
+        if !holds(&self.compare(before, &new)?) {
+            return Ok(Err(edit.why_no_gain()));
+        }
+        self.compare(&old, &new)
+    }
+
+    async fn replay(&self, name: &str, run: &Folder, past: Past) -> Result<Folder> {
+        let own = self.work.inner(name);
+        if !own.0.join(RESULTS).exists() {
+            run.snapshot().unpack(&own.0)?;
+        }
+        let has_own = run.0.join(OVERLAY).exists();
+        let part = Part::Control(if has_own { run } else { &self.runner.first }, &past);
+        self.runner.run(&own, self.tests, part).await.map(|_| own)
+    }
+
+    fn compare(&self, control: &Folder, changed: &Folder) -> Result<Finding> {
         let mut results = trial::read(control, RESULTS)?;
-        let error = outage::drop_new_errors(&mut results, &trial::read(before, RESULTS)?);
-        let proof = judge([trial::counting_losses(results), trial::results_in(changed)?]);
-        match error.filter(|_| !proof.as_ref().is_ok_and(|own| own.holds)) {
-            Some(error) => Ok(Err(error)),
+        let doubt = outage::drop_new_errors(&mut results, &trial::read(self.runs[0], RESULTS)?);
+        let proof = (self.judge)([trial::counting_losses(results), trial::results_in(changed)?]);
+        match doubt.filter(|_| !proof.as_ref().is_ok_and(|own| own.holds)) {
+            Some(doubt) => Ok(Err(doubt)),
             None => proof.map(Ok),
         }
-    };
-    let first = trial::results_in(before)?;
-    let code = folder.read(CODE)?.ok_or_else(|| {
-        Failure::config(format!("{CODE}, the start's copy of the code, is missing"))
-            .hint("Finish where you started, or add --no-control.")
-    })?;
-    let is_reworded = first.words() != trial::results_in(after)?.words();
-    let mut of_code = None;
-    if let Some(edit) = Edit::since(&code, runner.suite)? {
-        work.inner("copies").remove()?;
-        of_code = Some(match edit.copies(&work.inner("copies").0) {
-            Ok([old, new]) => {
-                let old = replay("old", before, &runner.first, old).await?;
-                let new = replay("new", after, after, new).await?;
-                if judge([first, trial::results_in(&new)?])?.holds {
-                    verdict(&old, &new)?
-                } else {
-                    Err("the new code does not gain in a copy of the project".into())
-                }
-            }
-            Err(failure) => Err(failure.message),
-        });
     }
-    // Without the old code, today's server can still show what new descriptions gained.
-    let of_words = async || match is_reworded.then(Past::default) {
-        Some(past) => verdict(&replay("words", before, &runner.first, past).await?, after),
-        None => judge([trial::results_in(after)?, trial::results_in(after)?]).map(Ok),
-    };
-    let proof = match of_code {
-        Some(Ok(proof)) => Ok(proof),
-        Some(Err(why)) => of_words().await?.ok().filter(|own| own.holds).ok_or(why),
-        None => of_words().await?,
-    };
-    work.remove()?;
-    proof.map_err(|why| Failure::server(format!("the control shows nothing, since {why}"))
-        .hint("If that is an outage, run this again once it is over. If you know that only your edit differs since the start, run `optimize finish` with --no-control."))
+}
+
+fn holds(finding: &Finding) -> bool {
+    finding.as_ref().is_ok_and(|proof| proof.holds)
 }

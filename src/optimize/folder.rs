@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::goal::{Goal, Saving};
 use crate::config::decode;
 use crate::failure::{Failure, Result};
-use crate::files::{self, Readers, Snapshot};
+use crate::files::{self, Readers, Snapshot, Watch};
 
 /// Of folders in format 1 and 2, only outcome.json is read.
 pub const VERSION: u32 = 3;
@@ -20,6 +20,7 @@ pub const OVERLAY: &str = "overlay.json";
 pub const OUTCOME: &str = "outcome.json";
 pub const TRIAL: &str = "trial.json";
 pub const SEAL: &str = "held-out/sealed.json";
+const RUNNING: &str = "held-out/running.json";
 
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
@@ -75,8 +76,8 @@ impl std::fmt::Display for Trial {
 pub struct Seal {
     /// How many distinct requests they have that training has not.
     pub requests: usize,
-    /// A digest of each file that those tests rest on.
-    pub files: BTreeMap<String, String>,
+    /// The files that those tests rest on.
+    pub files: Watch,
     /// Its results and recordings.
     pub run: Snapshot,
 }
@@ -148,38 +149,19 @@ impl Folder {
         self.read(SEAL)
     }
 
-    /// Where a held-out run works until it has ended: outside the project, so that an interruption
+    /// Where held-out runs work until they have ended: outside the project, so that an interruption
     /// leaves nothing to find. The same one comes back until it is removed.
-    pub fn out_of_sight(&self, side: &str) -> Result<Self> {
-        let note = format!("held-out/{side}-running.json");
+    pub fn out_of_sight(&self) -> Result<Self> {
         let place = |id: u32| std::env::temp_dir().join(format!("mcp-eval-held-out-{id}"));
-        if let Some(earlier) = self.read(&note)?.map(place).filter(|path| path.exists()) {
+        if let Some(earlier) = self.read(RUNNING)?.map(place).filter(|path| path.exists()) {
             return Ok(Self(earlier));
         }
         let id = fastrand::u32(..);
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let made = builder
-            .prefix(place(id).file_name().unwrap_or_default())
-            .rand_bytes(0)
-            .tempdir()
-            .map_err(|error| Failure::config(format!("cannot make a temporary folder: {error}")))?;
-        self.write(&note, id)?;
-        Ok(Self(made.keep()))
+        files::make_private_folder(&place(id))?;
+        self.write(RUNNING, id).map(|()| Self(place(id)))
     }
 
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::of(&self.0, files::under(&self.0))
-    }
-
-    pub fn remove(&self) -> Result<()> {
-        match std::fs::remove_dir_all(&self.0) {
-            Err(error) if self.0.exists() => Err(Failure::config(format!(
-                "cannot remove {}: {error}",
-                self.0.display()
-            ))),
-            _ => Ok(()),
-        }
     }
 }

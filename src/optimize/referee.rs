@@ -16,12 +16,12 @@ use super::words::Words;
 use super::{Goal, control, objection, orders, settings, statements};
 use crate::config::Overlay;
 use crate::failure::{Failure, Result};
-use crate::files::{self, Readers};
+use crate::files::{self, Readers, Watch};
 use crate::record::TestInfo;
 use crate::report::pairing::Paired;
 use crate::report::results::Results;
 use crate::suite::promptfoo::Promptfoo;
-use crate::suite::{Suite, reach, wording};
+use crate::suite::{Suite, reach};
 use crate::{json, text};
 
 const WORDS: &str = "tools.json";
@@ -104,7 +104,7 @@ impl<'a> Referee<'a> {
             .and_then(|earlier| earlier.difference(&claim));
         let file = folder
             .seal()?
-            .and_then(|seal| settings::changed_file(suite, &seal.files));
+            .and_then(|seal| seal.files.first_changed(&suite.folder));
         if let Some(name) = setting.or(file) {
             return Err(Failure::config(format!(
                 "{} holds a run on other tests or settings: `{name}` has changed since",
@@ -161,19 +161,20 @@ impl<'a> Referee<'a> {
         let requests = match self.folder.seal()? {
             Some(seal) => seal.requests,
             None => {
-                let run = self.folder.out_of_sight("before")?;
-                control::keep_code(self.runner.suite, &self.folder)?;
+                let run = self.folder.out_of_sight()?;
                 let tests = self.announce_held_out();
                 let results = self.runner.run(&run, &tests, Part::FirstHeldOut).await?;
                 let requests = proof::keep_new_requests(&mut [results], &training)?;
-                let files = settings::watched_files(self.runner.suite, began);
+                let suite = self.runner.suite;
+                control::keep_original(suite, &self.words, &self.folder, began)?;
+                let files = Watch::of(&suite.real_folder(), reach::files_of_tests(suite), began);
                 let seal = Seal {
                     requests,
                     files,
                     run: run.snapshot(),
                 };
                 self.folder.write(SEAL, seal)?;
-                run.remove()?;
+                files::remove_folder(&run.0)?;
                 self.write_evidence(first, &training)?;
                 requests
             }
@@ -324,8 +325,8 @@ impl<'a> Referee<'a> {
         outcome: &mut Outcome,
     ) -> Result<()> {
         let goal = self.claim.goal;
-        let before = self.folder.out_of_sight("before")?;
-        let after = self.folder.out_of_sight("after")?;
+        let work = self.folder.out_of_sight()?;
+        let [before, after] = ["before", "after"].map(|name| work.inner(name));
         after.write(OVERLAY, overlay)?;
         let tests = self.announce_held_out();
         self.runner.run(&after, &tests, Part::HeldOut).await?;
@@ -334,20 +335,23 @@ impl<'a> Referee<'a> {
         outcome.proof = judge([trial::results_in(&before)?, trial::results_in(&after)?])?;
         if outcome.proof.holds && !outcome.no_control && reach::has_servers(self.runner.suite) {
             (self.say)("Checking the gain against a control.".into());
-            let folders = [&self.folder, &before, &after];
-            let (suite, out) = (self.runner.suite, &self.folder.0);
-            let texts = [&self.words_in(&self.runner.first)?[0], &self.words].map(Words::text);
-            let words = wording::is_edited(suite, texts, &out.join(SEAL), out);
-            let proof = control::proof(&self.runner, folders, (&tests, words), judge).await?;
+            let control = control::Control {
+                runner: &self.runner,
+                tests: &tests,
+                runs: [&before, &after],
+                work: work.inner("control"),
+                judge: &judge,
+            };
+            let words = [&self.words_in(&self.runner.first)?[0], &self.words];
+            let proof = control.proof(&self.folder, words).await?;
             if !proof.holds || proof.gain() < outcome.proof.gain() {
                 outcome.since_start = Some(std::mem::replace(&mut outcome.proof, proof));
             }
         }
-        for (name, run) in [("held-out/before", before), ("held-out/after", after)] {
-            run.snapshot().unpack(&self.folder.inner(name).0)?;
-            run.remove()?;
-        }
-        self.folder.inner("held-out/code").remove()
+        files::remove_folder(&work.0.join("control"))?;
+        work.snapshot().unpack(&self.folder.0.join("held-out"))?;
+        files::remove_folder(&work.0)?;
+        files::remove_folder(&self.folder.0.join("held-out/code"))
     }
 
     /// The held-out tests run once, so they must not be spent on a server that lacks the change.

@@ -107,15 +107,11 @@ impl Rewriter<'_> {
                 !cause.is_beyond_the_model() && !matches!(cause, Cause::Handicap(_))
             })
         };
-        let [mut tokens, mut cost] = [0.0; 2];
+        let mut spent = Vec::new();
         for number in 0..=trials.len() {
-            let [own_tokens, own_cost] = spent_in(&folder.iteration(number))?;
-            (tokens, cost) = (tokens + own_tokens, cost + own_cost);
+            spent.extend(spent_in(&folder.iteration(number))?);
         }
-        let Budget {
-            tokens: most_tokens,
-            cost: most_cost,
-        } = self.budget;
+        let [tokens, cost] = [0, 1].map(|at| spent.iter().filter_map(|own| own[at]).sum::<f64>());
         let stops = [
             (
                 Stop::Target,
@@ -140,8 +136,8 @@ impl Rewriter<'_> {
             (Stop::Budget, trials.len() >= self.max_iterations),
             (
                 Stop::Budget,
-                most_tokens.is_some_and(|most| tokens >= most as f64)
-                    || most_cost.is_some_and(|most| cost >= most),
+                self.budget.tokens.is_some_and(|most| tokens >= most as f64)
+                    || self.budget.cost.is_some_and(|most| cost >= most),
             ),
         ];
         Ok(stops
@@ -256,20 +252,13 @@ impl Rewriter<'_> {
     }
 }
 
-/// Tokens and dollars.
-fn spent_in(iteration: &Folder) -> Result<[f64; 2]> {
-    let usage = iteration
-        .read::<Proposal>(PROPOSAL)?
-        .map(|own| own.usage)
-        .unwrap_or_default();
-    let mut spent = [usage.total as f64, usage.cost.unwrap_or(0.0)];
+/// The tokens and dollars of its rewrite, and of each run.
+fn spent_in(iteration: &Folder) -> Result<Vec<[Option<f64>; 2]>> {
+    let usage = iteration.read::<Proposal>(PROPOSAL)?.map(|own| own.usage);
+    let mut spent = Vec::from_iter(usage.map(|own| [Some(own.total as f64), own.cost]));
     if iteration.0.join(RESULTS).exists() {
-        for run in Results::read(&[iteration.0.join(RESULTS)])?.runs() {
-            spent = [
-                spent[0] + run.tokens.unwrap_or(0.0),
-                spent[1] + run.cost.unwrap_or(0.0),
-            ];
-        }
+        let results = Results::read(&[iteration.0.join(RESULTS)])?;
+        spent.extend(results.runs().map(|run| [run.tokens, run.cost]));
     }
     Ok(spent)
 }

@@ -2,13 +2,11 @@
 //! old "before", and an easier test would count as a gain.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde_json::Value;
 
 use crate::config::Role;
-use crate::suite::{Suite, reach};
+use crate::suite::Suite;
 use crate::{files, json};
 
 /// A digest for each setting, with the content of the files that it names.
@@ -44,36 +42,6 @@ pub fn digests(suite: &Suite) -> BTreeMap<String, String> {
         (key, json::digest(value))
     };
     all.into_iter().map(digest).collect()
-}
-
-/// A digest of each file that the tests rest on. One that was written since `began`, while they ran, is
-/// their state, and may change.
-pub fn watched_files(suite: &Suite, began: SystemTime) -> BTreeMap<String, String> {
-    let is_state = |path: &PathBuf| {
-        let modified = path.metadata().and_then(|own| own.modified());
-        modified.is_ok_and(|at| (began..=SystemTime::now()).contains(&at))
-    };
-    let folder = suite.real_folder();
-    let entry = |path: PathBuf| {
-        Some((
-            pathdiff::diff_paths(&path, &folder)?.to_str()?.to_owned(),
-            digest_of(&path),
-        ))
-    };
-    let all = reach::files_of_tests(suite).into_iter();
-    all.filter(|path| !is_state(path))
-        .filter_map(entry)
-        .collect()
-}
-
-pub fn changed_file(suite: &Suite, watched: &BTreeMap<String, String>) -> Option<String> {
-    let has_changed =
-        |(name, digest): &(&String, &String)| digest_of(&suite.folder.join(name)) != **digest;
-    Some(watched.iter().find(has_changed)?.0.clone())
-}
-
-fn digest_of(path: &Path) -> String {
-    json::digest(std::fs::read(path).ok())
 }
 
 fn without_plumbing(config: &Value) -> Value {

@@ -39,6 +39,14 @@ impl Part<'_> {
     fn is_held_out(self) -> bool {
         !matches!(self, Self::FirstTraining | Self::Training)
     }
+
+    /// Old descriptions may not fit today's code, so only a run that goes as it did can count.
+    fn mode(self) -> &'static str {
+        match self {
+            Self::Control(_, past) if past.words => "replay",
+            _ => "auto",
+        }
+    }
 }
 
 /// The results of a run that has ended.
@@ -134,7 +142,7 @@ impl Runner<'_> {
             .find(|column| !column.runs.is_empty() && column.runs.iter().all(Run::is_silent))
         {
             // They would be replayed.
-            folder.inner("recordings").remove()?;
+            files::remove_folder(&folder.0.join("recordings"))?;
             return Err(
                 Failure::config(format!("{} gave only empty replies", column.label)).hint(RESUME),
             );
@@ -142,7 +150,11 @@ impl Runner<'_> {
         count_as_failed(results, |loss| {
             loss == Loss::Fault(Fault::Server) || (!is_first && may_be_by_a_change(loss))
         });
-        if let Some(lost) = results.runs().find(|run| run.is_lost()) {
+        let may_be_stale = |run: &Run| part.mode() != "auto" && run.fault == Some(Fault::Recording);
+        if let Some(lost) = results
+            .runs()
+            .find(|run| run.is_lost() && !may_be_stale(run))
+        {
             let hint = match lost.verdict() {
                 Verdict::Lost(Loss::UnprovenCheck) => {
                     "`plan` names a flawed rule. Correct it, and start in another folder."
@@ -189,7 +201,7 @@ impl Runner<'_> {
             test["options"]["overlay"] =
                 format!("file://{}", overlay.0.join(OVERLAY).display()).into();
             test["options"]["recording"] =
-                json!({"dir": folder.0.join("recordings"), "mode": "auto", "past": past});
+                json!({"dir": folder.0.join("recordings"), "mode": part.mode(), "past": past});
             if !self.allow_writes {
                 test["options"]["readOnly"] = true.into();
             }

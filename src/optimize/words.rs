@@ -63,10 +63,13 @@ impl Words {
         overlay::check(words, &Vec::from_iter(&self.tools()))
     }
 
+    /// What a model reads, and nothing else.
+    pub fn catalog(&self) -> Value {
+        serde_json::json!({"tools": catalog::words(&self.tools()), "instructions": self.instructions})
+    }
+
     pub fn text(&self) -> String {
-        let mut all = json::strings(&catalog::words(&self.tools())).join("\n");
-        all.extend(self.instructions.iter().flat_map(|own| ["\n", own]));
-        all
+        json::strings(&self.catalog()).join("\n")
     }
 
     pub fn tokens(&self) -> usize {

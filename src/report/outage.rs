@@ -7,6 +7,7 @@ use super::listed::Listed;
 use super::pairing::Pair;
 use super::results::Results;
 use super::run::Run;
+use crate::failure::Fault;
 use crate::record::{Cause, ErrorKind, MASK};
 use crate::text;
 
@@ -60,8 +61,8 @@ impl<'a> Outage<'a> {
     }
 }
 
-/// Drops each run that did not pass and met an error which its test did not meet in `first`, since
-/// it shows nothing about that run. Describes one of them.
+/// Drops each run that did not pass and met an error which its test did not meet in `first`, or did
+/// not fit the recording of that, since it shows nothing about that run. Gives the reason for one.
 pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String> {
     let mut by_test: HashMap<_, Vec<_>> = HashMap::new();
     for run in first.runs() {
@@ -72,9 +73,13 @@ pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String>
     }
     let new_error = |run: &Run| {
         let (cause, earlier) = (run.cause()?, by_test.get(&run.test.id.family)?);
+        if run.fault == Some(Fault::Recording) {
+            return Some("the server no longer answers as it did at the start, and its old code cannot be run".into());
+        }
+        let met = |error: &str| format!("it met a new error: {}", text::one_line(error));
         if run.is_lost() {
             let is_known = earlier.iter().any(|own| own.verdict() == run.verdict());
-            return (!is_known).then(|| cause.to_string());
+            return (!is_known).then(|| met(&cause.to_string()));
         }
         let known = Vec::from_iter(
             earlier
@@ -83,15 +88,13 @@ pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String>
                 .filter_map(error_of),
         );
         let mut errors = run.tool_calls.iter().filter_map(error_of);
-        errors
-            .find(|error| !is_among(&known, error))
-            .map(str::to_owned)
+        errors.find(|error| !is_among(&known, error)).map(met)
     };
     let found = results.runs().find_map(new_error);
     for column in &mut results.columns {
         column.runs.retain(|run| new_error(run).is_none());
     }
-    found.map(|error| format!("it met a new error: {}", text::one_line(&error)))
+    found
 }
 
 /// Whether `error` is one of `known`, word for word. Only what is seen to vary may differ: a masked

@@ -1,70 +1,38 @@
 //! Copies of the servers' projects, in which their code can run as it was and as it is.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{Error, ErrorKind, Result as IoResult};
 use std::path::{Component, Path, PathBuf};
 
+use super::edit::{Contents, Edit, MOST_BYTES, MOST_BYTES_OF_TEXT};
 use super::{Suite, reach};
 use crate::config::Past;
 use crate::failure::{Failure, Result};
-use crate::files::{self, Snapshot};
+use crate::files;
 
-const MOST_BYTES: u64 = 2 << 30;
 /// So that a great many small files reach the bound too.
 const LEAST_BYTES_A_FILE: u64 = 20_000;
-/// A file up to this size may be settings or code.
-const MOST_BYTES_OF_TEXT: u64 = 1 << 20;
-
-type Code = BTreeMap<PathBuf, Vec<u8>>;
-
-/// An edit to the code of a suite's servers.
-pub struct Edit {
-    /// Before and after.
-    code: [Code; 2],
-    /// None is inside another.
-    projects: BTreeSet<PathBuf>,
-}
 
 impl Edit {
-    /// `None` if the code is as `snapshot` has it.
-    pub fn since(snapshot: &Snapshot, suite: &Suite) -> Result<Option<Self>> {
-        let before = Code::from_iter(snapshot.files(&suite.real_folder())?);
-        let mut paths = reach::code_of_servers(suite);
-        paths.extend(before.keys().cloned());
-        let read = |path: &PathBuf| Some((path.clone(), std::fs::read(path).ok()?));
-        let after = Code::from_iter(paths.iter().filter_map(read));
-        paths.retain(|path| before.get(path) != after.get(path));
-
+    /// Makes two copies of today's projects in the new folder `root`. The old code gets all of the
+    /// data, and the new code only what has not changed. So neither data that came back nor data that
+    /// the old code no longer fits can pass for a gain.
+    pub fn copies(&self, suite: &Suite, root: &Path) -> Result<[Past; 2]> {
         let mut all = reach::projects_of_servers(suite);
-        all.extend(
-            paths
-                .iter()
-                .filter_map(|path| path.parent())
-                .map(reach::project_of),
-        );
+        let folders = self.files().into_iter().filter_map(|path| path.parent());
+        all.extend(folders.map(reach::project_of));
         let is_outermost =
             |own: &&PathBuf| !own.ancestors().skip(1).any(|outer| all.contains(outer));
-        let projects = all.iter().filter(is_outermost).cloned().collect();
-        Ok((!paths.is_empty()).then_some(Self {
-            code: [before, after],
-            projects,
-        }))
-    }
-
-    /// Makes two copies of today's projects in the new folder `root`: with the old code, and the new.
-    pub fn copies(&self, root: &Path) -> Result<[Past; 2]> {
-        let make = |name: &str, code: &Code| -> Result<Past> {
+        let make = |name: &str, code: &Contents, data: &BTreeSet<PathBuf>| -> Result<Past> {
             let root = root.join(name);
-            let places = self
-                .projects
-                .iter()
-                .map(|own| (own.clone(), within(&root, own)));
+            let projects = all.iter().filter(is_outermost);
+            let places = projects.map(|own| (own.clone(), within(&root, own)));
             let mut copy = Copier {
                 past: Past {
                     copies: places.collect(),
                     words: false,
                 },
-                edit: self,
+                left_out: self.code[1].keys().chain(data).cloned().collect(),
                 root,
                 bytes: 0,
             };
@@ -74,22 +42,22 @@ impl Edit {
             Ok(copy.past)
         };
         Ok([
-            make("before", &self.code[0])?,
-            make("after", &self.code[1])?,
+            make("before", &self.code[0], &BTreeSet::new())?,
+            make("after", &self.code[1], &self.data)?,
         ])
     }
 }
 
-struct Copier<'a> {
-    edit: &'a Edit,
+struct Copier {
+    left_out: BTreeSet<PathBuf>,
     root: PathBuf,
     past: Past,
     bytes: u64,
 }
 
-impl Copier<'_> {
-    fn make(&mut self, code: &Code) -> IoResult<()> {
-        let projects = &self.edit.projects;
+impl Copier {
+    fn make(&mut self, code: &Contents) -> IoResult<()> {
+        let projects = Vec::from_iter(self.past.copies.keys().cloned());
         for project in projects.iter().filter(|own| own.exists()) {
             self.folder(project)?;
         }
@@ -106,7 +74,7 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// Installed packages are linked. What was built is left out, and so are git's store and the code.
+    /// Installed packages are linked. What was built is left out, and so is git's store.
     fn folder(&mut self, from: &Path) -> IoResult<()> {
         std::fs::create_dir_all(within(&self.root, from))?;
         for entry in std::fs::read_dir(from)? {
@@ -119,7 +87,7 @@ impl Copier<'_> {
                     "it is too large, at {}",
                     real.display()
                 )))
-            } else if self.edit.code[1].contains_key(&real) {
+            } else if self.left_out.contains(&real) {
                 Ok(())
             } else if about.is_symlink() && real.exists() {
                 link(&self.past.path(&real), &own)
@@ -203,6 +171,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::suite::edit::Original;
     use crate::suite::reference;
 
     #[test]
@@ -232,9 +201,11 @@ mod tests {
             write(name, "old");
         }
         let suite = Suite::read(&base.join("evals/suite.json")).unwrap();
-        let code = Snapshot::of(&suite.real_folder(), reach::code_of_servers(&suite));
+        let (catalog, out) = (json!([]), base.join("out"));
+        let original = Original::of(&suite, &catalog, &out, std::time::SystemTime::now());
+        let edit = || original.edit(&suite, [&catalog; 2], &out).unwrap();
         write("data/rows.json", "new");
-        assert!(Edit::since(&code, &suite).unwrap().is_none());
+        assert!(edit().files().is_empty());
         for name in names {
             write(name, "new");
         }
@@ -242,12 +213,18 @@ mod tests {
         write("app/added.py", "new");
         write("settings.ini", &format!("db={}/data", base.display()));
 
-        let edit = Edit::since(&code, &suite).unwrap().unwrap();
-        let [copy, new] = edit.copies(root.path()).unwrap().map(|own| own.path(&base));
+        let copies = edit().copies(&suite, root.path()).unwrap();
+        let [copy, new] = copies.map(|own| own.path(&base));
         let has = |name| [&copy, &new].map(|own| own.join(name).exists());
         assert_eq!(
-            [has("app/gone.py"), has("app/added.py")],
-            [[true, false], [false, true]]
+            [
+                "app/gone.py",
+                "app/added.py",
+                "data/rows.json",
+                "evals/suite.json"
+            ]
+            .map(has),
+            [[true, false], [false, true], [true, false], [true, true]]
         );
         let settings = files::read_text(&copy.join("settings.ini")).unwrap();
         assert_eq!(settings, format!("db={}", copy.join("data").display()));

@@ -1,11 +1,12 @@
 //! Reads a promptfoo config file, for the commands that look at a suite without running it.
 
-pub mod copy;
+mod copy;
 mod csv;
+pub mod edit;
 pub mod promptfoo;
 pub mod reach;
 pub mod whole_run;
-pub mod wording;
+mod wording;
 
 use std::path::{Path, PathBuf};
 

@@ -12,7 +12,7 @@ use super::Suite;
 use crate::config::Role;
 use crate::{files, json, text};
 
-const CODE: &str = "js cjs mjs jsx ts cts mts tsx py rb sh";
+const CODE: &str = "js cjs mjs jsx ts cts mts tsx py rb sh go rs java kt cs php swift";
 /// What an import may leave off a file's name.
 const ENDINGS: &str = ".js .cjs .mjs .jsx .ts .tsx .json .rb /index.js /index.ts";
 /// What marks the top of a project.
@@ -71,7 +71,7 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
         &suite.folder,
         &BTreeSet::new(),
     );
-    let starts_one = has_key(&settings, "command path");
+    let starts_one = starts_a_server(suite);
     code.retain(|path| starts_one && !checks.contains(path));
     let skills = layers.iter().flat_map(|own| json::strings(&own["skills"]));
     code.extend(files_under(&suite.folder, skills));
@@ -118,6 +118,11 @@ fn has_key(value: &Value, keys: &str) -> bool {
     json::leaves(value)
         .iter()
         .any(|(key, _)| text::is_among(keys, key))
+}
+
+/// Whether a server has a command, and not a URL.
+pub fn starts_a_server(suite: &Suite) -> bool {
+    has_key(&settings_of_servers(suite), "command path")
 }
 
 pub fn has_servers(suite: &Suite) -> bool {
@@ -168,7 +173,13 @@ fn files_under<'a>(base: &Path, folders: impl Iterator<Item = &'a str>) -> Vec<P
     )
 }
 
-fn is_code(path: &Path) -> bool {
+/// Whether this says which packages a project needs.
+pub fn is_manifest(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    text::is_among(MARKS, &name) || name.ends_with(".lock") || name.contains("-lock.")
+}
+
+pub fn is_code(path: &Path) -> bool {
     text::is_among(
         CODE,
         &path.extension().unwrap_or_default().to_string_lossy(),

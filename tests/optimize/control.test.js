@@ -10,6 +10,7 @@ import { folder } from '../support/run.js';
 
 const says = (text, isError) => ({ content: [{ type: 'text', text }], isError });
 const repeats = ({ results }) => results[0] ?? call('get_notice');
+const obeys = (asked) => asked.results[0] ?? call(wordsIn(asked) === GOOD ? 'get_notice' : 'get_receipt');
 const OWED = { script: repeats, rules: { answer: { $mentions: '4.50' } }, size: [12, 0] };
 
 test('a server whose code is in the project', async (t) => {
@@ -59,6 +60,13 @@ test('a server whose code is in the project', async (t) => {
     assert.match((await finish()).error, /the new code does not gain in a copy of the project/);
   });
 
+  await t.test('gains nothing from code that follows data which has changed', async () => {
+    write('moved.json', { get_notice: says('You owe 4.50') });
+    edit(server, code('new').replace('built/data.json', 'moved.json'));
+    assert.match((await finish()).error, /does not gain without the data that changed too: moved\.json/);
+    rmSync(inProject('moved.json'));
+  });
+
   await t.test('has nothing proven once the copy of its old code is gone', async () => {
     edit({ ...server, results: { get_notice: says('You owe 4.50') } }, code('new'));
     rmSync(inProject('optimized/held-out/code'), { recursive: true });
@@ -87,8 +95,7 @@ test('a tool that comes back behind a URL proves nothing, until the user vouches
 });
 
 test('a control that meets a new error shows nothing, unlike one that meets the old one with another id', async (t) => {
-  const script = (asked) => asked.results[0] ?? call(wordsIn(asked) === GOOD ? 'get_notice' : 'get_receipt');
-  const { start, finish, read, server, cwd } = await workshop(t, undefined, { ...OWED, script });
+  const { start, finish, read, write, server, cwd } = await workshop(t, undefined, { ...OWED, script: obeys });
   let requests = 0;
   const withNewId = {
     get get_receipt() {
@@ -99,23 +106,39 @@ test('a control that meets a new error shows nothing, unlike one that meets the 
   server.results = withNewId;
   await start();
 
-  server.tools[0].description = GOOD;
+  write('words.json', { tools: { get_notice: { description: GOOD } } });
   server.results = { get_notice: says('You owe 4.50'), get_receipt: says('Gleich wieder da', true) };
-  const stopped = await finish();
+  const stopped = await finish('--overlay', 'words.json');
   assert.deepEqual([stopped.status, stopped.fault], [2, 'server'], stopped.stdout);
   assert.match(stopped.error, /the control shows nothing, since it met a new error: Gleich wieder da/);
   assert.deepEqual(foundIn(join(cwd, 'optimized')), numbersIn(read('evidence.md')));
 
   server.results.get_receipt = says('No receipt, request wvk', true);
+  assert.equal((await finish('--overlay', 'words.json')).proven, true);
+});
+
+test('behind a URL, new descriptions are proven only while the server answers as it did', async (t) => {
+  const { start, finish, server, model } = await workshop(t, undefined, { ...OWED, script: obeys });
+  server.results = { get_receipt: says('[]'), get_notice: says('You owe 4.50') };
+  await start();
+
+  // The empty list may have been an outage, and the old description no longer fits the code.
+  server.tools[0].description = GOOD;
+  server.results.get_receipt = says('That has moved');
+  const asked = model.requests.length;
+  assert.match((await finish()).error, /the server no longer answers as it did at the start/);
+
+  server.results.get_receipt = says('[]');
   assert.equal((await finish()).proven, true);
+  // Two replies after the change, in two orders. None is the control's.
+  assert.equal(model.requests.length - asked, 6 * 2 * 2);
 });
 
 test('the old code refutes a gain that its descriptions would not, and its steps run in its copy', async (t) => {
-  const script = (asked) => asked.results[0] ?? call(wordsIn(asked) === GOOD ? 'get_notice' : 'get_receipt');
   const setup = [{ command: [process.execPath, '-e', "fs.appendFileSync('steps', '.')"] }];
   const { start, finish, write, edit, server, cwd } = await workshop(t, undefined, {
     ...OWED,
-    script,
+    script: obeys,
     setup,
     mcp: LOCAL,
   });
@@ -135,28 +158,33 @@ test('the old code refutes a gain that its descriptions would not, and its steps
   assert.equal(readFileSync(join(cwd, 'steps'), 'utf8'), `0${'.'.repeat(1 + 6 * 2)}`);
 });
 
-test('a description counts as an edit if a file has its new text, and not if it is made from live data', async (t) => {
+test('a description counts as an edit if a file has it whole, and not if it is made from live data', async (t) => {
   const script = (asked) => asked.results[0] ?? call(wordsIn(asked).includes('notice') ? 'get_notice' : 'get_receipt');
   const options = { script, size: [12, 0], mcp: LOCAL };
   const { start, finish, write, edit, server, cwd } = await workshop(t, undefined, options);
-  const describe = (intro, kind) => write('data.json', { kind, intro });
-  edit(
-    server,
-    `const { intro, kind } = JSON.parse(readFileSync('data.json'));
-    spec.tools[0].description = intro + kind;`,
-  );
-  describe('Gets a ', 'paper');
+  const describe = (intro) =>
+    edit(
+      server,
+      `const read = (name) => JSON.parse(readFileSync(name));
+      spec.tools[0].description = read('texts.json').notice ?? '${intro} ' + read('kinds.json');`,
+    );
+  describe('Gets one of:');
+  write('texts.json', { receipt: 'Gets a paper.' });
+  write('kinds.json', []);
   await start();
   const started = folder(t);
-  cpSync(join(cwd, 'optimized'), started, { recursive: true, preserveTimestamps: true });
+  cpSync(join(cwd, 'optimized'), started, { recursive: true });
 
-  describe('Gets a ', 'notice');
+  describe('Gets any one of these:');
+  write('kinds.json', ['an overdue notice of any kind']);
   const { proven, sinceStart, stdout } = await finish();
   assert.deepEqual([proven, sinceStart?.providers[0].fixed], [false, 6], stdout);
 
   rmSync(join(cwd, 'optimized'), { recursive: true });
-  cpSync(started, join(cwd, 'optimized'), { recursive: true, preserveTimestamps: true });
-  describe('Gets a notice, which is a ', 'paper');
+  cpSync(started, join(cwd, 'optimized'), { recursive: true });
+  describe('Gets one of:');
+  write('kinds.json', []);
+  write('texts.json', { receipt: 'Gets a paper.', notice: GOOD });
   assert.equal((await finish()).proven, true);
 });
 

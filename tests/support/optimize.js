@@ -59,7 +59,7 @@ export async function workshop(t, understands, options = {}) {
   };
   const run = async (...words) => {
     // Stands for the source of the server behind the URL.
-    if (!config.mcp) writeFileSync(join(cwd, 'source.json'), JSON.stringify(server.tools));
+    if (!config.mcp) writeFileSync(join(cwd, 'source.ts'), JSON.stringify([server.instructions, server.tools]));
     const ended = await command(['optimize', ...words, '--json'], { cwd, env });
     return { ...ended, ...JSON.parse(ended.stdout) };
   };
