@@ -11,11 +11,21 @@ use crate::text;
 pub struct Past {
     /// Each project, with the copy that servers, steps and skills come from in its place.
     pub copies: BTreeMap<PathBuf, PathBuf>,
+    /// Where Python must look first, since an editable install leads to the real project.
+    pub python_path: Vec<PathBuf>,
     /// The live tools have their recorded descriptions.
     pub words: bool,
 }
 
 impl Past {
+    /// With no copy.
+    pub fn in_place(words: bool) -> Self {
+        Self {
+            words,
+            ..Self::default()
+        }
+    }
+
     pub fn path(&self, path: &Path) -> PathBuf {
         let real = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let mut all = self.copies.iter();
@@ -50,7 +60,7 @@ mod tests {
     fn only_a_whole_path_is_moved() {
         let past = Past {
             copies: [("/app".into(), "/$1/app".into())].into(),
-            words: false,
+            ..Past::default()
         };
         assert_eq!(
             past.text("cd /app && run file:///app/a --in=/app /apps /srv/app ./app"),

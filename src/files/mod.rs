@@ -1,6 +1,7 @@
 //! Reads files as people really save them, and writes them all or nothing.
 
 mod find;
+pub mod git;
 mod read;
 mod snapshot;
 mod watch;

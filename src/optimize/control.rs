@@ -16,8 +16,8 @@ use crate::failure::{Failure, Result};
 use crate::files::{self, Readers};
 use crate::report::outage;
 use crate::report::results::Results;
-use crate::suite::Suite;
 use crate::suite::edit::{Edit, Original};
+use crate::suite::{Suite, reach};
 
 const CODE: &str = "held-out/code/snapshot.json";
 
@@ -38,6 +38,7 @@ pub struct Control<'a> {
     /// Where those ran at the start, and with the change.
     pub runs: [&'a Folder; 2],
     pub work: Folder,
+    pub say: fn(String),
     pub judge: &'a (dyn Fn([Results; 2]) -> Result<Proof> + Sync),
 }
 
@@ -53,6 +54,7 @@ impl Control<'_> {
         let edit = original.edit(self.runner.suite, catalogs.each_ref(), &out.0)?;
         let mut found = Vec::new();
         if !edit.files().is_empty() {
+            (self.say)(format!("It undoes all that changed in {}.", edit.names()));
             found.push(self.with_old_code(&edit).await?);
         }
         let today = trial::results_in(after)?;
@@ -63,13 +65,17 @@ impl Control<'_> {
         let has_overlay = self.runner.first.read::<Value>(OVERLAY)? != after.read(OVERLAY)?;
         for (name, words, applies) in [("words", true, is_reworded), ("bare", false, has_overlay)] {
             if applies && !is_settled && !found.iter().any(holds) {
-                let copies = Default::default();
-                let old = self.replay(name, before, Past { copies, words }).await?;
+                let old = self.replay(name, before, Past::in_place(words)).await?;
                 found.push(self.compare(&old, after)?);
             }
         }
         files::remove_folder(&self.work.0)?;
         if found.is_empty() {
+            let project = reach::project_of(&self.runner.suite.real_folder());
+            (self.say)(format!(
+                "It finds no edit to undo in {}.",
+                project.display()
+            ));
             return (self.judge)([today, trial::results_in(after)?]);
         }
         found.swap_remove(found.iter().position(holds).unwrap_or(0)).map_err(|why| {

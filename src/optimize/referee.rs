@@ -341,6 +341,7 @@ impl<'a> Referee<'a> {
                 runs: [&before, &after],
                 work: work.inner("control"),
                 judge: &judge,
+                say: self.say,
             };
             let words = [&self.words_in(&self.runner.first)?[0], &self.words];
             let proof = control.proof(&self.folder, words).await?;

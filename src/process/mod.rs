@@ -39,6 +39,16 @@ impl Program {
         if past.copies.is_empty() {
             return self;
         }
+        // A command on PATH may be a link into the project, as after `npm link`.
+        if !self.command.contains('/')
+            && let Some(found) = self
+                .find()
+                .ok()
+                .and_then(|own| dunce::canonicalize(own).ok())
+            && past.path(&found) != found
+        {
+            self.command = found.to_string_lossy().into();
+        }
         for word in self
             .env
             .values_mut()
@@ -48,6 +58,16 @@ impl Program {
             *word = past.text(word);
         }
         self.cwd = past.path(&self.cwd);
+        if !past.python_path.is_empty() {
+            let own = self
+                .env
+                .get("PYTHONPATH")
+                .into_iter()
+                .flat_map(std::env::split_paths);
+            let all = std::env::join_paths(own.chain(past.python_path.clone())).unwrap_or_default();
+            self.env
+                .insert("PYTHONPATH".into(), all.to_string_lossy().into());
+        }
         // The copy shares the user's .venv, into which `uv run` would install it.
         self.env
             .insert("UV_PROJECT_ENVIRONMENT".into(), ".venv-of-the-copy".into());

@@ -14,15 +14,17 @@ use crate::files;
 const LEAST_BYTES_A_FILE: u64 = 20_000;
 
 impl Edit {
-    /// Makes two copies of today's projects in the new folder `root`. The old code gets all of the
-    /// data, and the new code only what has not changed. So neither data that came back nor data that
-    /// the old code no longer fits can pass for a gain.
+    /// Makes two copies of today's projects in the new folder `root`. The old code gets today's data,
+    /// and the new code that of the start, or none where that was not kept. So neither data that came
+    /// back nor data that the old code no longer fits can pass for a gain.
     pub fn copies(&self, suite: &Suite, root: &Path) -> Result<[Past; 2]> {
         let mut all = reach::projects_of_servers(suite);
         let folders = self.files().into_iter().filter_map(|path| path.parent());
         all.extend(folders.map(reach::project_of));
         let is_outermost =
             |own: &&PathBuf| !own.ancestors().skip(1).any(|outer| all.contains(outer));
+        let imported =
+            BTreeSet::from_iter(self.files().into_iter().flat_map(|own| python_root(own)));
         let make = |name: &str, code: &Contents, data: &BTreeSet<PathBuf>| -> Result<Past> {
             let root = root.join(name);
             let projects = all.iter().filter(is_outermost);
@@ -30,6 +32,7 @@ impl Edit {
             let mut copy = Copier {
                 past: Past {
                     copies: places.collect(),
+                    python_path: imported.iter().map(|own| within(&root, own)).collect(),
                     words: false,
                 },
                 left_out: self.code[1].keys().chain(data).cloned().collect(),
@@ -41,9 +44,11 @@ impl Edit {
             })?;
             Ok(copy.past)
         };
+        let mut new = self.old_data.clone();
+        new.extend(self.code[1].clone());
         Ok([
             make("before", &self.code[0], &BTreeSet::new())?,
-            make("after", &self.code[1], &self.data)?,
+            make("after", &new, &self.data)?,
         ])
     }
 }
@@ -134,6 +139,23 @@ impl Copier {
     }
 }
 
+/// The folder from which an editable install would import this file.
+fn python_root(file: &Path) -> Option<PathBuf> {
+    file.extension().filter(|own| *own == "py")?;
+    let is_top = |own: &&Path| {
+        ["pyproject.toml", "setup.py"]
+            .iter()
+            .any(|name| own.join(name).exists())
+    };
+    let top = file.ancestors().find(is_top)?;
+    let is_in_src = file.starts_with(top.join("src"));
+    Some(if is_in_src {
+        top.join("src")
+    } else {
+        top.into()
+    })
+}
+
 /// A Python environment, or one package of Node's, which may be in a scope.
 fn is_installed(folder: &Path) -> bool {
     let is_a_scope = folder
@@ -171,6 +193,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::process::Program;
     use crate::suite::edit::Original;
     use crate::suite::reference;
 
@@ -246,6 +269,69 @@ mod tests {
             names[1..]
                 .iter()
                 .all(|name| files::read_text(&base.join(name)).unwrap() == "new")
+        );
+    }
+
+    #[test]
+    fn in_a_repository_the_new_code_gets_the_old_data_and_local_settings_are_not_code() {
+        let [project, root, bin] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let base = dunce::canonicalize(project.path()).unwrap();
+        let write = |name: &str, text: &str| {
+            files::write_whole(&base.join(name), text, files::Readers::Anyone).unwrap();
+        };
+        let git = std::process::Command::new("git")
+            .arg("init")
+            .arg(&base)
+            .output();
+        assert!(git.unwrap().status.success());
+        let server = json!({"command": "python", "args": ["../src/app/main.py"]});
+        let provider = json!({"id": reference("Provider"), "config": {"mcp": {"server": server}}});
+        write(
+            "evals/suite.json",
+            &json!({"providers": [provider]}).to_string(),
+        );
+        write("evals/package.json", "{}");
+        write("pyproject.toml", "");
+        write(".gitignore", "config.py\nkeys.json\ndist/*");
+        let names = [
+            "src/app/main.py",
+            "dist/tool.js",
+            "README.md",
+            "config.py",
+            "keys.json",
+        ];
+        let write_all = |text| names.map(|name| write(name, text));
+        write_all("old");
+        let suite = Suite::read(&base.join("evals/suite.json")).unwrap();
+        let (catalog, out) = (json!([]), base.join("out"));
+        let original = Original::of(&suite, &catalog, &out, std::time::SystemTime::now());
+        write_all("new");
+
+        let edit = original.edit(&suite, [&catalog; 2], &out).unwrap();
+        assert_eq!(edit.names(), "tool.js, main.py");
+        let [old, new] = edit.copies(&suite, root.path()).unwrap();
+        let read = |past: &Past| {
+            names.map(|name| files::read_text(&past.path(&base.join(name))).unwrap_or_default())
+        };
+        assert_eq!(read(&old), ["old", "old", "new", "new", "new"]);
+        assert_eq!(read(&new), ["new", "new", "old", "", ""]);
+
+        // Installs that lead to the real project.
+        let main = base.join(names[0]);
+        std::fs::set_permissions(&main, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+        link(&main, &bin.path().join("app")).unwrap();
+        let program = Program {
+            command: "app".into(),
+            env: [("PATH".into(), bin.path().display().to_string())].into(),
+            cwd: base.clone(),
+            args: Vec::new(),
+        };
+        let program = program.in_copy(&old);
+        assert_eq!(Path::new(&program.command), old.path(&main));
+        assert_eq!(
+            Path::new(&program.env["PYTHONPATH"]),
+            old.path(&base.join("src"))
         );
     }
 }

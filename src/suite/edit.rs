@@ -10,24 +10,26 @@ use serde_json::Value;
 use super::wording::Wording;
 use super::{Suite, reach};
 use crate::failure::Result;
-use crate::files::{Snapshot, Watch};
+use crate::files::{Snapshot, Watch, git};
 use crate::text;
 
 /// A larger project is not copied.
 pub(super) const MOST_BYTES: u64 = 2 << 30;
 /// A file up to this size may be settings or code.
 pub(super) const MOST_BYTES_OF_TEXT: u64 = 1 << 20;
-/// Recordings and results quote the descriptions too, and may be many.
-const MOST_BYTES_OF_SOURCES: u64 = 16 << 20;
+/// For each kind of file that is kept beside the code. Recordings and results may be many.
+const MOST_BYTES_KEPT: u64 = 16 << 20;
 
 pub(super) type Contents = BTreeMap<PathBuf, Vec<u8>>;
 
-/// The servers' projects before an edit. Of their data it has only digests, since that may be secret.
+/// The servers' projects before an edit. Of data that may be secret, it has only digests.
 #[derive(Serialize, Deserialize)]
 pub struct Original {
     code: Snapshot,
     /// The other files that have a description.
     sources: Snapshot,
+    /// The rest of what git would commit.
+    shared: Snapshot,
     files: Watch,
 }
 
@@ -37,6 +39,8 @@ pub struct Edit {
     pub(super) code: [Contents; 2],
     /// The other files that are new or have changed. They may be data that came back.
     pub(super) data: BTreeSet<PathBuf>,
+    /// What those held, as far as that was kept.
+    pub(super) old_data: Contents,
     /// The catalog differs in nothing but descriptions that were rewritten in the code.
     pub is_rewording: bool,
 }
@@ -50,9 +54,14 @@ impl Original {
             let found = wording.in_files(&small_file(path));
             (found.into_iter()).any(|text| reach::is_code(path) || Wording::is_telling(text))
         };
-        let sources = all.difference(&code).filter(is_a_source).cloned();
+        let rest = &all - &code;
+        let sources = smallest(rest.iter().filter(is_a_source).cloned(), MOST_BYTES_KEPT);
+        let projects = reach::projects_of_servers(suite);
+        let shared = projects.iter().flat_map(|own| git::shared(own));
+        let shared = shared.filter(|path| rest.contains(path) && !sources.contains(path));
         Self {
-            sources: Snapshot::of(&base, smallest(sources, MOST_BYTES_OF_SOURCES)),
+            shared: Snapshot::of(&base, smallest(shared, MOST_BYTES_KEPT)),
+            sources: Snapshot::of(&base, sources),
             code: Snapshot::of(&base, code),
             files: Watch::of(&base, all, began),
         }
@@ -98,6 +107,9 @@ impl Original {
                 after.extend(now.map(|own| (path.clone(), own)));
             }
         }
+        let mut old_data = sources.clone();
+        old_data.extend(self.shared.files(&base)?);
+        old_data.retain(|path, _| data.contains(path));
         // A file that the descriptions were moved out of.
         if before != after {
             before.extend(sources.into_iter().filter(|(path, _)| !path.exists()));
@@ -105,6 +117,7 @@ impl Original {
         Ok(Edit {
             code: [before, after],
             data,
+            old_data,
             is_rewording,
         })
     }
@@ -119,16 +132,25 @@ impl Edit {
             .collect()
     }
 
+    /// Those files, for a message. A proof is for all that changed in them.
+    pub fn names(&self) -> String {
+        names(self.files())
+    }
+
     /// What to say when the new code does not gain in its copy.
     pub fn why_no_gain(&self) -> String {
-        let names = self.data.iter().filter_map(|path| path.file_name());
-        let names = text::list(names.map(|name| name.to_string_lossy()), 5);
+        let names = names(&self.data);
         if self.data.is_empty() {
             "the new code does not gain in a copy of the project".into()
         } else {
             format!("the new code does not gain without the data that changed too: {names}")
         }
     }
+}
+
+fn names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
+    let names = paths.into_iter().filter_map(|path| path.file_name());
+    text::list(names.map(|name| name.to_string_lossy()), 10)
 }
 
 fn own_files(suite: &Suite, output: &Path) -> BTreeSet<PathBuf> {

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::Suite;
 use crate::config::Role;
-use crate::{files, json, text};
+use crate::files::{self, git};
+use crate::{json, text};
 
 const CODE: &str = "js cjs mjs jsx ts cts mts tsx py rb sh go rs java kt cs php swift";
 /// What an import may leave off a file's name.
@@ -45,7 +46,8 @@ pub fn files_of_tests(suite: &Suite) -> BTreeSet<PathBuf> {
 }
 
 /// The code in the servers' projects, all that their commands lead to, and the skills. Data is left
-/// out, and so are a program from elsewhere, such as `node`, and what `verify` runs, which is a check.
+/// out. So are local settings, a program from elsewhere, such as `node`, and what `verify` runs, which
+/// is a check.
 pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
     let (settings, projects) = (settings_of_servers(suite), projects_of_servers(suite));
     let layers = layers(suite);
@@ -57,8 +59,10 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
         files_of_projects(suite)
     };
     code.retain(|path| is_code(path));
+    let mut local = BTreeSet::from_iter(projects.iter().flat_map(|own| git::kept_local(own)));
     for folder in projects.iter().chain([&suite.folder]) {
         let named = named_by(&settings, folder);
+        local.retain(|path| !named.contains(path));
         let is_a_program = |path: &&PathBuf| {
             projects.iter().any(|own| path.starts_with(own)) && which::which(path).is_ok()
         };
@@ -72,13 +76,13 @@ pub fn code_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
         &BTreeSet::new(),
     );
     let starts_one = starts_a_server(suite);
-    code.retain(|path| starts_one && !checks.contains(path));
+    code.retain(|path| starts_one && !checks.contains(path) && !local.contains(path));
     let skills = layers.iter().flat_map(|own| json::strings(&own["skills"]));
     code.extend(files_under(&suite.folder, skills));
     code
 }
 
-/// Those of the suite, of each `cwd` and of the skills, and each that a command names.
+/// Those of the suite, of each `cwd` and of the skills, and each that a command names or has code in.
 pub fn projects_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
     let settings = settings_of_servers(suite);
     let named = json::leaves(&settings)
@@ -89,7 +93,11 @@ pub fn projects_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
                 .join(name.as_str()?.trim_start_matches("file://"));
             Some(folder).filter(|own| text::is_among("cwd skills", key) || is_a_project(own))
         });
+    let scripts = named_by(&settings, &suite.folder);
+    let of_scripts = (scripts.iter().filter(|path| is_code(path)))
+        .filter_map(|path| path.ancestors().find(|own| is_a_project(own)));
     let all = named
+        .chain(of_scripts.map(Path::to_owned))
         .chain([suite.folder.clone()])
         .flat_map(dunce::canonicalize);
     all.map(|folder| project_of(&folder)).collect()
