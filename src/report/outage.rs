@@ -74,7 +74,7 @@ pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String>
     let new_error = |run: &Run| {
         let (cause, earlier) = (run.cause()?, by_test.get(&run.test.id.family)?);
         if run.fault == Some(Fault::Recording) {
-            return Some("the server no longer answers as it did at the start, and its old code cannot be run. If only ids or times differ, declare them as `volatile` before the next start".into());
+            return Some("the server no longer answers as it did at the start, and its old code cannot be run. If only ids or times differ, declare them in `recording.volatile`".into());
         }
         let met = |error: &str| format!("it met a new error: {}", text::one_line(error));
         if run.is_lost() {

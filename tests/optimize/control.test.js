@@ -118,8 +118,8 @@ test('a control that meets a new error shows nothing, unlike one that meets the 
 });
 
 test('behind a URL, new descriptions are proven only while the server answers as it did', async (t) => {
-  const { start, finish, server, model } = await workshop(t, undefined, { ...OWED, script: obeys });
-  server.results = { get_receipt: says('[]'), get_notice: says('You owe 4.50') };
+  const { start, finish, write, suite, server, model } = await workshop(t, undefined, { ...OWED, script: obeys });
+  server.results = { get_receipt: says('[] at 09:15'), get_notice: says('You owe 4.50') };
   await start();
 
   // The empty list may have been an outage, and the old description no longer fits the code.
@@ -128,7 +128,9 @@ test('behind a URL, new descriptions are proven only while the server answers as
   const asked = model.requests.length;
   assert.match((await finish()).error, /the server no longer answers as it did at the start/);
 
-  server.results.get_receipt = says('[]');
+  server.results.get_receipt = says('[] at 09:40');
+  suite.providers[0].config.recording = { dir: 'recordings', volatile: ['\\d\\d:\\d\\d'] };
+  write('suite.json', suite);
   assert.equal((await finish()).proven, true);
   // Two replies after the change, in two orders. None is the control's.
   assert.equal(model.requests.length - asked, 6 * 2 * 2);
