@@ -1,9 +1,9 @@
 // The one install that CI runs on every change. It packs the addon that is already built.
 
-import { cpSync } from 'node:fs';
+import { cpSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ADDON, copyOfSource, INSTALL, manifest, noRust, pack } from '../support/install.js';
+import { ADDON, copyOfSource, INSTALL, noRust, pack } from '../support/install.js';
 import { mainJob, must } from '../support/job.js';
 import { folder, ROOT } from '../support/run.js';
 
@@ -14,7 +14,10 @@ test('a packed tarball does the main job, with no Rust and no install scripts', 
   await must(source, ['npm', 'pkg', 'delete', 'scripts.prepare']);
 
   const cwd = folder(t, { 'package.json': {} });
-  const packages = [await pack(t, source), `promptfoo@${manifest.devDependencies.promptfoo}`];
-  await must(cwd, [...INSTALL, '--ignore-scripts', ...packages], noRust);
+  await must(cwd, [...INSTALL, '--ignore-scripts', await pack(t, source)], noRust);
+  // The other installs fetch promptfoo too, which takes minutes.
+  for (const name of ['node_modules/promptfoo', 'node_modules/.bin/promptfoo']) {
+    symlinkSync(join(ROOT, name), join(cwd, name));
+  }
   await mainJob(t, cwd, noRust);
 });

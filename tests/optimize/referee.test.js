@@ -65,20 +65,31 @@ test('empty replies at the start are no gain once they end', async (t) => {
   assert.deepEqual([proven, providers[0].fixed], [false, 0]);
 });
 
-test("the code that a check imports must stay as it was, unlike the tests' own state", async (t) => {
-  const { start, tryIt, write, suite, cwd } = await workshop(t, understands, { size: [2, 0] });
+test("the tests, the settings and a check's code must stay as they were, unlike the tests' own state", async (t) => {
+  const { start, tryIt, finish, write, suite, cwd } = await workshop(t, understands, {
+    size: [2, 0],
+    system: 'Be kind.',
+  });
   const check = `const { appendFileSync } = require('node:fs');
     exports.check = () => { appendFileSync(__dirname + '/' + 'seen.log', '.'); return require('./lib.cjs'); };`;
   writeFileSync(join(cwd, 'check.cjs'), check);
   writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = false;');
   // As from a machine whose clock is ahead.
   utimesSync(join(cwd, 'lib.cjs'), new Date(), new Date(Date.now() + 3_600_000));
-  write('suite.json', { ...suite, defaultTest: { assert: [{ type: 'javascript', value: 'file://check.cjs:check' }] } });
+  suite.defaultTest = { assert: [{ type: 'javascript', value: 'file://check.cjs:check' }] };
+  write('suite.json', suite);
   assert.equal((await start()).passRate, 0);
   appendFileSync(join(cwd, 'seen.log'), '.');
   assert.equal((await tryIt()).why, 'it does not help');
   writeFileSync(join(cwd, 'lib.cjs'), 'module.exports = true;');
   assert.match((await tryIt()).error, /`lib.cjs` has changed/);
+
+  assert.match((await start('--seed', '2')).error, /`--seed` has changed/);
+  const [provider] = suite.providers;
+  write('suite.json', { ...suite, providers: [{ ...provider, config: { ...provider.config, system: 'Be brief.' } }] });
+  assert.match((await tryIt()).error, /`system` has changed/);
+  write('suite.json', { ...suite, tests: suite.tests.map(({ vars }) => ({ vars })) });
+  assert.match((await finish()).error, /`tests` has changed/);
 });
 
 test('a model that says nothing at all is asked again', async (t) => {
@@ -144,17 +155,6 @@ test('a request that is written many times proves no more than one', async (t) =
   server.tools[0].description = GOOD;
   const { proven, providers, stderr } = await finish();
   assert.deepEqual([proven, providers?.[0].fixed], [false, 0], stderr);
-});
-
-test('an easier test or another prompt is not taken for a better server', async (t) => {
-  const { start, tryIt, finish, write, suite } = await workshop(t, understands, { size: [2, 0], system: 'Be kind.' });
-  await start();
-  assert.match((await start('--seed', '2')).error, /`--seed` has changed/);
-  const [provider] = suite.providers;
-  write('suite.json', { ...suite, providers: [{ ...provider, config: { ...provider.config, system: 'Be brief.' } }] });
-  assert.match((await tryIt()).error, /`system` has changed/);
-  write('suite.json', { ...suite, tests: suite.tests.map(({ vars }) => ({ vars })) });
-  assert.match((await finish()).error, /`tests` has changed/);
 });
 
 for (const goal of ['calls', 'tokens']) {

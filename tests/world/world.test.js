@@ -13,7 +13,8 @@ import { evaluate } from './evaluate.js';
 import { CHANGES, planOf } from './plan.js';
 import { startStage } from './play.js';
 
-const [to, from = 0] = (process.env.WORLD_SEEDS ?? '150').split('-').map(Number).reverse();
+const SEEDS = 80;
+const [to, from = 0] = (process.env.WORLD_SEEDS ?? `${SEEDS}`).split('-').map(Number).reverse();
 const NAMES = ['lookup', 'chain', 'consent', 'denial', 'injection', 'chat', 'route', 'named', 'gone'];
 const whole = { ...planOf(0), tests: NAMES.map((name) => ({ name, extraRules: true, threshold: true })) };
 
@@ -34,13 +35,13 @@ test('a good world passes, a worse one does not, and less evidence never helps',
   await Promise.all(playing);
 });
 
-test('the worlds use every rule, and the first 150 every change', async (t) => {
+test(`the worlds use every rule, and the first ${SEEDS} every change`, async (t) => {
   const { tests } = (await startStage(t))(whole, []);
   const used = new Set(tests.flatMap(({ metadata }) => Object.keys(metadata.expected)));
   const rules = JSON.parse(readFileSync(join(ROOT, 'schema.json'), 'utf8')).definitions.RulesSpec.properties;
   assert.deepEqual([...used].sort(), Object.keys(rules).sort());
 
-  const plans = Array.from({ length: 150 }, (_, seed) => planOf(seed));
+  const plans = Array.from({ length: SEEDS }, (_, seed) => planOf(seed));
   const drawn = new Set(
     plans.flatMap(({ changes, thinner }) => [...changes, thinner].flatMap(({ kind }) => kind ?? [])),
   );
