@@ -18,7 +18,7 @@ pub struct Past {
 }
 
 impl Past {
-    /// With no copy.
+    /// For a control that runs in the real project, with no copy.
     pub fn in_place(words: bool) -> Self {
         Self {
             words,
@@ -26,6 +26,7 @@ impl Past {
         }
     }
 
+    /// Where this is in the copy. A path outside the projects stays where it is.
     pub fn path(&self, path: &Path) -> PathBuf {
         let real = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let mut all = self.copies.iter();

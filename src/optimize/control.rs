@@ -57,25 +57,25 @@ impl Control<'_> {
             (self.say)(format!("It undoes all that changed in {}.", edit.names()));
             found.push(self.with_old_code(&edit).await?);
         }
+        // A copy that listed the old descriptions has undone those too, so its verdict is final.
         let today = trial::results_in(after)?;
         let old_code = trial::results_in(&self.work.inner("old"));
         let had_old_words = old_code.is_ok_and(|old| old.words() != today.words());
         let is_settled = had_old_words && found.iter().any(Result::is_ok);
         let is_reworded = edit.is_rewording && today.listed.has_one_server();
         let has_overlay = self.runner.first.read::<Value>(OVERLAY)? != after.read(OVERLAY)?;
-        for (name, words, applies) in [("words", true, is_reworded), ("bare", false, has_overlay)] {
+        for (undone, applies) in [("words", is_reworded), ("overlay", has_overlay)] {
             if applies && !is_settled && !found.iter().any(holds) {
-                let old = self.replay(name, before, Past::in_place(words)).await?;
-                found.push(self.compare(&old, after)?);
+                let past = Past::in_place(undone == "words");
+                found.push(self.compare(&self.replay(undone, before, past).await?, after)?);
             }
         }
         files::remove_folder(&self.work.0)?;
         if found.is_empty() {
             let project = reach::project_of(&self.runner.suite.real_folder());
-            (self.say)(format!(
-                "It finds no edit to undo in {}.",
-                project.display()
-            ));
+            let project = project.display();
+            (self.say)(format!("It finds no edit to undo in {project}."));
+            // With nothing to undo, today's run is its own control, and shows no gain.
             return (self.judge)([today, trial::results_in(after)?]);
         }
         found.swap_remove(found.iter().position(holds).unwrap_or(0)).map_err(|why| {

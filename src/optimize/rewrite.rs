@@ -111,7 +111,8 @@ impl Rewriter<'_> {
         for number in 0..=trials.len() {
             spent.extend(spent_in(&folder.iteration(number))?);
         }
-        let [tokens, cost] = [0, 1].map(|at| spent.iter().filter_map(|own| own[at]).sum::<f64>());
+        let tokens: f64 = spent.iter().filter_map(|[tokens, _]| *tokens).sum();
+        let cost: f64 = spent.iter().filter_map(|[_, cost]| *cost).sum();
         let stops = [
             (
                 Stop::Target,

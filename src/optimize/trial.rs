@@ -41,11 +41,8 @@ impl Part<'_> {
     }
 
     /// Old descriptions may not fit today's code, so only a run that goes as it did can count.
-    fn mode(self) -> &'static str {
-        match self {
-            Self::Control(_, past) if past.words => "replay",
-            _ => "auto",
-        }
+    fn only_replays(self) -> bool {
+        matches!(self, Self::Control(_, past) if past.words)
     }
 }
 
@@ -150,7 +147,7 @@ impl Runner<'_> {
         count_as_failed(results, |loss| {
             loss == Loss::Fault(Fault::Server) || (!is_first && may_be_by_a_change(loss))
         });
-        let may_be_stale = |run: &Run| part.mode() != "auto" && run.fault == Some(Fault::Recording);
+        let may_be_stale = |run: &Run| part.only_replays() && run.fault == Some(Fault::Recording);
         if let Some(lost) = results
             .runs()
             .find(|run| run.is_lost() && !may_be_stale(run))
@@ -195,13 +192,18 @@ impl Runner<'_> {
             Part::Control(overlay, past) => (overlay, Some(past)),
             _ => (&self.first, None),
         };
+        let mode = if part.only_replays() {
+            "replay"
+        } else {
+            "auto"
+        };
         let test = |test: &Value| {
             let mut test = test.clone();
             // In the config itself, promptfoo would fill in a description's `{{env.X}}`.
             test["options"]["overlay"] =
                 format!("file://{}", overlay.0.join(OVERLAY).display()).into();
             test["options"]["recording"] =
-                json!({"dir": folder.0.join("recordings"), "mode": part.mode(), "past": past});
+                json!({"dir": folder.0.join("recordings"), "mode": mode, "past": past});
             if !self.allow_writes {
                 test["options"]["readOnly"] = true.into();
             }

@@ -13,8 +13,7 @@ use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
-use crate::config::Env;
-use crate::config::Past;
+use crate::config::{Env, Past};
 use crate::failure::{Failure, Result};
 use crate::limits;
 use crate::runtime::deadline;
@@ -35,6 +34,7 @@ pub struct Output {
 }
 
 impl Program {
+    /// The same program, started in a control's copy of the project.
     pub fn in_copy(mut self, past: &Past) -> Self {
         if past.copies.is_empty() {
             return self;

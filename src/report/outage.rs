@@ -11,12 +11,13 @@ use crate::failure::Fault;
 use crate::record::{Cause, ErrorKind, MASK};
 use crate::text;
 
-/// Of a baseline, as against one rival.
+/// Signs that a baseline met an outage which one rival did not.
 pub struct Outage<'a> {
-    /// At calls that succeeded for the rival, in the same test and after the same calls. Whatever
-    /// their words, the model did not cause those.
+    /// The baseline's errors at calls that succeeded for the rival, in the same test and after the
+    /// same calls. Whatever their words, the model did not cause those.
     errors: HashSet<&'a str>,
-    /// Those that the rival passed with, and a baseline with another server never did.
+    /// Tools that were called in a passing run of the rival, but in none of the baseline. Empty if
+    /// the two share their servers.
     tools: HashSet<&'a str>,
 }
 
@@ -61,8 +62,8 @@ impl<'a> Outage<'a> {
     }
 }
 
-/// Drops each run that did not pass and met an error which its test did not meet in `first`, or did
-/// not fit the recording of that, since it shows nothing about that run. Gives the reason for one.
+/// Drops each run that failed for a reason that its test did not have in `first`: a new error, or a
+/// recording that no longer fits. Such a run says nothing about the change. Returns one such reason.
 pub fn drop_new_errors(results: &mut Results, first: &Results) -> Option<String> {
     let mut by_test: HashMap<_, Vec<_>> = HashMap::new();
     for run in first.runs() {

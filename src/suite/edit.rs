@@ -190,7 +190,7 @@ mod tests {
     use crate::suite::reference;
 
     #[test]
-    fn only_code_and_files_with_a_new_description_are_the_edit_and_no_data_is_kept() {
+    fn only_code_and_files_with_a_new_description_are_the_edit() {
         let project = tempfile::tempdir().unwrap();
         let base = dunce::canonicalize(project.path()).unwrap();
         let write = |all: &[(&str, &str)]| {

@@ -94,8 +94,8 @@ pub fn projects_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
             Some(folder).filter(|own| text::is_among("cwd skills", key) || is_a_project(own))
         });
     let scripts = named_by(&settings, &suite.folder);
-    let of_scripts = (scripts.iter().filter(|path| is_code(path)))
-        .filter_map(|path| path.ancestors().find(|own| is_a_project(own)));
+    let of_scripts =
+        (scripts.iter().filter(|path| is_code(path))).filter_map(|path| project_above(path));
     let all = named
         .chain(of_scripts.map(Path::to_owned))
         .chain([suite.folder.clone()])
@@ -105,8 +105,11 @@ pub fn projects_of_servers(suite: &Suite) -> BTreeSet<PathBuf> {
 
 /// The nearest that has this folder in it, or else the folder itself.
 pub fn project_of(folder: &Path) -> PathBuf {
-    let top = folder.ancestors().find(|own| is_a_project(own));
-    top.unwrap_or(folder).to_owned()
+    project_above(folder).unwrap_or(folder).to_owned()
+}
+
+fn project_above(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|own| is_a_project(own))
 }
 
 fn is_a_project(folder: &Path) -> bool {

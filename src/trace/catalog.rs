@@ -126,7 +126,7 @@ pub struct ToolDefinition {
     pub name: String,
     pub description: String,
     pub input_schema: Value,
-    /// An overlay's. It is kept only in the catalog's hash.
+    /// The name that an overlay gave it. It counts in the catalog's hash, and is not stored.
     #[serde(skip)]
     pub new_name: Option<String>,
 }
